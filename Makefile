@@ -1,0 +1,48 @@
+# Each target installs what it needs: Python packages into .venv, the rest with apt.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN := .venv/bin
+SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.cu' '*.cuh')
+
+.PHONY: demo test test-builds test-gpu lint format build clean
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+test: build
+	build/tests/cpp/samebits_tests --gtest_brief=1
+	$(BIN)/python -m pytest -q
+
+# The installed CMake package, a wheel without CUDA or torch, and other GPU architectures.
+test-builds: build
+	PYTHON=$(BIN)/python scripts/test-builds.sh
+
+# Needs a GPU: all tests, compute-sanitizer and the benchmark.
+test-gpu: build
+	$(BIN)/pip install -q cupy-cuda13x 'jax[cuda13]'
+	PYTHON=$(BIN)/python scripts/test-gpu.sh
+
+lint: build
+	clang-format --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	git ls-files '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+
+format: .venv/installed
+	clang-format -i $(SOURCES)
+	$(BIN)/ruff format .
+
+build: .venv/installed
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip install --no-build-isolation --no-deps -e . \
+	  -Cbuild-dir=build -Ccmake.define.SAMEBITS_TESTS=ON -Ccmake.define.SAMEBITS_WERROR=ON \
+	  -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
+
+.venv/installed: requirements-dev.txt scripts/install-tools.sh
+	scripts/install-tools.sh
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@
+
+clean:
+	rm -rf build .venv

@@ -1,0 +1,55 @@
+"""Times GPU calls on cold inputs, from replays of a CUDA graph."""
+
+import functools
+import math
+import statistics
+from collections.abc import Callable
+
+import torch
+from cases import Case
+
+COLD_BYTES = 200e6
+MAX_INPUTS = 400
+# A graph holds enough calls to read this much, so that its own launch does not count.
+GRAPH_BYTES = 4e9
+
+
+@functools.lru_cache(maxsize=1)
+def _random_values(dtype: str) -> torch.Tensor:
+    return torch.randn(2**31, dtype=getattr(torch, dtype), device="cuda")
+
+
+def inputs_for(case: Case, max_inputs: int = MAX_INPUTS) -> list[torch.Tensor]:
+    """One input for each call of a graph. They rotate over more memory than the cache holds."""
+    values = _random_values(case.dtype)
+    count = math.prod(case.shape)
+    pitch = math.ceil(count / 256) * 256
+    distinct = min(max_inputs, math.ceil(COLD_BYTES / case.bytes))
+    inputs = [values[i * pitch :][:count].view(case.shape) for i in range(distinct)]
+    return inputs * max(1, min(max_inputs, int(GRAPH_BYTES / case.bytes)) // distinct)
+
+
+@functools.cache
+def _stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+
+def microseconds(
+    call: Callable[[torch.Tensor], object], inputs: list[torch.Tensor], replays: int = 5
+) -> float:
+    """The median time of one call."""
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(_stream()):
+        call(inputs[0])
+        graph.capture_begin()
+        for x in inputs:
+            call(x)
+        graph.capture_end()
+        marks = []
+        for _ in range(replays + 1):
+            graph.replay()
+            marks.append(_stream().record_event(torch.cuda.Event(enable_timing=True)))  # type: ignore[no-untyped-call]
+    torch.cuda.synchronize()
+    times: list[float] = [a.elapsed_time(b) for a, b in zip(marks, marks[1:], strict=False)]
+    return statistics.median(times) * 1000 / len(inputs)

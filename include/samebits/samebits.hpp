@@ -1,0 +1,100 @@
+// The host API. It needs no CUDA header. docs/cpp.md is its manual.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "samebits/view.hpp"
+
+struct CUstream_st;
+
+namespace samebits {
+
+/// The same type as cudaStream_t.
+using Stream = CUstream_st*;
+
+enum class Reduction : std::uint8_t { sum, nansum, mean, nanmean, prod };
+enum class Order : std::uint8_t { tree, inner_tree };
+
+/// A dtype that the call cannot take. Other bad input throws std::invalid_argument, and an axis
+/// that does not exist throws std::out_of_range. Nothing has been written in any of these cases.
+struct DTypeError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+/// A failure that the CUDA runtime reported.
+struct CudaError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The axes to reduce, in any order. Negative ones count from the end; `{}` reduces none.
+class Axes {
+ public:
+  Axes(std::initializer_list<std::int64_t> axes) : list_(std::in_place, axes) {}
+  Axes(const Dims& axes) : list_(axes) {}
+  static Axes all() { return Axes(std::nullopt); }
+  /// Empty for `all()`.
+  const std::optional<Dims>& list() const { return list_; }
+
+ private:
+  explicit Axes(std::nullopt_t) {}
+  std::optional<Dims> list_;
+};
+
+/// A source of device scratch, aligned to 16 bytes and ordered on the stream as cudaMallocAsync's
+/// is: `deallocate` is called while the kernels that use the memory are still queued.
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  virtual void* allocate(std::size_t bytes, Stream stream) = 0;
+  virtual void deallocate(void* memory, std::size_t bytes, Stream stream) noexcept = 0;
+};
+
+struct Options {
+  bool keepdims = false;
+  /// Each input is converted to this type first.
+  std::optional<DType> dtype = std::nullopt;
+  Order order = Order::tree;
+  Stream stream = nullptr;
+  /// Null takes scratch from the library's stream-ordered pool.
+  Allocator* allocator = nullptr;
+};
+
+Dims result_shape(const Dims& shape, const Axes& axes, bool keepdims = false);
+DType result_dtype(Reduction reduction, DType input, std::optional<DType> dtype = std::nullopt);
+
+/// Reduces `input` into `output`, which has the result's shape and dtype, lies on the same device
+/// and shares no byte with it. On a GPU the work is queued on `options.stream`.
+void reduce(Reduction reduction, const View& input, const Axes& axes, const MutableView& output,
+            const Options& options = {});
+
+/// Describes what `reduce` would run, and runs nothing.
+std::string explain(Reduction reduction, const View& input, const Axes& axes,
+                    const MutableView& output, const Options& options = {});
+
+inline void sum(const View& in, const Axes& axes, const MutableView& out, const Options& o = {}) {
+  reduce(Reduction::sum, in, axes, out, o);
+}
+inline void nansum(const View& in, const Axes& axes, const MutableView& out,
+                   const Options& o = {}) {
+  reduce(Reduction::nansum, in, axes, out, o);
+}
+inline void mean(const View& in, const Axes& axes, const MutableView& out, const Options& o = {}) {
+  reduce(Reduction::mean, in, axes, out, o);
+}
+inline void nanmean(const View& in, const Axes& axes, const MutableView& out,
+                    const Options& o = {}) {
+  reduce(Reduction::nanmean, in, axes, out, o);
+}
+inline void prod(const View& in, const Axes& axes, const MutableView& out, const Options& o = {}) {
+  reduce(Reduction::prod, in, axes, out, o);
+}
+
+/// Whether the library holds the CUDA back end. The machine may still have no GPU.
+bool built_with_cuda();
+
+}  // namespace samebits

@@ -1,0 +1,118 @@
+#include "array.hpp"
+
+#include <nanobind/ndarray.h>
+
+namespace samebits::python {
+namespace {
+
+using DLTensor = nb::dlpack::dltensor;
+
+// The function table of DLPack 1.3, as far as it is used here.
+struct ExchangeApi {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  const void* older_api;
+  const void* managed_tensor_functions[3];
+  int (*borrow_tensor)(void* object, DLTensor* tensor);
+  int (*current_stream)(int device_type, std::int32_t device, void** stream);
+};
+
+const ExchangeApi& exchange_api(nb::handle array) {
+  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  const nb::object capsule = nb::getattr(array.type(), name);
+  const void* api = PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api");
+  if (api == nullptr) throw nb::python_error();
+  if (static_cast<const ExchangeApi*>(api)->major_version != 1) {
+    throw nb::type_error("the array's library speaks a DLPack version other than 1");
+  }
+  return *static_cast<const ExchangeApi*>(api);
+}
+
+DType dtype_of(nb::dlpack::dtype type) {
+  using Code = nb::dlpack::dtype_code;
+  // In the order of DType.
+  static constexpr Code kCodes[] = {Code::Bool,  Code::Int,     Code::Int,    Code::Int,
+                                    Code::Int,   Code::UInt,    Code::UInt,   Code::UInt,
+                                    Code::UInt,  Code::Float,   Code::Bfloat, Code::Float,
+                                    Code::Float, Code::Complex, Code::Complex};
+  for (int i = 0; i < std::ssize(kCodes); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (static_cast<Code>(type.code) == kCodes[i] && type.bits == 8 * size_of(dtype) &&
+        type.lanes == 1) {
+      return dtype;
+    }
+  }
+  throw DTypeError("unsupported dtype: DLPack code " + std::to_string(type.code) + " of " +
+                   std::to_string(type.bits) + " bits");
+}
+
+Device device_of(nb::dlpack::device device) {
+  switch (device.device_type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value:
+      return Device::cpu();
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value:
+      return Device::cuda(device.device_id);
+    default:
+      throw nb::value_error("the array's device is neither a CPU nor a CUDA GPU");
+  }
+}
+
+MutableView view_of(const DLTensor& tensor) {
+  MutableView view;
+  view.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  view.dtype = dtype_of(tensor.dtype);
+  view.device = device_of(tensor.device);
+  view.shape = Dims(tensor.shape, tensor.shape + tensor.ndim);
+  if (tensor.strides == nullptr) {
+    view.byte_strides = contiguous_strides(view.shape, view.dtype);
+    return view;
+  }
+  // Unsigned, because an axis of extent 1 may carry any stride.
+  const auto element = static_cast<std::uint64_t>(size_of(view.dtype));
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    view.byte_strides.push_back(static_cast<std::int64_t>(tensor.strides[axis] * element));
+  }
+  return view;
+}
+
+}  // namespace
+
+Array from_buffer(nb::object owner, DType dtype) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(owner.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
+  Array array{std::move(owner),
+              {buffer.buf, dtype, Dims(buffer.shape, buffer.shape + buffer.ndim),
+               Dims(buffer.strides, buffer.strides + buffer.ndim), Device::cpu()}};
+  PyBuffer_Release(&buffer);
+  return array;
+}
+
+Array from_dlpack(nb::object owner, const nb::capsule& capsule) {
+  // A DLManagedTensor begins with its DLTensor.
+  return {std::move(owner), view_of(*static_cast<const DLTensor*>(capsule.data("dltensor")))};
+}
+
+MutableView view_of(nb::handle array) {
+  if (nb::isinstance<Array>(array)) return nb::inst_ptr<Array>(array)->view;
+  DLTensor tensor;
+  if (exchange_api(array).borrow_tensor(array.ptr(), &tensor) != 0) {
+    nb::python_error cause;
+    const std::string reason = nb::str(cause.value()).c_str();
+    nb::raise_from(cause, PyExc_TypeError,
+                   "the tensor is not plain strided memory on a CPU or GPU: %s",
+                   reason.substr(0, reason.find('\n')).c_str());
+  }
+  return view_of(tensor);
+}
+
+Stream current_stream(nb::handle array, Device device) {
+  void* stream = nullptr;
+  if (exchange_api(array).current_stream(nb::device::cuda::value, device.index, &stream) != 0) {
+    throw nb::python_error();
+  }
+  return static_cast<Stream>(stream);
+}
+
+}  // namespace samebits::python

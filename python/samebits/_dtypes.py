@@ -1,0 +1,33 @@
+"""The dtypes of every array library, as the indices that the core takes."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ._core import DTYPES, REDUCTIONS
+
+CODES = {name: code for code, name in enumerate(DTYPES)}
+MEANS = frozenset(REDUCTIONS.index(name) for name in ("mean", "nanmean"))
+
+
+@functools.cache
+def code_of(dtype: Any) -> int:
+    if type(dtype).__module__ == "torch":
+        name = str(dtype).removeprefix("torch.")
+    elif isinstance(dtype, str) and dtype in CODES:
+        name = dtype
+    else:
+        name = np.dtype(dtype).name
+    if name not in CODES:
+        raise TypeError(f"unsupported dtype {name}; samebits takes {', '.join(DTYPES)}")
+    return CODES[name]
+
+
+@functools.cache
+def numpy_dtype(code: int) -> np.dtype[Any]:
+    if DTYPES[code] == "bfloat16":
+        import ml_dtypes  # NumPy has no bfloat16 of its own
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(DTYPES[code])

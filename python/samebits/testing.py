@@ -1,0 +1,26 @@
+"""Forced plans, for tests and tuning. None of this changes a result."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from . import _core, explain
+
+
+@contextlib.contextmanager
+def forced(route: str | None = None, shape: tuple[int, int, int] | None = None) -> Iterator[None]:
+    """Make this thread's GPU calls read their input by `route`, in blocks of (x, y, steps).
+
+    A call that the choice cannot serve raises ValueError. Uses do not nest.
+    """
+    _core.force(route, shape)
+    try:
+        yield
+    finally:
+        _core.force(None, None)
+
+
+def routes(op: str, x: Any, axis: Any = None, **arguments: Any) -> list[str]:
+    """The route of each pass that the call would run."""
+    return re.findall(r"^route (\w+)", explain(op, x, axis, **arguments), re.MULTILINE)

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Checks the other ways to build and install, after `make build`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+echo "A C++ program finds the installed package"
+cmake --install build --component library --prefix "$work/prefix" >/dev/null
+cmake -S examples/cpp -B "$work/consumer" -DCMAKE_PREFIX_PATH="$work/prefix" >/dev/null
+cmake --build "$work/consumer" >/dev/null
+test "$("$work/consumer/row_sums")" = "6 15"
+
+echo "pip install . needs neither CUDA nor torch"
+"${PYTHON:-python3}" -m venv "$work/venv"
+"$work/venv/bin/pip" install -q . -Ccmake.define.SAMEBITS_CUDA=OFF
+"$work/venv/bin/python" -I -c '
+import numpy, samebits
+assert not samebits.built_with_cuda()
+assert samebits.sum(numpy.arange(6.0).reshape(2, 3), 1).tolist() == [3, 12]'
+
+if ! command -v nvcc >/dev/null; then
+  echo "Skipped, for want of nvcc: the kernels compile for sm_75 to sm_120"
+  exit
+fi
+echo "The kernels compile for sm_75 to sm_120"
+# One operation's worth, which holds every kernel template.
+printf '%s\n' 75 80 86 89 100 120 | xargs -P "$(nproc)" -I{} \
+  nvcc -std=c++20 --expt-relaxed-constexpr -Werror all-warnings -arch=sm_{} -Iinclude -Isrc \
+  -DSAMEBITS_KERNEL_SHARDS=1000 -DSAMEBITS_KERNEL_SHARD=5 -cubin src/cuda/kernels.cu -o "$work/{}.cubin"

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Everything that needs a GPU, on a finished build: scripts/test-gpu.sh [tests] [sanitize] [bench]
+# BUILD is the build folder, RESULTS takes the benchmark's files, PYTHON imports samebits.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+BUILD=${BUILD:-build}
+RESULTS=${RESULTS:-$BUILD}
+PYTHON=${PYTHON:-python3}
+export XLA_PYTHON_CLIENT_PREALLOCATE=false
+
+tests() {
+  "$BUILD/tests/cpp/samebits_tests" --gtest_brief=1
+  "$PYTHON" -m pytest -q --require-gpu -m gpu
+}
+
+# The tools check the tests that force every kernel and block shape, side by side.
+sanitize() {
+  local jobs=() tool status=0
+  for tool in memcheck racecheck synccheck initcheck; do
+    compute-sanitizer --tool $tool --error-exitcode 1 --report-api-errors no \
+      "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider tests/python/test_routes.py \
+      >"$RESULTS/$tool.log" 2>&1 &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job" || status=1; done
+  tail -n 2 "$RESULTS"/*check.log
+  return $status
+}
+
+bench() {
+  "$PYTHON" bench/dense.py "$RESULTS/dense.csv" --peers "$BUILD/bench/libsamebits_peers.so"
+}
+
+[ $# -gt 0 ] || set -- tests sanitize bench
+for stage in "$@"; do "$stage"; done

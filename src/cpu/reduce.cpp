@@ -1,0 +1,208 @@
+#include "cpu/reduce.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cfenv>
+#include <cstdlib>
+#include <memory>
+
+#include "ops/catalog.hpp"
+#include "plan/layout.hpp"
+
+namespace samebits::detail::cpu {
+namespace {
+
+constexpr int kRun = 256;  // elements converted at a time; a power of two
+
+// Round to nearest with subnormals kept, whatever the calling thread has set.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+};
+
+template <class Value>
+using Reader = void (*)(const char* from, int64_t stride, int count, Value* to);
+
+template <class Value>
+Reader<Value> reader_for(Conversion conversion) {
+  Reader<Value> reader = nullptr;
+  visit_conversion<Value>(conversion, [&]<class Stored, class Through>(Stored, Through) {
+    reader = [](const char* from, int64_t stride, int count, Value* to) {
+      for (int i = 0; i < count; ++i) {
+        Stored element;
+        std::memcpy(&element, from + i * stride, sizeof element);
+        to[i] = convert<Value>(convert<Through>(element));
+      }
+    };
+  });
+  return reader;
+}
+
+// Folds `lanes` sequences side by side. Each arrives as subtrees of `span` inputs, in order; a
+// stack holds one finished subtree for each set bit of their count.
+template <class Op>
+class Subtrees {
+ public:
+  using State = typename Op::State;
+
+  Subtrees(const Problem& problem, int span, int max_lanes)
+      : per_block_(problem.chained ? kInnerTreeBlock / span : kMaxElements),
+        pitch_(max_lanes),
+        stack_(new State[(std::bit_width<uint64_t>(problem.finish.count) + 2) * max_lanes]) {}
+
+  void start(int lanes) {
+    lanes_ = lanes;
+    depth_ = 0;
+    count_ = 0;
+  }
+
+  /// Where the next subtree of each lane is to be written before `push`.
+  State* next() { return &stack_[depth_ * pitch_]; }
+
+  void push() {
+    ++depth_;
+    for (int carries = std::countr_one<uint64_t>(count_++); carries > 0; --carries) join_top();
+    if (count_ < per_block_) return;
+    // A block of inner_tree is whole: it joins the blocks before it, at the bottom of the stack.
+    if (depth_ == 2) join_top();
+    count_ = 0;
+  }
+
+  const State* total() {
+    if (depth_ == 0) std::fill_n(next(), lanes_, Op::identity());
+    while (depth_ > 1) join_top();
+    return stack_.get();
+  }
+
+ private:
+  void join_top() {
+    --depth_;
+    const State* right = next();
+    State* left = next() - pitch_;
+    for (int lane = 0; lane < lanes_; ++lane) left[lane] = Op::join(left[lane], right[lane]);
+  }
+
+  int64_t per_block_;
+  int64_t pitch_;
+  std::unique_ptr<State[]> stack_;
+  int lanes_ = 0;
+  int depth_ = 0;
+  int64_t count_ = 0;
+};
+
+template <class Op>
+class Folder {
+ public:
+  using State = typename Op::State;
+  using Value = typename Op::Value;
+
+  explicit Folder(const Problem& problem)
+      : problem_(problem),
+        geometry_(problem.geometry),
+        read_(reader_for<Value>(problem.conversion)),
+        reduced_(geometry_.reduced, &Axis::in_stride) {}
+
+  void rows() {
+    const Layout in(geometry_.kept, &Axis::in_stride);
+    const Layout out(geometry_.kept, &Axis::out_stride);
+    const int64_t length = geometry_.length();
+    Subtrees<Op> subtrees(problem_, kRun, 1);
+    for (int64_t row = 0, rows = geometry_.outputs(); row < rows; ++row) {
+      subtrees.start(1);
+      for (int64_t first = 0; first < length; first += kRun) {
+        *subtrees.next() = fold_run(problem_.input + in.offset(row), first, run_of(length - first));
+        subtrees.push();
+      }
+      write(subtrees.total(), 1, problem_.output + out.offset(row));
+    }
+  }
+
+  void columns() {
+    const Axis inner = geometry_.kept[0];
+    const Layout in(geometry_.kept, &Axis::in_stride, kRun);
+    const Layout out(geometry_.kept, &Axis::out_stride, kRun);
+    const int64_t length = geometry_.length();
+    const int64_t per_line = ceil_div(inner.extent, kRun);
+    const int64_t strips = geometry_.outputs() / inner.extent * per_line;
+    Subtrees<Op> subtrees(problem_, 1, run_of(inner.extent));
+    for (int64_t strip = 0; strip < strips; ++strip) {
+      const int lanes = run_of(inner.extent - strip % per_line * kRun);
+      const char* top = problem_.input + in.offset(strip);
+      subtrees.start(lanes);
+      for (int64_t row = 0; row < length; ++row) {
+        read_(top + reduced_.offset(row), inner.in_stride, lanes, values_);
+        State* states = subtrees.next();
+        for (int lane = 0; lane < lanes; ++lane) states[lane] = Op::load(values_[lane], row);
+        subtrees.push();
+      }
+      write(subtrees.total(), lanes, problem_.output + out.offset(strip));
+    }
+  }
+
+ private:
+  static int run_of(int64_t left) { return static_cast<int>(std::min<int64_t>(left, kRun)); }
+
+  State fold_run(const char* row, int64_t first, int count) {
+    const Axis inner = geometry_.reduced[0];
+    for (int done = 0; done < count;) {
+      const int64_t position = first + done;
+      const int piece = std::min(count - done, run_of(inner.extent - position % inner.extent));
+      read_(row + reduced_.offset(position), inner.in_stride, piece, values_ + done);
+      done += piece;
+    }
+    State* from = levels_[0];
+    State* to = levels_[1];
+    for (int i = 0; i < count; ++i) from[i] = Op::load(values_[i], first + i);
+    for (int64_t n = count; n > 1; n = (n + 1) / 2) {
+      for (int64_t i = 0; i < n / 2; ++i) to[i] = Op::join(from[2 * i], from[2 * i + 1]);
+      if (n % 2 != 0) to[n / 2] = from[n - 1];
+      std::swap(from, to);
+    }
+    return from[0];
+  }
+
+  void write(const State* states, int count, char* to) const {
+    visit_type(typename Op::Outputs{}, problem_.written, [&]<class Out>(Out) {
+      for (int i = 0; i < count; ++i) {
+        const Out result = Op::template finish<Out>(states[i], problem_.finish);
+        std::memcpy(to + i * geometry_.kept[0].out_stride, &result, sizeof result);
+      }
+    });
+  }
+
+  const Problem& problem_;
+  const Geometry& geometry_;
+  Reader<Value> read_;
+  Layout reduced_;
+  Value values_[kRun];
+  State levels_[2][kRun];
+};
+
+}  // namespace
+
+bool folds_columns(const Geometry& geometry) {
+  const Axis across = geometry.kept[0];
+  const Axis along = geometry.reduced[0];
+  if (across.extent < 8) return false;
+  return along.extent < 8 ||
+         (across.in_stride != 0 && across.in_stride < std::abs(along.in_stride));
+}
+
+void reduce(const Problem& problem) {
+  const DefaultFloatEnvironment environment;
+  for_each_entry([&]<class E>(E, int index) {
+    if (index != problem.operation.index) return;
+    Folder<typename E::Op> folder(problem);
+    folds_columns(problem.geometry) ? folder.columns() : folder.rows();
+  });
+}
+
+}  // namespace samebits::detail::cpu

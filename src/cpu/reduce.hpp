@@ -1,0 +1,13 @@
+// The portable CPU back end.
+#pragma once
+
+#include "plan/problem.hpp"
+
+namespace samebits::detail::cpu {
+
+/// Whether neighbouring outputs are folded side by side, and not one after the other.
+bool folds_columns(const Geometry& geometry);
+
+void reduce(const Problem& problem);
+
+}  // namespace samebits::detail::cpu

@@ -1,0 +1,22 @@
+// Stands in for the CUDA back end in a build without it.
+#include "cuda/launch.hpp"
+
+namespace samebits {
+
+bool built_with_cuda() { return false; }
+
+namespace detail::cuda {
+namespace {
+
+[[noreturn]] void refuse() {
+  throw CudaError("the input is on a GPU, but samebits was built without CUDA");
+}
+
+}  // namespace
+
+int multiprocessors(int /*device*/) { refuse(); }
+void launch(const Problem&, const Plan&, Stream, Allocator*) { refuse(); }
+void synchronize(int /*device*/, Stream) { refuse(); }
+
+}  // namespace detail::cuda
+}  // namespace samebits

@@ -1,0 +1,79 @@
+// Lanes across the kept axes. A thread owns one pack of neighbouring outputs and folds a run of
+// rows; the blockDim.y threads that share a pack make up one part.
+#pragma once
+
+#include "cuda/loaders.cuh"
+
+namespace samebits::detail::cuda {
+
+// The trees over `live` rows from `row` on, for each column of a pack.
+template <class Op, class Loader, int Loads>
+__device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_strip(
+    const KernelArgs& args, std::uintptr_t top, int64_t row, int live) {
+  std::uintptr_t at[Loads];
+  args.reduced.addresses(top, row, 1, at);
+  typename Loader::Items packs[Loads];
+  Loader::load(args.source, at, live, packs);
+
+  Pack<typename Op::State, Loader::kWidth> states;
+#pragma unroll
+  for (int j = 0; j < Loader::kWidth; ++j) {
+    typename Op::State items[Loads];
+#pragma unroll
+    for (int i = 0; i < Loads; ++i) {
+      items[i] = i < live ? Loader::to_state(packs[i][j], row + i) : Op::identity();
+    }
+    states.at[j] = fold_items<Loads>(items, Join<Op>{});
+  }
+  return states;
+}
+
+template <class Op, class Loader, int Loads>
+SAMEBITS_KERNEL(Op)
+fold_columns(const __grid_constant__ KernelArgs args) {
+  constexpr int kWidth = Loader::kWidth;
+  using States = Pack<typename Op::State, kWidth>;
+  extern __shared__ __align__(16) char shared[];
+
+  const int threads = blockDim.x * blockDim.y;
+  States* slot = reinterpret_cast<States*>(shared) + threadIdx.y * blockDim.x + threadIdx.x;
+  const int64_t nth_part = args.by_fastest.quotient(blockIdx.x);
+  const int64_t part = nth_part + args.first_part;
+  const int64_t pack = (blockIdx.x - nth_part * args.tiles) * blockDim.x + threadIdx.x;
+  const int run = Loads * args.steps;
+  const int64_t first = (part * blockDim.y + threadIdx.y) * run;
+  const int rows = pack < args.packs ? clamp_count(args.length - first, run) : 0;
+  const std::uintptr_t top = args.source.address + args.kept.offset(pack);
+  begin_pass(args.sync);
+
+  // Shared memory holds one finished subtree for each set bit of the step count. The last step
+  // joins them all.
+  States states;
+#pragma unroll 1
+  for (int step = 0;; ++step) {
+    const int left = rows - step * Loads;
+    states = fold_strip<Op, Loader, Loads>(args, top, first + step * Loads, left);
+    const bool last = left <= Loads;
+    States* level = slot;
+#pragma unroll 1
+    for (int bits = step; last ? bits != 0 : bits & 1; bits /= 2, level += threads) {
+      if (bits & 1) states = join_packs<Op>(*level, states);
+    }
+    if (last) break;
+    *level = states;
+  }
+  fold_groups<Op>(states, slot);
+
+  if (threadIdx.y == 0 && pack < args.packs) {
+    int count = kWidth;
+    if constexpr (!Loader::kWholePacks) {
+      const int64_t line = args.by_line_packs.quotient(pack);
+      const int64_t column = (pack - line * ceil_div(args.line_outputs, kWidth)) * kWidth;
+      count = clamp_count(args.line_outputs - column, kWidth);
+    }
+    emit<Op>(args, pack, part, states, count);
+  }
+  end_pass(args.sync);
+}
+
+}  // namespace samebits::detail::cuda

@@ -1,0 +1,170 @@
+#include "cuda/launch.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "cuda/kernels.hpp"
+
+namespace samebits {
+
+bool built_with_cuda() { return true; }
+
+namespace detail::cuda {
+namespace {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // reported here, so it must not surface again in the caller's own checks
+  throw CudaError(std::string("CUDA failed to ") + action + ": " + cudaGetErrorString(status) +
+                  " (" + cudaGetErrorName(status) + ")");
+}
+
+const void* kernel_for(int operation, Route route, DType stored) {
+  static constexpr auto kFinders = []<int... Shard>(std::integer_sequence<int, Shard...>) {
+    return std::array{&find_kernel<Shard>...};
+  }
+  (std::make_integer_sequence<int, kShards>{});
+  return kFinders[operation % kShards](operation, route, stored);
+}
+
+class OnDevice {
+ public:
+  explicit OnDevice(int device) : device_(device) {
+    check(cudaGetDevice(&previous_), "find the current device");
+    if (previous_ != device_) check(cudaSetDevice(device_), "select the device");
+  }
+  OnDevice(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (previous_ != device_) cudaSetDevice(previous_);
+  }
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+// The default pool gives its memory back at every synchronisation; this one keeps some.
+class Pool final : public Allocator {
+ public:
+  explicit Pool(int device) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, device};
+    uint64_t kept_bytes = 64 << 20;
+    // The first call may come during a graph capture, which would otherwise forbid this.
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    cudaError_t status = cudaMemPoolCreate(&pool_, &properties);
+    if (status == cudaSuccess) {
+      status = cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
+    }
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    check(status, "create a memory pool");
+  }
+
+  void* allocate(std::size_t bytes, Stream stream) override {
+    void* memory = nullptr;
+    check(cudaMallocFromPoolAsync(&memory, bytes, pool_, stream), "allocate scratch");
+    return memory;
+  }
+  void deallocate(void* memory, std::size_t /*bytes*/, Stream stream) noexcept override {
+    cudaFreeAsync(memory, stream);
+  }
+
+ private:
+  cudaMemPool_t pool_ = nullptr;
+};
+
+struct Gpu {
+  std::once_flag probed;
+  int multiprocessors = 0;
+  bool dependent_launch = false;
+  std::once_flag pooled;
+  std::optional<Pool> pool;
+};
+
+Gpu& gpu_at(int device) {
+  static std::vector<Gpu> gpus([] {
+    int count = 0;
+    check(cudaGetDeviceCount(&count), "find a GPU");
+    return static_cast<std::size_t>(count);
+  }());
+  if (device < 0 || device >= std::ssize(gpus)) {
+    throw std::invalid_argument("there is no device cuda:" + std::to_string(device));
+  }
+  Gpu& gpu = gpus[device];
+  std::call_once(gpu.probed, [&] {
+    const OnDevice current(device);
+    check(cudaDeviceGetAttribute(&gpu.multiprocessors, cudaDevAttrMultiProcessorCount, device),
+          "query the device");
+    // Code built for an older GPU runs on a newer one too, but does not wait for its predecessor.
+    cudaFuncAttributes code{};
+    check(cudaFuncGetAttributes(&code, kernel_for(0, Route::chain, DType{})),
+          "load samebits' kernels for this GPU");
+    gpu.dependent_launch = code.ptxVersion >= 90;
+  });
+  return gpu;
+}
+
+Allocator& pool_of(int device) {
+  Gpu& gpu = gpu_at(device);
+  std::call_once(gpu.pooled, [&] { gpu.pool.emplace(device); });
+  return *gpu.pool;
+}
+
+void launch_pass(const Problem& problem, const Pass& pass, std::uintptr_t scratch, Stream stream,
+                 bool dependent_launch) {
+  KernelArgs args = pass.args;
+  if (pass.route == Route::combine || pass.route == Route::chain) args.source.address += scratch;
+  if (args.sink.partial) args.sink.address += scratch;
+
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(pass.blocks)),
+                                  .blockDim = dim3(pass.shape.x, pass.shape.y),
+                                  .dynamicSmemBytes = static_cast<std::size_t>(pass.shared_bytes),
+                                  .stream = stream,
+                                  .attrs = &overlap,
+                                  .numAttrs = dependent_launch ? 1U : 0U};
+  void* parameters[] = {&args};
+  const void* kernel = kernel_for(problem.operation.index, pass.route, problem.conversion.stored);
+  check(cudaLaunchKernelExC(&config, kernel, parameters), "launch a kernel");
+}
+
+}  // namespace
+
+int multiprocessors(int device) { return gpu_at(device).multiprocessors; }
+
+void launch(const Problem& problem, const Plan& plan, Stream stream, Allocator* allocator) {
+  const int device = problem.device.index;
+  const bool dependent_launch = gpu_at(device).dependent_launch;
+  const OnDevice current(device);
+
+  const auto bytes = static_cast<std::size_t>(plan.scratch_bytes);
+  const auto release = [&](void* memory) { allocator->deallocate(memory, bytes, stream); };
+  std::unique_ptr<void, decltype(release)> scratch(nullptr, release);
+  if (bytes > 0) {
+    if (allocator == nullptr) allocator = &pool_of(device);
+    scratch.reset(allocator->allocate(bytes, stream));
+    if (!scratch) throw std::bad_alloc();
+  }
+  const auto address = reinterpret_cast<std::uintptr_t>(scratch.get());
+  if (address % kPackBytes != 0) {
+    throw std::invalid_argument("the allocator returned memory that is not aligned to 16 bytes");
+  }
+  for (const Pass& pass : plan.passes)
+    launch_pass(problem, pass, address, stream, dependent_launch);
+}
+
+void synchronize(int device, Stream stream) {
+  const OnDevice current(device);
+  check(cudaStreamSynchronize(stream), "finish a reduction");
+}
+
+}  // namespace detail::cuda
+}  // namespace samebits

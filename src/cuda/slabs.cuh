@@ -1,0 +1,99 @@
+// Dense input whose lines are too short for lanes to follow: few columns, or short rows. A block
+// copies one contiguous tile to shared memory in whole packs, and its threads pick from there.
+#pragma once
+
+#include <cuda_pipeline_primitives.h>
+
+#include "cuda/loaders.cuh"
+
+namespace samebits::detail::cuda {
+
+// Permutes the packs of each 128-byte line, which spreads regular strides over the banks.
+__device__ __forceinline__ unsigned swizzle(unsigned offset) {
+  return offset ^ (offset >> 3 & 0x70);
+}
+
+// Copies `bytes` from `begin`, keeping their place within a pack, which is returned.
+template <class T>
+__device__ __forceinline__ unsigned stage(char* tile, std::uintptr_t begin, unsigned bytes) {
+  const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const unsigned threads = blockDim.x * blockDim.y;
+  const unsigned skew = begin % kPackBytes;
+  const std::uintptr_t origin = begin - skew;
+  const unsigned end = skew + bytes;
+  const unsigned whole_begin = min(skew == 0 ? 0 : kPackBytes, end);
+  const unsigned whole_end = max(end - end % kPackBytes, whole_begin);
+  for (unsigned at = whole_begin + thread * kPackBytes; at < whole_end;
+       at += threads * kPackBytes) {
+    __pipeline_memcpy_async(tile + swizzle(at), global<char>(origin + at), kPackBytes);
+  }
+  __pipeline_commit();
+  const unsigned head = whole_begin - skew;
+#pragma unroll 1
+  for (unsigned i = thread * sizeof(T); i < head + end - whole_end; i += threads * sizeof(T)) {
+    const unsigned at = i < head ? skew + i : whole_end + i - head;
+    *reinterpret_cast<T*>(tile + swizzle(at)) = *global<T>(origin + at);
+  }
+  __pipeline_wait_prior(0);
+  __syncthreads();
+  return skew;
+}
+
+// The tree over the first `live` of N staged elements, `pitch` bytes apart.
+template <class Op, class T, int N>
+__device__ __forceinline__ typename Op::State fold_staged(const char* tile, unsigned at,
+                                                          unsigned pitch, int64_t row, int live) {
+  if constexpr (N > 4) {
+    const auto left = fold_staged<Op, T, N / 2>(tile, at, pitch, row, live);
+    if (live <= N / 2) return left;
+    return Op::join(left, fold_staged<Op, T, N / 2>(tile, at + N / 2 * pitch, pitch, row + N / 2,
+                                                    live - N / 2));
+  } else {
+    typename Op::State items[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const T* item = reinterpret_cast<const T*>(tile + swizzle(at + i * pitch));
+      items[i] = i < live ? InputLoader<Op>::to_state(*item, row + i) : Op::identity();
+    }
+    return fold_items<N>(items, Join<Op>{});
+  }
+}
+
+template <class Op, class T, int Loads>
+SAMEBITS_KERNEL(Op)
+fold_slabs(const __grid_constant__ KernelArgs args) {
+  using States = Pack<typename Op::State, 1>;
+  extern __shared__ __align__(16) char shared[];
+
+  const auto columns = static_cast<unsigned>(args.line_outputs);
+  const unsigned pitch = columns * sizeof(T);
+  const int64_t tile = args.by_fastest.quotient(blockIdx.x);
+  const int64_t part = blockIdx.x - tile * args.parts + args.first_part;
+  const int64_t first_output = tile * blockDim.x * args.steps;
+  const int64_t first_row = part * blockDim.y * Loads;
+  const int outputs = clamp_count(args.packs - first_output, blockDim.x * args.steps);
+  const int rows = clamp_count(args.length - first_row, blockDim.y * Loads);
+  const unsigned bytes = outputs * rows * sizeof(T);
+  begin_pass(args.sync);
+  const unsigned skew = stage<T>(
+      shared, args.source.address + first_output * args.length * sizeof(T) + first_row * pitch,
+      bytes);
+
+  States* slot = reinterpret_cast<States*>(shared + staged_bytes(bytes)) +
+                 threadIdx.y * blockDim.x + threadIdx.x;
+  const int row = threadIdx.y * Loads;
+  unsigned at =
+      skew + (threadIdx.x / columns * rows + row) * pitch + threadIdx.x % columns * sizeof(T);
+#pragma unroll 1
+  for (int done = 0; done < outputs; done += blockDim.x, at += blockDim.x * rows * sizeof(T)) {
+    const int output = done + threadIdx.x;
+    const int live = output < outputs ? rows - row : 0;
+    States states{fold_staged<Op, T, Loads>(shared, at, pitch, first_row + row, live)};
+    if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's slots have been read
+    fold_groups<Op>(states, slot);
+    if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, part, states);
+  }
+  end_pass(args.sync);
+}
+
+}  // namespace samebits::detail::cuda

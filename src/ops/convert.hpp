@@ -1,0 +1,147 @@
+// Conversions between element types. Each rounds once, to nearest even, and is defined for every
+// input, so that CPU and GPU agree.
+#pragma once
+
+#include "ops/numbers.hpp"
+
+namespace samebits::detail {
+
+SAMEBITS_SHARED float to_float(BFloat16 x) { return bit_cast<float>(uint32_t{x.bits} << 16); }
+
+SAMEBITS_SHARED float to_float(Half x) {
+#ifdef __CUDA_ARCH__
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+#else
+  const uint32_t sign = (x.bits & 0x8000U) << 16;
+  const uint32_t rest = (x.bits & 0x7FFFU) << 13;
+  if (rest >= 0x0F800000U) return bit_cast<float>(sign | 0x7F800000U | rest);
+  if (rest >= 0x00800000U) return bit_cast<float>(sign | (rest + (112U << 23)));
+  return bit_cast<float>(sign | bit_cast<uint32_t>(static_cast<float>(rest) * 0x1p-37F));
+#endif
+}
+
+// Drops the low `count` bits, rounding to nearest even.
+SAMEBITS_SHARED uint32_t round_off(uint32_t bits, int count) {
+  return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
+}
+
+SAMEBITS_SHARED BFloat16 to_bfloat16(float x) {
+  return {static_cast<std::uint16_t>(is_nan(x) ? 0x7FC0 : round_off(bit_cast<uint32_t>(x), 16))};
+}
+
+SAMEBITS_SHARED Half to_half(float x) {
+  std::uint16_t bits;
+#ifdef __CUDA_ARCH__
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+  const uint32_t magnitude = bit_cast<uint32_t>(x) & 0x7FFFFFFFU;
+  if (magnitude >= (127U + 16) << 23) {
+    bits = 0x7C00;
+  } else if (magnitude >= (127U - 14) << 23) {
+    bits = round_off(magnitude - (112U << 23), 13);
+  } else {
+    // Floats next to 0.5 are spaced as subnormal halves are, so this addition does the rounding.
+    bits = bit_cast<uint32_t>(bit_cast<float>(magnitude) + 0.5F) - bit_cast<uint32_t>(0.5F);
+  }
+  bits |= (bit_cast<uint32_t>(x) >> 16) & 0x8000U;
+#endif
+  return {is_nan(x) ? std::uint16_t{0x7E00} : bits};
+}
+
+// Rounds to odd, after which rounding to a half type equals rounding there directly.
+template <class T>
+SAMEBITS_SHARED float to_sticky_float(T x) {
+  if constexpr (std::is_same_v<T, float>) {
+    return x;
+  } else if constexpr (std::is_same_v<T, double>) {
+    const auto nearest = static_cast<float>(x);
+    if (nearest == x || is_nan(x)) return nearest;
+    const bool overshot = x > 0 ? nearest > x : nearest < x;
+    return bit_cast<float>((bit_cast<uint32_t>(nearest) - (overshot ? 1 : 0)) | 1);
+  } else if constexpr (sizeof(T) == 8) {
+    const auto rounded = static_cast<double>(x);
+    const bool exact = rounded > -0x1p53 && rounded < 0x1p53;
+    const T sticky = (x & ~T{0x7FF}) | ((x & 0x7FF) != 0 ? 0x800 : 0);
+    return to_sticky_float(exact ? rounded : static_cast<double>(sticky));
+  } else {
+    return to_sticky_float(static_cast<double>(x));
+  }
+}
+
+// Toward zero, clamped to [-2^63, 2^64 - 1], then wrapped. NaN gives 0.
+SAMEBITS_SHARED uint64_t to_integer(double x) {
+  if (is_nan(x)) return 0;
+  if (x >= 0x1p64) return ~uint64_t{0};
+  if (x <= -0x1p63) return uint64_t{1} << 63;
+  return x < 0 ? static_cast<uint64_t>(static_cast<int64_t>(x)) : static_cast<uint64_t>(x);
+}
+
+template <class To, class From>
+SAMEBITS_SHARED To convert(From x) {
+  if constexpr (std::is_same_v<To, From>) {
+    return x;
+  } else if constexpr (kIsHalf<From>) {
+    return convert<To>(to_float(x));
+  } else if constexpr (std::is_same_v<From, Bool>) {
+    return convert<To>(uint32_t{x.byte != 0});
+  } else if constexpr (kIsComplex<From> && kIsComplex<To>) {
+    return {convert<decltype(To::re)>(x.re), convert<decltype(To::re)>(x.im)};
+  } else if constexpr (kIsComplex<To>) {
+    return {convert<decltype(To::re)>(x), 0};
+  } else if constexpr (std::is_same_v<To, Bool>) {
+    return {x != 0};
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return to_half(to_sticky_float(x));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return to_bfloat16(to_sticky_float(x));
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    return static_cast<To>(to_integer(x));
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+/// The last step of every result: one rounding, and the one NaN of the contract.
+template <class Out, class Value>
+SAMEBITS_SHARED Out to_result(Value x) {
+  if constexpr (kIsComplex<Out>) {
+    return {to_result<decltype(Out::re)>(x.re), to_result<decltype(Out::re)>(x.im)};
+  } else if constexpr (std::is_same_v<Out, float>) {
+    return is_nan(x) ? bit_cast<float>(0x7FC00000U) : x;
+  } else if constexpr (std::is_same_v<Out, double>) {
+    return is_nan(x) ? bit_cast<double>(uint64_t{0x7FF8} << 48) : x;
+  } else {
+    return convert<Out>(x);
+  }
+}
+
+/// How the elements in memory become accumulator values.
+struct Conversion {
+  DType stored;
+  DType requested;  // the `dtype=` argument, or `stored`
+
+  /// Whether the requested type drops information that the accumulator would keep. Narrow integers
+  /// do not count: wrapping each input and wrapping the result come to the same.
+  constexpr bool narrows() const {
+    return requested != stored && (requested == DType::bool8 || requested == DType::float16 ||
+                                   requested == DType::bfloat16);
+  }
+};
+
+/// Calls `visitor(Stored{}, Through{})`: an element becomes `convert<Value>(convert<Through>(x))`.
+template <class Value, class Visitor>
+SAMEBITS_SHARED void visit_conversion(Conversion conversion, Visitor visitor) {
+  using Narrow =
+      std::conditional_t<std::is_same_v<Value, float>, Types<Half, BFloat16>,
+                         std::conditional_t<std::is_integral_v<Value>, Types<Bool>, Types<>>>;
+  visit_type(AllTypes{}, conversion.stored, [&](auto stored) {
+    if constexpr (kIsComplex<Value> || !kIsComplex<decltype(stored)>) {
+      const auto narrowed = [&](auto through) { visitor(stored, through); };
+      if (!visit_type(Narrow{}, conversion.requested, narrowed)) visitor(stored, Value{});
+    }
+  });
+}
+
+}  // namespace samebits::detail

@@ -1,0 +1,53 @@
+// Problems and plans as text, for `explain`.
+#include <sstream>
+
+#include "plan/plan.hpp"
+
+namespace samebits::detail {
+namespace {
+
+void print_axes(std::ostream& text, const char* kind, const PerAxis<Axis>& axes) {
+  text << kind << ':';
+  for (int i = axes.size() - 1; i >= 0; --i) {
+    text << ' ' << axes[i].extent << " (stride " << axes[i].in_stride << " B)"
+         << (i > 0 ? " x" : "");
+  }
+  text << '\n';
+}
+
+}  // namespace
+
+const char* name_of(Route route) {
+  static constexpr const char* kNames[] = {"rows",
+                                           "misaligned_rows",
+                                           "general_rows",
+                                           "columns",
+                                           "misaligned_columns",
+                                           "general_columns",
+                                           "slabs",
+                                           "combine",
+                                           "chain"};
+  return kNames[static_cast<int>(route)];
+}
+
+std::string describe(const Problem& problem) {
+  std::ostringstream text;
+  text << name_of(problem.reduction) << " of " << samebits::name_of(problem.input_dtype) << " on "
+       << to_string(problem.device) << '\n';
+  print_axes(text, "kept", problem.geometry.kept);
+  print_axes(text, "reduced", problem.geometry.reduced);
+  return text.str();
+}
+
+std::string describe(const Plan& plan) {
+  std::ostringstream text;
+  for (const Pass& pass : plan.passes) {
+    text << "route " << name_of(pass.route) << ": blocks " << pass.blocks << ", threads "
+         << pass.shape.x << " x " << pass.shape.y << ", steps " << pass.shape.steps << ", parts "
+         << pass.args.parts << " of " << pass.part_length << '\n';
+  }
+  text << "scratch: " << plan.scratch_bytes << " B";
+  return text.str();
+}
+
+}  // namespace samebits::detail

@@ -1,0 +1,116 @@
+// Index arithmetic that the host prepares and both back ends evaluate.
+#pragma once
+
+#include <bit>
+
+#include "plan/problem.hpp"
+
+namespace samebits::detail {
+
+template <class T>
+SAMEBITS_SHARED constexpr T ceil_div(T a, std::type_identity_t<T> b) {
+  return (a + b - 1) / b;
+}
+
+template <class T>
+SAMEBITS_SHARED T high_product(T a, T b) {
+#ifdef __CUDA_ARCH__
+  return sizeof(T) == 4 ? __umulhi(a, b) : __umul64hi(a, b);
+#else
+  return static_cast<T>(__uint128_t{a} * b >> (8 * sizeof(T)));
+#endif
+}
+
+/// Divides by a fixed number with a multiplication.
+class Divisor {
+ public:
+  Divisor() = default;
+  explicit Divisor(int64_t divisor) : divisor_(std::max<int64_t>(divisor, 1)) {
+    const auto d = static_cast<uint64_t>(divisor_);
+    shift_ = static_cast<int>(std::bit_width(d - 1));
+    magic_ = static_cast<uint64_t>(((__uint128_t{1} << (63 + shift_)) + d - 1) / d);
+    near_magic_ = divisor_ < kNear ? ceil_div(magic_, uint64_t{1} << 32) : 1U << 31;
+  }
+
+  /// For 0 <= n < 2^63.
+  SAMEBITS_SHARED int64_t quotient(int64_t n) const {
+    return static_cast<int64_t>(high_product(magic_, 2 * static_cast<uint64_t>(n)) >> shift_);
+  }
+
+  /// How much the quotient grows from n to n + i * step, in 32-bit arithmetic. That distance is
+  /// below 2^30, so a larger divisor is crossed at most once and acts as 2^30 does.
+  template <int N>
+  SAMEBITS_SHARED void growth(int64_t n, int step, uint32_t (&result)[N]) const {
+    const int64_t room = (quotient(n) + 1) * divisor_ - n;
+    const int64_t span = divisor_ < kNear ? divisor_ : kNear;
+    const auto start = static_cast<uint32_t>(room < span ? span - room : 0);
+    const int shift = shift_ < kNearBits ? shift_ : kNearBits;
+    result[0] = 0;
+    for (int i = 1; i < N; ++i)
+      result[i] = high_product(near_magic_, 2 * (start + i * step)) >> shift;
+  }
+
+ private:
+  static constexpr int kNearBits = 30;
+  static constexpr int64_t kNear = int64_t{1} << kNearBits;
+  int64_t divisor_;
+  uint64_t magic_;
+  uint32_t near_magic_;
+  int shift_;
+};
+
+/// Maps a position along merged axes to an address. The address grows by the innermost stride,
+/// and jumps each time an axis wraps round, so it needs quotients and no remainders. The terms
+/// may overflow; their sum is right.
+class Layout {
+ public:
+  Layout() = default;
+  /// Counts in packs of `width` neighbours along the innermost axis; its last pack may be short.
+  Layout(const PerAxis<Axis>& axes, int64_t Axis::*stride, int width = 1)
+      : stride_(static_cast<uint64_t>(axes[0].*stride) * width), wraps_(axes.size() - 1) {
+    int64_t period = 1;
+    uint64_t inner_stride = stride_;
+    for (int i = 0; i < wraps_; ++i) {
+      const int64_t extent = i == 0 ? ceil_div(axes[0].extent, width) : axes[i].extent;
+      const auto outer_stride = static_cast<uint64_t>(axes[i + 1].*stride);
+      period *= extent;
+      wrap_[i] = {Divisor(period), outer_stride - extent * inner_stride};
+      inner_stride = outer_stride;
+    }
+  }
+
+  /// The addresses of the positions `first`, `first + step`, and so on.
+  template <int N>
+  SAMEBITS_SHARED void addresses(std::uintptr_t base, int64_t first, int step,
+                                 std::uintptr_t (&result)[N]) const {
+    result[0] = base + first * stride_;
+    for (int i = 1; i < N; ++i) result[i] = result[0] + i * (step * stride_);
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (int axis = 0; axis < wraps_; ++axis) {
+      const Wrap wrap = wrap_[axis];
+      const uint64_t jumped = wrap.period.quotient(first) * wrap.jump;
+      uint32_t more[N];
+      wrap.period.growth(first, step, more);
+      for (int i = 0; i < N; ++i) result[i] += jumped + more[i] * wrap.jump;
+    }
+  }
+
+  SAMEBITS_SHARED int64_t offset(int64_t position) const {
+    std::uintptr_t result[1];
+    addresses(0, position, 0, result);
+    return static_cast<int64_t>(result[0]);
+  }
+
+ private:
+  struct Wrap {
+    Divisor period;
+    uint64_t jump;
+  };
+  uint64_t stride_;
+  int wraps_;
+  Wrap wrap_[kMaxMergedAxes - 1];
+};
+
+}  // namespace samebits::detail

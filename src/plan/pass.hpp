@@ -1,0 +1,121 @@
+// What the planner and the kernels agree on: the routes, their sizes and their arguments.
+#pragma once
+
+#include "plan/layout.hpp"
+
+namespace samebits::detail {
+
+enum class Route : std::uint8_t {
+  rows,                // lanes along a contiguous reduced axis, in aligned packs
+  misaligned_rows,     // the same at any address and length
+  general_rows,        // lanes along the reduced axes, an element at a time: any strides and type
+  columns,             // lanes across a contiguous kept axis, in aligned packs
+  misaligned_columns,  // the same at any address and width
+  general_columns,     // lanes across the kept axes, an element at a time: any strides and type
+  slabs,               // dense input with few columns or short rows, staged in shared memory
+  combine,             // the tree over an earlier pass's states
+  chain,               // the left-to-right joins of inner_tree
+};
+
+constexpr bool is_rows(Route route) {
+  return route <= Route::general_rows || route == Route::combine;
+}
+constexpr bool is_columns(Route route) {
+  return route >= Route::columns && route <= Route::general_columns;
+}
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kPackBytes = 16;
+inline constexpr int kMaxThreads = 512;
+inline constexpr int kMaxSharedBytes = 48 << 10;
+
+/// Whether a tuned input type of this size has the route. Single elements of 8 bytes or more
+/// already load well.
+constexpr bool is_compiled(Route route, int element_bytes) {
+  if (route == Route::misaligned_rows || route == Route::misaligned_columns)
+    return element_bytes < 8;
+  return route != Route::slabs || element_bytes < 16;
+}
+
+/// The elements in one load. A column lane holds a state for each, so wide states narrow it.
+constexpr int pack_width(Route route, int element_bytes, int state_bytes) {
+  const int full = kPackBytes / element_bytes;
+  const int affordable = static_cast<int>(std::bit_floor(64U / state_bytes));
+  if (route == Route::rows || route == Route::misaligned_rows) return full;
+  if (route == Route::columns || route == Route::misaligned_columns)
+    return std::min(full, affordable);
+  return 1;
+}
+
+/// The loads that a thread folds in one step.
+constexpr int loads_per_step(Route route) {
+  if (route == Route::slabs) return 32;
+  const bool few =
+      route == Route::rows || route == Route::misaligned_rows || route == Route::misaligned_columns;
+  return few ? 4 : 8;
+}
+
+/// A block of x by y threads.
+///   rows:    x threads fold one part of a row in `steps` steps; a block holds y such teams.
+///   columns: x packs side by side; y groups of threads each fold `steps` steps of rows.
+///   slabs:   `steps` batches of x outputs; y groups of threads each fold one step of rows.
+struct Shape {
+  int x;
+  int y;
+  int steps;
+};
+
+/// How a kernel may overlap the one before it, on GPUs that have dependent launch.
+enum class Sync : std::uint8_t {
+  first,      // lets its successor start only once the caller's earlier work has ended
+  dependent,  // needs its predecessor's results
+  alongside,  // needs nothing from its predecessor, but must not end before it
+};
+
+struct Source {
+  std::uintptr_t address;
+  // The packs that lie wholly inside the array. Misaligned routes load no others.
+  std::uintptr_t whole_begin;
+  uint64_t whole_bytes;
+  ByteRange range;
+  bool has_cut_pack;  // some bytes of the array lie outside those packs
+  bool plain;         // aligned, and converted by a cast alone
+  Conversion conversion;
+};
+
+struct Sink {
+  std::uintptr_t address;
+  int64_t part_stride;
+  int64_t lane_stride;  // between the outputs of one pack
+  bool partial;         // takes states, not results
+  DType dtype;
+  Finish finish;
+};
+
+/// Each output's `length` inputs are cut into parts of a power-of-two length, hence subtrees. The
+/// pass folds `parts` of them, from `first_part` on.
+struct KernelArgs {
+  int64_t length;
+  int64_t packs;  // of outputs; outside the column routes a pack is one output
+  int64_t parts;
+  int64_t first_part;
+  int64_t tiles;       // of x packs, in the column routes
+  Divisor by_fastest;  // by `tiles` there, by `parts` elsewhere
+  int steps;
+  Sync sync;
+  int64_t line_outputs;  // the extent of the innermost kept axis
+  Divisor by_line_packs;
+  Source source;
+  Sink sink;
+  Layout kept;
+  Layout reduced;
+  Layout written;
+};
+
+/// The shared memory that holds a staged tile: room to start off a pack boundary, in whole
+/// 128-byte lines because packs are permuted within those.
+SAMEBITS_SHARED constexpr int staged_bytes(int tile_bytes) {
+  return ceil_div(tile_bytes + kPackBytes, 128) * 128;
+}
+
+}  // namespace samebits::detail

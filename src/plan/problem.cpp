@@ -1,0 +1,204 @@
+#include "plan/problem.hpp"
+
+#include <algorithm>
+#include <bitset>
+#include <cstdlib>
+
+#include "ops/catalog.hpp"
+#include "plan/memory.hpp"
+
+namespace samebits {
+namespace detail {
+namespace {
+
+using AxisSet = std::bitset<kMaxRank>;
+
+AxisSet reduced_axes(const Axes& axes, int rank) {
+  if (!axes.list()) return AxisSet{}.set();
+  const int bound = std::max(rank, 1);  // as in NumPy and torch, a 0-d array has axis 0 and -1
+  AxisSet set;
+  for (const int64_t axis : *axes.list()) {
+    if (axis < -bound || axis >= bound) {
+      throw std::out_of_range("axis " + std::to_string(axis) + " is out of range for an array of " +
+                              std::to_string(rank) + " dimensions");
+    }
+    const int64_t index = axis < 0 ? axis + bound : axis;
+    if (set[index]) {
+      throw std::invalid_argument("axis " + std::to_string(index) + " is repeated in " +
+                                  to_string(*axes.list()));
+    }
+    set.set(index);
+  }
+  return set;
+}
+
+bool is_mean(Reduction r) { return r == Reduction::mean || r == Reduction::nanmean; }
+
+DType accumulator_of(DType dtype) {
+  if (is_integral(dtype)) return DType::uint64;
+  return size_of(dtype) == 2 ? DType::float32 : dtype;
+}
+
+DType without_sign(DType dtype) {
+  constexpr int kShift = static_cast<int>(DType::uint8) - static_cast<int>(DType::int8);
+  return is_signed_integer(dtype) ? static_cast<DType>(static_cast<int>(dtype) + kShift) : dtype;
+}
+
+OperationInfo find_operation(Reduction reduction, Conversion conversion) {
+  const DType accumulator = accumulator_of(conversion.requested);
+  OperationInfo info{-1, 0, false};
+  for_each_entry([&]<class E>(E, int index) {
+    using Op = typename E::Op;
+    if (kDTypeOf<typename Op::Value> != accumulator || !Op::serves(reduction)) return;
+    const bool listed = visit_type(typename E::TunedInputs{}, conversion.stored, [](auto) {});
+    info = {index, sizeof(typename Op::State), listed && !conversion.narrows()};
+  });
+  if (info.index < 0) throw std::invalid_argument("unknown reduction");
+  return info;
+}
+
+// Smallest stride first, and broadcast axes last, so that neighbours in the list are near in
+// memory.
+void sort_by_memory(PerAxis<Axis>& axes) {
+  const auto key = [](const Axis& a) { return std::pair(a.in_stride == 0, a.in_stride); };
+  std::sort(axes.begin(), axes.end(), [&](const Axis& a, const Axis& b) {
+    return key(a) != key(b) ? key(a) < key(b) : a.out_stride < b.out_stride;
+  });
+}
+
+void make_forward(PerAxis<Axis>& axes, Problem& problem) {
+  for (Axis& axis : axes) {
+    if (axis.in_stride >= 0) continue;
+    problem.input += (axis.extent - 1) * axis.in_stride;
+    problem.output += (axis.extent - 1) * axis.out_stride;
+    axis = {axis.extent, -axis.in_stride, -axis.out_stride};
+  }
+}
+
+PerAxis<Axis> merged(const PerAxis<Axis>& axes, const char* kind) {
+  PerAxis<Axis> result;
+  for (const Axis& outer : axes) {
+    Axis* inner = result.empty() ? nullptr : result.end() - 1;
+    if (inner != nullptr && outer.in_stride == inner->extent * inner->in_stride &&
+        outer.out_stride == inner->extent * inner->out_stride) {
+      inner->extent *= outer.extent;
+    } else {
+      result.push_back(outer);
+    }
+  }
+  if (result.size() > kMaxMergedAxes) {
+    throw std::invalid_argument(std::to_string(result.size()) + " " + kind +
+                                " axes are left after merging, past the limit of " +
+                                std::to_string(kMaxMergedAxes) + "; pass a contiguous array");
+  }
+  if (result.empty()) result.push_back({1, 0, 0});
+  return result;
+}
+
+void set_geometry(Problem& problem, const View& input, AxisSet is_reduced, const View& output) {
+  const bool keepdims = output.shape.size() == input.shape.size();
+  const bool no_input = problem.input_range.begin == problem.input_range.end;
+  PerAxis<Axis> kept;
+  PerAxis<Axis> reduced;
+  int out_axis = output.shape.size();
+  for (int axis = input.shape.size() - 1; axis >= 0; --axis) {
+    if (keepdims || !is_reduced[axis]) --out_axis;
+    if (input.shape[axis] == 1) continue;
+    // The strides of an empty array mean nothing and have not been checked.
+    const int64_t stride = no_input ? 0 : input.byte_strides[axis];
+    if (is_reduced[axis]) {
+      reduced.push_back({input.shape[axis], stride, 0});
+    } else {
+      kept.push_back({input.shape[axis], stride, output.byte_strides[out_axis]});
+    }
+  }
+  if (Geometry::count(kept) == 0) kept = {{0, 0, 0}};
+  make_forward(kept, problem);
+  sort_by_memory(kept);
+  // Wrapping arithmetic gives the same bits in every order, so integers take the memory's.
+  if (is_integral(problem.conversion.requested)) {
+    make_forward(reduced, problem);
+    sort_by_memory(reduced);
+  }
+  problem.geometry.kept = merged(kept, "kept");
+  problem.geometry.reduced = merged(reduced, "reduced");
+}
+
+void check_output(const View& output, const Dims& shape, DType dtype, Device device) {
+  if (output.device != device) {
+    throw std::invalid_argument("out is on the device " + to_string(output.device) +
+                                " but the input is on " + to_string(device));
+  }
+  if (output.dtype != dtype) {
+    throw DTypeError(std::string("out has the dtype ") + name_of(output.dtype) +
+                     " but the result is " + name_of(dtype) + "; set dtype to convert the input");
+  }
+  if (!(output.shape == shape)) {
+    throw std::invalid_argument("out has the shape " + to_string(output.shape) +
+                                " but the result has " + to_string(shape));
+  }
+}
+
+}  // namespace
+
+Problem make_problem(Reduction reduction, const View& input, const Axes& axes,
+                     const MutableView& output, const Options& options) {
+  Problem problem;
+  const View out = output;
+  problem.input_range = checked_range(input, "the input");
+  check_output(out, result_shape(input.shape, axes, options.keepdims),
+               result_dtype(reduction, input.dtype, options.dtype), input.device);
+  check_no_overlap(input, problem.input_range, out, checked_range(out, "out"));
+  if (options.order > Order::inner_tree) throw std::invalid_argument("unknown order");
+
+  const DType requested = options.dtype.value_or(input.dtype);
+  const bool wraps = is_integral(requested);
+  problem.reduction = reduction;
+  problem.input_dtype = input.dtype;
+  problem.conversion = {wraps && input.dtype == DType::uint64 ? DType::int64 : input.dtype,
+                        requested};
+  problem.operation = find_operation(reduction, problem.conversion);
+  problem.written = without_sign(output.dtype);
+  problem.device = input.device;
+  problem.input = static_cast<const char*>(input.data);
+  problem.output = static_cast<char*>(output.data);
+  set_geometry(problem, input, reduced_axes(axes, input.shape.size()), out);
+
+  const int64_t length = problem.geometry.length();
+  problem.finish = {length, is_mean(reduction), is_signed_integer(requested)};
+  // Up to three blocks, left to right is the tree.
+  problem.chained = options.order == Order::inner_tree && !wraps && length > 3 * kInnerTreeBlock;
+  return problem;
+}
+
+}  // namespace detail
+
+Dims result_shape(const Dims& shape, const Axes& axes, bool keepdims) {
+  detail::checked_count(shape, "the input");
+  const auto is_reduced = detail::reduced_axes(axes, shape.size());
+  Dims result;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (keepdims || !is_reduced[axis]) result.push_back(is_reduced[axis] ? 1 : shape[axis]);
+  }
+  return result;
+}
+
+DType result_dtype(Reduction reduction, DType input, std::optional<DType> dtype) {
+  using namespace detail;
+  if (!dtype) {
+    if (!is_integral(input)) return input;
+    if (is_mean(reduction)) return DType::float64;
+    return input >= DType::uint8 ? DType::uint64 : DType::int64;
+  }
+  if (is_complex(input) && !is_complex(*dtype)) {
+    throw DTypeError(std::string("converting ") + name_of(input) + " to the dtype " +
+                     name_of(*dtype) + " would drop the imaginary part");
+  }
+  if (is_mean(reduction) && is_integral(*dtype)) {
+    throw DTypeError(std::string(name_of(reduction)) +
+                     " needs a floating-point or complex dtype, not " + name_of(*dtype));
+  }
+  return *dtype;
+}
+
+}  // namespace samebits

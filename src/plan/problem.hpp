@@ -1,0 +1,73 @@
+// A validated call in canonical form: all that a back end needs to know.
+#pragma once
+
+#include "ops/operations.hpp"
+#include "samebits/samebits.hpp"
+
+namespace samebits::detail {
+
+/// The most kept axes, and the most reduced axes, that may be left after merging.
+inline constexpr int kMaxMergedAxes = 16;
+inline constexpr int64_t kMaxElements = int64_t{1} << 48;
+/// The inputs in each tree of Order::inner_tree.
+inline constexpr int64_t kInnerTreeBlock = 8192;
+
+/// Strides count bytes.
+struct Axis {
+  int64_t extent;
+  int64_t in_stride;
+  int64_t out_stride;
+};
+
+/// Both lists run from the innermost axis outward and hold at least one axis. Reduced axes are in
+/// the contract's order; kept axes are sorted by input stride.
+struct Geometry {
+  PerAxis<Axis> kept;
+  PerAxis<Axis> reduced;
+
+  static int64_t count(const PerAxis<Axis>& axes) {
+    int64_t product = 1;
+    for (const Axis& axis : axes) product *= axis.extent;
+    return product;
+  }
+  int64_t outputs() const { return count(kept); }
+  int64_t length() const { return count(reduced); }
+};
+
+/// The addresses from the first byte of an array to just past its last.
+struct ByteRange {
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
+
+/// What the planner knows of an entry of the catalog.
+struct OperationInfo {
+  int index;
+  int state_bytes;
+  bool tuned;  // the stored type has kernels of its own
+};
+
+struct Problem {
+  Reduction reduction;
+  DType input_dtype;
+  OperationInfo operation;
+  Conversion conversion;
+  DType written;  // one of the operation's Outputs
+  Finish finish;
+  bool chained;  // inner_tree, on a length where it differs from tree
+  Device device;
+  const char* input;
+  ByteRange input_range;
+  char* output;
+  Geometry geometry;
+};
+
+/// Throws on any bad input.
+Problem make_problem(Reduction reduction, const View& input, const Axes& axes,
+                     const MutableView& output, const Options& options);
+
+const char* name_of(Reduction reduction);
+std::string to_string(const Dims& shape);
+std::string to_string(Device device);
+
+}  // namespace samebits::detail

@@ -1,0 +1,9 @@
+find_package(GTest REQUIRED)
+
+add_executable(samebits_tests api_test.cpp layout_test.cpp plan_test.cpp)
+target_include_directories(samebits_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(samebits_tests PRIVATE samebits GTest::gtest_main)
+if(SAMEBITS_CUDA)
+  target_sources(samebits_tests PRIVATE gpu_test.cpp)
+  target_link_libraries(samebits_tests PRIVATE CUDA::cudart_static)
+endif()

@@ -1,0 +1,82 @@
+// The public API on the CPU.
+#include <gtest/gtest.h>
+
+#include <cfenv>
+#include <limits>
+
+#include "reference.hpp"
+#include "samebits/samebits.hpp"
+
+namespace samebits {
+namespace {
+
+constexpr DType kFloat = DType::float32;
+
+TEST(Api, SumsAlongEachAxis) {
+  const Dims shape{301, 517};
+  const auto x = reference::sample(shape[0] * shape[1]);
+  for (const int axis : {0, 1}) {
+    std::vector<float> out(shape[1 - axis]);
+    sum({x.data(), kFloat, shape}, {axis}, {out.data(), kFloat, {shape[1 - axis]}});
+    EXPECT_EQ(reference::bits(out), reference::bits(reference::sums(x, shape[1], axis)));
+  }
+}
+
+TEST(Api, EachFunctionIsItsReduction) {
+  const float x[] = {2, 3, 7, std::numeric_limits<float>::quiet_NaN()};
+  const auto result = [&](auto function, std::int64_t count) {
+    float out = 0;
+    function({x, kFloat, {count}}, Axes::all(), {&out, kFloat, {}}, {});
+    return out;
+  };
+  EXPECT_EQ(result(sum, 3), 12);
+  EXPECT_EQ(result(mean, 3), 4);
+  EXPECT_EQ(result(prod, 3), 42);
+  EXPECT_EQ(result(nansum, 4), 12);
+  EXPECT_EQ(result(nanmean, 4), 4);
+}
+
+TEST(Api, IgnoresAndKeepsTheCallersRoundingMode) {
+  const auto x = reference::sample(1000);
+  const auto expected = reference::sums(x, 100, 1);
+  std::vector<float> out(10);
+  std::fesetround(FE_UPWARD);
+  sum({x.data(), kFloat, {10, 100}}, {-1}, {out.data(), kFloat, {10}});
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(reference::bits(out), reference::bits(expected));
+}
+
+TEST(Api, DescribesTheResult) {
+  EXPECT_EQ(result_shape({2, 3, 4}, {-1, 0}), (Dims{3}));
+  EXPECT_EQ(result_shape({2, 3, 4}, {1}, true), (Dims{2, 1, 4}));
+  EXPECT_EQ(result_shape({2, 3}, {}), (Dims{2, 3}));
+  EXPECT_EQ(result_shape({2, 3}, Axes::all()), Dims{});
+  EXPECT_EQ(result_dtype(Reduction::sum, DType::bool8), DType::int64);
+  EXPECT_EQ(result_dtype(Reduction::prod, DType::uint8), DType::uint64);
+  EXPECT_EQ(result_dtype(Reduction::mean, DType::int8), DType::float64);
+  EXPECT_EQ(result_dtype(Reduction::sum, DType::float16, kFloat), kFloat);
+}
+
+TEST(Api, RefusesMalformedViewsAndWritesNothing) {
+  const float x[4] = {};
+  float out = 7;
+  const MutableView scalar{&out, kFloat, {}};
+  const auto sum_all = [&](const View& input) { sum(input, Axes::all(), scalar); };
+  const auto most = std::numeric_limits<std::int64_t>::max();
+  const Device cpu = Device::cpu();
+  EXPECT_THROW(sum_all({nullptr, kFloat, {4}}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, kFloat, {-1}}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, kFloat, {2, 2}, {4}, cpu}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, kFloat, {most, most}, {0, 0}, cpu}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, kFloat, {4}, {most}, cpu}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, kFloat, {2}, {-most - 1}, cpu}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, kFloat, {2}, {-(most >> 8)}, cpu}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, kFloat, {4}, Device::cuda()}), std::invalid_argument);
+  EXPECT_THROW(sum_all({x, DType::float16, {4}}), DTypeError);
+  EXPECT_THROW(sum({x, kFloat, {4}}, {1}, scalar), std::out_of_range);
+  EXPECT_EQ(out, 7);
+}
+
+}  // namespace
+}  // namespace samebits

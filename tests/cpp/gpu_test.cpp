@@ -1,0 +1,146 @@
+// The public API on a GPU: streams, graphs, scratch and errors.
+#include <cuda_runtime_api.h>
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "reference.hpp"
+#include "samebits/samebits.hpp"
+
+namespace samebits {
+namespace {
+
+bool has_gpu() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess && count > 0;
+}
+
+// The column sums of a matrix so tall that they need scratch.
+class TallSum {
+ public:
+  static constexpr std::int64_t kRows = 40'000;
+  static constexpr std::int64_t kColumns = 24;
+
+  TallSum() {
+    EXPECT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    EXPECT_EQ(cudaMalloc(&input_, kRows * kColumns * sizeof(float)), cudaSuccess);
+    EXPECT_EQ(cudaMalloc(&output_, kColumns * sizeof(float)), cudaSuccess);
+  }
+  TallSum(const TallSum&) = delete;
+  ~TallSum() {
+    cudaFree(input_);
+    cudaFree(output_);
+    cudaStreamDestroy(stream);
+  }
+
+  void upload(unsigned seed) {
+    values_ = reference::sample(kRows * kColumns, seed);
+    cudaMemcpyAsync(input_, values_.data(), values_.size() * sizeof(float), cudaMemcpyDefault,
+                    stream);
+  }
+  void queue(Allocator* allocator = nullptr, int device = 0) const {
+    sum({input_, DType::float32, {kRows, kColumns}, Device::cuda(device)}, {0},
+        {output_, DType::float32, {kColumns}, Device::cuda(device)},
+        {.stream = stream, .allocator = allocator});
+  }
+  void expect_reference_bits() const {
+    std::vector<float> out(kColumns);
+    cudaMemcpyAsync(out.data(), output_, kColumns * sizeof(float), cudaMemcpyDefault, stream);
+    EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+    EXPECT_EQ(reference::bits(out), reference::bits(reference::sums(values_, kColumns, 0)));
+  }
+
+  cudaStream_t stream = nullptr;
+
+ private:
+  void* input_ = nullptr;
+  void* output_ = nullptr;
+  std::vector<float> values_;
+};
+
+class Gpu : public testing::Test {
+  void SetUp() override {
+    if (!has_gpu()) GTEST_SKIP() << "no CUDA GPU";
+  }
+};
+
+// This test stands first, so that the library sets itself up inside the capture.
+TEST_F(Gpu, AGraphReplaysWithNewData) {
+  TallSum call;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  ASSERT_EQ(cudaStreamBeginCapture(call.stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  call.queue();
+  call.queue();
+  ASSERT_EQ(cudaStreamEndCapture(call.stream, &graph), cudaSuccess);
+  ASSERT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
+  for (const unsigned seed : {1, 2}) {
+    call.upload(seed);
+    ASSERT_EQ(cudaGraphLaunch(executable, call.stream), cudaSuccess);
+    call.expect_reference_bits();
+  }
+  cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
+}
+
+TEST_F(Gpu, ManyThreadsShareThePool) {
+  std::vector<std::jthread> threads;
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    threads.emplace_back([seed] {
+      TallSum call;
+      call.upload(seed);
+      for (int repeat = 0; repeat < 50; ++repeat) call.queue();
+      call.expect_reference_bits();
+    });
+  }
+}
+
+TEST_F(Gpu, ScratchComesFromTheCallersAllocator) {
+  struct Counting : Allocator {
+    void* allocate(std::size_t bytes, Stream stream) override {
+      void* memory = nullptr;
+      if (!exhausted) cudaMallocAsync(&memory, allocated = bytes, stream);
+      return memory;
+    }
+    void deallocate(void* memory, std::size_t bytes, Stream stream) noexcept override {
+      freed = bytes;
+      cudaFreeAsync(memory, stream);
+    }
+    bool exhausted = true;
+    std::size_t allocated = 0;
+    std::size_t freed = 0;
+  } allocator;
+  TallSum call;
+  call.upload(0);
+  EXPECT_THROW(call.queue(&allocator), std::bad_alloc);
+  allocator.exhausted = false;
+  call.queue(&allocator);
+  call.expect_reference_bits();
+  EXPECT_GT(allocator.allocated, 0);
+  EXPECT_EQ(allocator.freed, allocator.allocated);
+}
+
+TEST_F(Gpu, ACudaErrorBecomesAnExceptionAndTheLibraryStillWorks) {
+  TallSum call;
+  EXPECT_THROW(call.queue(nullptr, 1000), std::invalid_argument);
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamBeginCapture(call.stream, cudaStreamCaptureModeThreadLocal), cudaSuccess);
+  ASSERT_NE(cudaStreamQuery(call.stream), cudaSuccess);  // which invalidates the capture
+  EXPECT_THROW(call.queue(), CudaError);
+  cudaStreamEndCapture(call.stream, &graph);
+  cudaGetLastError();
+  call.upload(0);
+  call.queue();
+  call.expect_reference_bits();
+}
+
+TEST(WithoutGpu, ADeviceViewIsAnError) {
+  if (has_gpu()) GTEST_SKIP() << "this machine has a GPU";
+  float values[2] = {1, 7};
+  const View input(values, DType::float32, {1}, Device::cuda());
+  EXPECT_THROW(sum(input, {0}, {values + 1, DType::float32, {}, Device::cuda()}), CudaError);
+  EXPECT_EQ(values[1], 7);
+}
+
+}  // namespace
+}  // namespace samebits

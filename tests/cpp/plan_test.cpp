@@ -1,0 +1,110 @@
+// The GPU planner, without a GPU.
+#include "plan/plan.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+namespace samebits::detail {
+namespace {
+
+// Planning touches no memory, so the addresses are made up.
+Problem problem_for(const Dims& shape, const Axes& axes, DType dtype = DType::float32,
+                    int offset = 0, Reduction reduction = Reduction::sum,
+                    Order order = Order::tree) {
+  const View input(reinterpret_cast<void*>((uint64_t{1} << 50) + offset), dtype, shape,
+                   Device::cuda());
+  const MutableView output(reinterpret_cast<void*>(4096), result_dtype(reduction, dtype),
+                           result_shape(shape, axes), Device::cuda());
+  return make_problem(reduction, input, axes, output, {.order = order});
+}
+
+Route first_route(const Problem& problem) { return make_plan(problem, 132).passes[0].route; }
+
+TEST(Planner, MergesNeighbouringAxes) {
+  const Geometry geometry = problem_for({5, 6, 1, 7, 8, 9}, {4, 0, 5}).geometry;
+  ASSERT_EQ(geometry.kept.size(), 1);
+  EXPECT_EQ(geometry.kept[0].extent, 42);
+  ASSERT_EQ(geometry.reduced.size(), 2);
+  EXPECT_EQ(geometry.reduced[0].extent, 72);
+  EXPECT_EQ(geometry.reduced[1].extent, 5);
+}
+
+TEST(Planner, ChoosesTheRouteMadeForTheShape) {
+  EXPECT_EQ(first_route(problem_for({4096, 4096}, {1})), Route::rows);
+  EXPECT_EQ(first_route(problem_for({64, 64, 32, 32}, {0, 2, 3})), Route::rows);
+  EXPECT_EQ(first_route(problem_for({4096, 4097}, {1})), Route::misaligned_rows);
+  EXPECT_EQ(first_route(problem_for({4096, 4096}, {1}, DType::float32, 4)), Route::misaligned_rows);
+  EXPECT_EQ(first_route(problem_for({4096, 4096}, {1}, DType::float32, 1)), Route::general_rows);
+  EXPECT_EQ(first_route(problem_for({4096, 4096}, {0})), Route::columns);
+  EXPECT_EQ(first_route(problem_for({4096, 4097}, {0}, DType::float16)), Route::misaligned_columns);
+  EXPECT_EQ(first_route(problem_for({4096, 4097}, {0}, DType::float64)), Route::general_columns);
+  EXPECT_EQ(first_route(problem_for({1 << 20, 3}, {0})), Route::slabs);
+  EXPECT_EQ(first_route(problem_for({1 << 20, 3}, {1})), Route::slabs);
+}
+
+TEST(Planner, RefusesAForcedChoiceThatCannotServe) {
+  const Problem problem = problem_for({64, 4097}, {1});
+  EXPECT_THROW(make_plan(problem, 132, {Route::rows, {}}), std::invalid_argument);
+  EXPECT_THROW(make_plan(problem, 132, {Route::combine, {}}), std::invalid_argument);
+  EXPECT_THROW(make_plan(problem, 132, {{}, Shape{96, 1, 1}}), std::invalid_argument);
+}
+
+// Every part is a subtree, the parts cover the input, and the last pass alone writes results.
+void expect_sound(const Problem& problem, const Plan& plan) {
+  int64_t input_parts = 0;
+  for (const Pass& pass : plan.passes) {
+    const KernelArgs& args = pass.args;
+    EXPECT_EQ(args.sink.partial, &pass != &plan.passes.back());
+    EXPECT_LE(pass.shape.x * pass.shape.y, kMaxThreads);
+    EXPECT_LE(pass.shared_bytes, kMaxSharedBytes);
+    if (pass.route == Route::chain) continue;
+    EXPECT_TRUE(!args.sink.partial || std::has_single_bit<uint64_t>(pass.part_length));
+    if (is_rows(pass.route)) EXPECT_EQ(pass.shape.x * pass.shape.y % kWarpSize, 0);
+    if (pass.route == Route::combine) continue;
+    EXPECT_EQ(args.first_part, input_parts);
+    input_parts += args.parts;
+  }
+  const Pass& first = plan.passes[0];
+  EXPECT_EQ(input_parts, ceil_div(problem.geometry.length(), first.part_length));
+  EXPECT_EQ(plan.passes.back().route == Route::chain, problem.chained);
+  if (problem.chained) {
+    const Pass& second = plan.passes[1];
+    const int64_t combined = second.route == Route::combine ? second.part_length : 1;
+    EXPECT_EQ(first.part_length * combined, kInnerTreeBlock);
+  }
+}
+
+TEST(Planner, MakesASoundPlanForAnyShape) {
+  std::mt19937 random(0);
+  std::uniform_real_distribution<double> uniform;
+  for (int trial = 0; trial < 100'000 && !HasFailure(); ++trial) {
+    Dims shape;
+    Dims axes;
+    double bits_left = 33;
+    for (int axis = 0, rank = 1 + static_cast<int>(random() % 4); axis < rank; ++axis) {
+      const double bits = uniform(random) * bits_left;
+      bits_left -= bits;
+      shape.push_back(std::llround(std::exp2(random() % 2 == 0 ? bits : std::floor(bits))));
+      if (random() % 2 == 0) axes.push_back(axis);
+    }
+    std::shuffle(shape.begin(), shape.end(), random);
+    const auto dtype = static_cast<DType>(random() % 15);
+    const int offset = random() % 4 == 0 ? size_of(dtype) : 0;
+    const auto reduction = static_cast<Reduction>(random() % 5);
+    const auto order = static_cast<Order>(random() % 2);
+    const Problem problem = problem_for(shape, axes, dtype, offset, reduction, order);
+    SCOPED_TRACE(describe(problem));
+    const Plan plan = make_plan(problem, trial % 2 == 0 ? 132 : 20);
+    expect_sound(problem, plan);
+    if (dtype == DType::bfloat16 && reduction == Reduction::sum && order == Order::tree) {
+      EXPECT_LT(plan.scratch_bytes,
+                Geometry::count(problem.geometry.kept) * problem.finish.count / 50 + (1 << 20))
+          << describe(plan);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace samebits::detail

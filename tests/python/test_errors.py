@@ -1,0 +1,117 @@
+"""Bad input names its cause and leaves `out` as it was."""
+
+import numpy as np
+import pytest
+import reference
+from numpy.lib.stride_tricks import as_strided
+from support import assert_same_bits, place, sample
+
+import samebits as sb
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"axis": 2}, IndexError, "axis 2 is out of range for an array of 2 dimensions"),
+        ({"axis": -3}, IndexError, "axis -3 is out of range"),
+        ({"axis": 2**70}, IndexError, "index-sized"),
+        ({"axis": (0, 0)}, ValueError, "axis 0 is repeated"),
+        ({"axis": (1, -1)}, ValueError, "axis 1 is repeated"),
+        ({"axis": 1.0}, TypeError, "axis must be .* not float"),
+        ({"axis": True}, TypeError, "axis must be .* not bool"),
+        ({"axis": ("0",)}, TypeError, "axis must be .* not str"),
+        ({"axis": 1, "dim": 1}, TypeError, "both axis and dim"),
+        ({"axis": 1, "order": "fast"}, ValueError, "order must be .* not 'fast'"),
+        ({"axis": 1, "dtype": "U3"}, TypeError, "unsupported dtype"),
+        ({"axis": 1, "dtype": np.int32}, TypeError, "mean needs a floating-point"),
+        ({"axis": 1, "dtype": np.float64}, TypeError, "dtype float32 but the result is float64"),
+        ({"axis": 0}, ValueError, r"shape \(3,\) but the result has \(4,\)"),
+        ({"axis": 1, "keepdims": True}, ValueError, r"result has \(3, 1\)"),
+    ],
+)
+def test_bad_arguments(arguments, error, message, device):
+    before = sample(3, seed=1)
+    out = place(before.copy(), device)
+    with pytest.raises(error, match=message):
+        sb.mean(place(sample((3, 4)), device), out=out, **arguments)
+    assert_same_bits(out, before)
+
+
+def test_out_over_the_input_is_refused(device):
+    before = np.arange(1, 10, dtype=np.float32).reshape(3, 3)
+    x = place(before.copy(), device)
+    for out in (x[0], x[:, 2], x[2, ::-1]):
+        with pytest.raises(ValueError, match="out overlaps the input"):
+            sb.sum(x, 1, out=out)
+    assert_same_bits(x, before)
+
+
+def test_out_may_interleave_with_the_input(device):
+    values = sample((1000, 9))
+    table = place(values.copy(), device)
+    sb.sum(table[:, 1:], 1, out=table[:, 0])
+    values[:, 0] = reference.reduce("sum", values[:, 1:], 1)
+    assert_same_bits(table, values)
+
+
+def test_overlap_is_found_exactly_when_numpy_finds_it():
+    rng = np.random.default_rng(0)
+    memory = np.zeros(1000, np.uint8)
+    seen = set()
+    for _ in range(500):
+        x = np.ndarray((3, 4), np.float16, memory, 500, rng.integers(-40, 40, 2).tolist())
+        out = np.ndarray(3, np.float32, memory, rng.integers(400, 600), [rng.choice([-9, 4, 30])])
+        shares = np.shares_memory(x, out)
+        seen.add(shares)
+        if shares:
+            with pytest.raises(ValueError, match="overlaps the input"):
+                sb.sum(x, 1, dtype=np.float32, out=out)
+        else:
+            sb.sum(x, 1, dtype=np.float32, out=out)
+    assert seen == {True, False}
+
+
+def test_out_that_overlaps_itself_is_refused(device):
+    out = place(as_strided(np.zeros(1, np.float32), (3,), (0,)), device)
+    with pytest.raises(ValueError, match="out overlaps itself"):
+        sb.sum(place(sample((3, 4)), device), 1, out=out)
+
+
+def test_complex_input_keeps_its_imaginary_part(device):
+    with pytest.raises(TypeError, match="imaginary part"):
+        sb.sum(place(sample(3, "complex64"), device), dtype=np.float32)
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ([1.0, 2.0], "not list"),
+        (None, "not NoneType"),
+        (np.array(["a"]), "unsupported dtype"),
+        (np.array([None]), "unsupported dtype object"),
+        (np.zeros(2, "datetime64[s]"), "unsupported dtype datetime64"),
+        (np.ma.array([1.0, 2.0], mask=[0, 1]), "mask"),
+    ],
+)
+def test_what_is_not_a_numeric_array(x, message):
+    with pytest.raises(TypeError, match=message):
+        sb.sum(x)
+
+
+def test_out_must_be_writable_and_native():
+    x, out = sample((3, 4)), np.zeros(3, np.float32)
+    with pytest.raises(TypeError, match="byte order"):
+        sb.sum(x, 1, out=out.astype(out.dtype.newbyteorder()))
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        sb.sum(x, 1, out=out)
+
+
+def test_input_past_a_limit_is_refused_at_once():
+    one = np.ones(1, np.int8)
+    with pytest.raises(ValueError, match=r"limit of 2\^48 elements"):
+        sb.sum(np.broadcast_to(one, (2**30, 2**30)), 0)
+    with pytest.raises(ValueError, match=r"more than 2\^56 bytes"):
+        sb.sum(as_strided(one, (9,), (2**60,)))
+    with pytest.raises(ValueError, match=r"17 reduced axes .* limit of 16"):
+        sb.sum(sample((2,) * 17).T)
