@@ -41,20 +41,31 @@ Dims to_dims(const nb::tuple& values) {
   return dims;
 }
 
+nb::object to_tuple(const Dims& dims) {
+  nb::object tuple = nb::steal(PyTuple_New(dims.size()));
+  for (int i = 0; i < dims.size(); ++i)
+    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(dims[i]).release().ptr());
+  return tuple;
+}
+
 // Takes memory from the input's own library, which orders it on that library's stream.
 class LibraryAllocator final : public Allocator {
  public:
-  LibraryAllocator(nb::handle empty, nb::handle like) : empty_(empty), like_(like) {}
+  LibraryAllocator(nb::handle empty, nb::handle like, DType dtype)
+      : empty_(empty), like_(like), dtype_(dtype) {}
 
   nb::object array(const Dims& shape, DType dtype) const {
-    nb::list extents;
-    for (const std::int64_t extent : shape) extents.append(extent);
-    return empty_(like_, extents, static_cast<int>(dtype));
+    // Torch parses the arguments of this method microseconds faster than new_empty's.
+    static const nb::handle method = PyUnicode_InternFromString("new_empty_strided");
+    const nb::object extents = to_tuple(shape);
+    const nb::object strides = to_tuple(contiguous_strides(shape, DType::uint8));
+    if (empty_.is_none()) return like_.attr(method)(extents, strides);
+    return empty_(like_, extents, strides, static_cast<int>(dtype));
   }
 
   void* allocate(std::size_t bytes, Stream /*stream*/) override {
     const nb::gil_scoped_acquire gil;
-    scratch_ = array({static_cast<std::int64_t>(bytes)}, DType::uint8);
+    scratch_ = array({detail::ceil_div<std::int64_t>(bytes, size_of(dtype_))}, dtype_);
     return view_of(scratch_).data;
   }
   // The scratch goes with this object, once the GIL is held again.
@@ -63,6 +74,7 @@ class LibraryAllocator final : public Allocator {
  private:
   nb::handle empty_;
   nb::handle like_;
+  DType dtype_;
   nb::object scratch_;
 };
 
@@ -75,7 +87,7 @@ nb::object reduce(int code, nb::handle x, nb::handle axis, bool keepdims, std::o
   Options options{.keepdims = keepdims, .order = inner_tree ? Order::inner_tree : Order::tree};
   if (dtype) options.dtype = static_cast<DType>(*dtype);
 
-  LibraryAllocator allocator(empty, x);
+  LibraryAllocator allocator(empty, x, input.dtype);
   if (out.is_none()) {
     out = allocator.array(result_shape(input.shape, axes, keepdims),
                           result_dtype(reduction, input.dtype, options.dtype));
@@ -97,7 +109,7 @@ void force(const std::optional<std::string>& route,
            const std::optional<std::array<int, 3>>& shape) {
   detail::Forced choice;
   if (shape) choice.shape = {(*shape)[0], (*shape)[1], (*shape)[2]};
-  for (int i = 0; route && i <= static_cast<int>(detail::Route::chain); ++i) {
+  for (int i = 0; route && i <= static_cast<int>(detail::Route::slabs); ++i) {
     if (*route == name_of(static_cast<detail::Route>(i)))
       choice.route = static_cast<detail::Route>(i);
   }
@@ -134,7 +146,7 @@ NB_MODULE(_core, module) {
                              to_dims(shape), to_dims(byte_strides), Device::cuda(device)}};
              });
   module.def("reduce", &reduce, "reduction"_a, "x"_a, "axis"_a.none(), "keepdims"_a,
-             "dtype"_a.none(), "out"_a.none(), "inner_tree"_a, "explain"_a, "empty"_a,
+             "dtype"_a.none(), "out"_a.none(), "inner_tree"_a, "explain"_a, "empty"_a.none(),
              "stream"_a.none(), "wait"_a);
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
   module.def("built_with_cuda", &built_with_cuda);

@@ -7,6 +7,8 @@ import numpy as np
 
 from ._core import DTYPES, REDUCTIONS
 
+Dims = tuple[int, ...]
+
 CODES = {name: code for code, name in enumerate(DTYPES)}
 MEANS = frozenset(REDUCTIONS.index(name) for name in ("mean", "nanmean"))
 

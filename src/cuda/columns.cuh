@@ -9,8 +9,8 @@ namespace samebits::detail::cuda {
 // The trees over `live` rows from `row` on, for each column of a pack.
 template <class Op, class Loader, int Loads>
 __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_strip(
-    const KernelArgs& args, std::uintptr_t top, int64_t row, int live) {
-  std::uintptr_t at[Loads];
+    const KernelArgs& args, const char* top, int64_t row, int live) {
+  const char* at[Loads];
   args.reduced.addresses(top, row, 1, at);
   typename Loader::Items packs[Loads];
   Loader::load(args.source, at, live, packs);
@@ -37,14 +37,14 @@ fold_columns(const __grid_constant__ KernelArgs args) {
 
   const int threads = blockDim.x * blockDim.y;
   States* slot = reinterpret_cast<States*>(shared) + threadIdx.y * blockDim.x + threadIdx.x;
-  const int64_t nth_part = args.by_fastest.quotient(blockIdx.x);
-  const int64_t part = nth_part + args.first_part;
-  const int64_t pack = (blockIdx.x - nth_part * args.tiles) * blockDim.x + threadIdx.x;
+  const int64_t part = args.by_fastest.quotient(blockIdx.x);
+
+  const int64_t pack = (blockIdx.x - part * args.tiles) * blockDim.x + threadIdx.x;
   const int run = Loads * args.steps;
   const int64_t first = (part * blockDim.y + threadIdx.y) * run;
   const int rows = pack < args.packs ? clamp_count(args.length - first, run) : 0;
-  const std::uintptr_t top = args.source.address + args.kept.offset(pack);
-  begin_pass(args.sync);
+  const char* top = args.source.data + args.kept.offset(pack);
+  begin_pass(args);
 
   // Shared memory holds one finished subtree for each set bit of the step count. The last step
   // joins them all.
@@ -52,7 +52,10 @@ fold_columns(const __grid_constant__ KernelArgs args) {
 #pragma unroll 1
   for (int step = 0;; ++step) {
     const int left = rows - step * Loads;
-    states = fold_strip<Op, Loader, Loads>(args, top, first + step * Loads, left);
+    const int64_t row = first + step * Loads;
+    // The same call twice, so that whole strips compile without masks.
+    states = left >= Loads ? fold_strip<Op, Loader, Loads>(args, top, row, Loads)
+                           : fold_strip<Op, Loader, Loads>(args, top, row, left);
     const bool last = left <= Loads;
     States* level = slot;
 #pragma unroll 1
@@ -73,7 +76,6 @@ fold_columns(const __grid_constant__ KernelArgs args) {
     }
     emit<Op>(args, pack, part, states, count);
   }
-  end_pass(args.sync);
 }
 
 }  // namespace samebits::detail::cuda

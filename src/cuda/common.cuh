@@ -22,44 +22,35 @@ struct alignas(N * sizeof(T) % 16 == 0 ? 16 : N * alignof(T)) Pack {
   T at[N];
 };
 
-__device__ __forceinline__ void wait_for_predecessor() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-#endif
-}
-
 /// Comes before any access to global memory.
-__device__ __forceinline__ void begin_pass(Sync sync) {
-  if (sync == Sync::first) wait_for_predecessor();
+__device__ __forceinline__ void begin_pass([[maybe_unused]] const KernelArgs& args) {
+#ifdef TOUCH
+  if ((((const int*)&args.written)[2] | ((const int*)&args.reduced)[2] | (int)args.sink.dtype |
+       (int)(args.sink.part_stride >> 32)) < 0)
+    __trap();
+#endif
 #if __CUDA_ARCH__ >= 900
+  if (args.sync == Sync::dependent) cudaTriggerProgrammaticLaunchCompletion();
+  cudaGridDependencySynchronize();
   cudaTriggerProgrammaticLaunchCompletion();
 #endif
-  if (sync == Sync::dependent) wait_for_predecessor();
-}
-
-__device__ __forceinline__ void end_pass(Sync sync) {
-  if (sync == Sync::alongside && blockIdx.x == 0) wait_for_predecessor();
-}
-
-// Addresses travel as integers, so the compiler has to be told their memory space.
-template <class T>
-__device__ __forceinline__ T* global(std::uintptr_t address) {
-  asm("" : "+l"(address));  // nvcc 13.0 never finishes compiling if it can see the arithmetic
-  return static_cast<T*>(__cvta_global_to_generic(address));
 }
 
 template <class T, int N>
-__device__ __forceinline__ void store(std::uintptr_t address, int64_t stride,
-                                      const Pack<T, N>& pack, int count) {
+__device__ __forceinline__ void store(char* address, int64_t stride, const Pack<T, N>& pack,
+                                      int count) {
   const bool whole = N == 1 || (count == N && stride == sizeof(T));
-  if (whole && address % alignof(Pack<T, N>) == 0) {
-    *global<Pack<T, N>>(address) = pack;
+  if (whole && reinterpret_cast<std::uintptr_t>(address) % alignof(Pack<T, N>) == 0) {
+    *reinterpret_cast<Pack<T, N>*>(address) = pack;
   } else if constexpr (N == 1) {
-    memcpy(global<char>(address), &pack, sizeof pack);
+    // Volatile, or the compiler merges this with the aligned store above.
+    const auto bytes = bit_cast<Pack<char, sizeof(T)>>(pack);
+#pragma unroll
+    for (int i = 0; i < sizeof(T); ++i) static_cast<volatile char*>(address)[i] = bytes.at[i];
   } else {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (i < count) *global<T>(address + i * stride) = pack.at[i];
+      if (i < count) *reinterpret_cast<T*>(address + i * stride) = pack.at[i];
     }
   }
 }
@@ -69,7 +60,7 @@ template <class Op, int N>
 __device__ __forceinline__ void emit(const KernelArgs& args, int64_t pack, int64_t part,
                                      const Pack<typename Op::State, N>& states, int count = N) {
   const Sink& sink = args.sink;
-  const std::uintptr_t address = sink.address + args.written.offset(pack);
+  char* address = sink.data + args.written.offset(pack);
   if (sink.partial)
     return store(address + part * sink.part_stride, sink.lane_stride, states, count);
   visit_type(typename Op::Outputs{}, sink.dtype, [&](auto out) {

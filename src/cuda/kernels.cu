@@ -64,6 +64,8 @@ Kernel kernel_of(Route route, DType stored) {
       return kernel_with<Route::combine, Combiner, StateLoader<Combiner>>();
     case Route::chain:
       return fold_chain<Combiner>;
+    case Route::mark_pending:
+      if constexpr (kFollowable<Op>) return mark_pending<typename Op::State>;
   }
   return nullptr;
 }

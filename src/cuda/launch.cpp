@@ -116,11 +116,15 @@ Allocator& pool_of(int device) {
   return *gpu.pool;
 }
 
-void launch_pass(const Problem& problem, const Pass& pass, std::uintptr_t scratch, Stream stream,
+void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream stream,
                  bool dependent_launch) {
   KernelArgs args = pass.args;
-  if (pass.route == Route::combine || pass.route == Route::chain) args.source.address += scratch;
-  if (args.sink.partial) args.sink.address += scratch;
+  if (pass.route == Route::combine || pass.route == Route::chain) {
+    args.source.data = scratch + pass.scratch_read;
+  }
+  if (args.sink.partial) args.sink.data = scratch + pass.scratch_written;
+
+  if (pass.followed) args.followed = scratch;
 
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -153,8 +157,8 @@ void launch(const Problem& problem, const Plan& plan, Stream stream, Allocator* 
     scratch.reset(allocator->allocate(bytes, stream));
     if (!scratch) throw std::bad_alloc();
   }
-  const auto address = reinterpret_cast<std::uintptr_t>(scratch.get());
-  if (address % kPackBytes != 0) {
+  auto* address = static_cast<char*>(scratch.get());
+  if (reinterpret_cast<std::uintptr_t>(address) % kPackBytes != 0) {
     throw std::invalid_argument("the allocator returned memory that is not aligned to 16 bytes");
   }
   for (const Pass& pass : plan.passes)

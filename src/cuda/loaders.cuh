@@ -1,18 +1,28 @@
 // The ways to read global memory. A loader turns N addresses into N packs of kWidth items, with
-// every load issued before any is used. Packs from `live` on are not read and hold no meaning.
+// every load issued before any is used. Packs from `live` on are not read, and hold no meaning.
 #pragma once
 
 #include "cuda/common.cuh"
 
 namespace samebits::detail::cuda {
 
-template <class Op>
+template <class Op, int Width>
 struct InputLoader {
+  static constexpr int kWidth = Width;
+  /// Whether a line always ends where a pack does.
+  static constexpr bool kWholePacks = true;
+
   template <class T>
   static __device__ __forceinline__ typename Op::State to_state(T item, int64_t position) {
     return Op::load(convert<typename Op::Value>(item), position);
   }
 };
+
+template <class T, int N>
+__device__ __forceinline__ void load_each(const char* const (&at)[N], int live, T (&items)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) items[i] = i < live ? *reinterpret_cast<const T*>(at[i]) : T{};
+}
 
 /// A pack held as words, so that narrow elements stay packed until they are used.
 template <class T, int Width>
@@ -33,86 +43,70 @@ struct alignas(Width * sizeof(T)) Words {
 };
 
 template <class Op, class T, int Width>
-struct AlignedLoader : InputLoader<Op> {
-  static constexpr int kWidth = Width;
-  static constexpr bool kWholePacks = true;
+struct AlignedLoader : InputLoader<Op, Width> {
   using Items = Words<T, Width>;
 
   template <int N>
-  static __device__ __forceinline__ void load(const Source&, const std::uintptr_t (&at)[N],
-                                              int live, Items (&packs)[N]) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) packs[i] = i < live ? *global<Items>(at[i]) : Items{};
+  static __device__ __forceinline__ void load(const Source&, const char* const (&at)[N], int live,
+                                              Items (&packs)[N]) {
+    load_each(at, live, packs);
   }
 };
 
-// A pack at either end of the array, where an aligned load would touch memory outside it.
-template <class Items>
-__device__ __noinline__ Items load_cut_pack(std::uintptr_t address, std::uintptr_t end) {
-  Items pack{};
+// A pack at the end of the array, where whole loads would pass it.
+template <class T, int Width>
+__device__ __noinline__ Words<T, Width> load_last_pack(const T* at, const T* end) {
+  T items[Width];
 #pragma unroll
-  for (int i = 0; i < sizeof pack; ++i) {
-    if (address + i < end)
-      pack.word[i / 4] |= uint32_t{*global<std::uint8_t>(address + i)} << (i % 4 * 8);
-  }
-  return pack;
+  for (int i = 0; i < Width; ++i) items[i] = at + i < end ? at[i] : T{};
+  return bit_cast<Words<T, Width>>(items);
 }
 
-/// Peeling a head off would move the tree, so this loads the two aligned packs that a misaligned
-/// one lies in and shifts it into place. Items past the end of a line hold no meaning.
+/// Peeling a head off would move the tree, so this loads the aligned words that a pack lies in and
+/// shifts it into place. The cache merges them, which costs less than picking words out of wider
+/// loads. Items past the end of a line hold no meaning.
 template <class Op, class T, int Width>
-struct MisalignedLoader : InputLoader<Op> {
-  static constexpr int kWidth = Width;
+struct MisalignedLoader : InputLoader<Op, Width> {
   static constexpr bool kWholePacks = false;
   using Items = Words<T, Width>;
 
   template <int N>
-  static __device__ __forceinline__ void load(const Source& source, const std::uintptr_t (&at)[N],
+  static __device__ __forceinline__ void load(const Source& source, const char* const (&at)[N],
                                               int live, Items (&packs)[N]) {
-    Items next[N];
-    unsigned skew[N];
-    unsigned cut = 0;
+    constexpr int kWords = Items::kCount + (sizeof(T) < 4);
+    const char* last_safe = source.end - 4 * kWords;
+    uint32_t words[N][Items::kCount + 1] = {};
+    bool all_safe = true;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      skew[i] = at[i] % sizeof(Items);
-      const std::uintptr_t low = at[i] - skew[i];
-      const bool has_low = low - source.whole_begin < source.whole_bytes;
-      const bool has_high = low + sizeof(Items) - source.whole_begin < source.whole_bytes;
-      const bool wants_low = i < live;
-      const bool wants_high = wants_low & (skew[i] != 0);
-      const Items* pair = global<Items>(low);
-      packs[i] = wants_low & has_low ? pair[0] : Items{};
-      next[i] = wants_high & has_high ? pair[1] : Items{};
-      cut |= ((wants_low & !has_low) | (wants_high & !has_high)) << i;
+      const bool safe = at[i] <= last_safe;
+      all_safe &= safe | (i >= live);
+      const auto* first = reinterpret_cast<const uint32_t*>(at[i] - skew(at[i]));
+      if (safe & (i < live)) {
+#pragma unroll
+        for (int j = 0; j < kWords; ++j) words[i][j] = first[j];
+      }
     }
 #pragma unroll
-    for (int i = 0; i < N; ++i) packs[i] = shift(packs[i], next[i], skew[i]);
-    if (cut == 0 || !source.has_cut_pack) return;
+    for (int i = 0; i < N; ++i) {
+#pragma unroll
+      for (int j = 0; j < Items::kCount; ++j) {
+        packs[i].word[j] = __funnelshift_r(words[i][j], words[i][j + 1], 8 * skew(at[i]));
+      }
+    }
+    if (all_safe) return;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (cut >> i & 1) packs[i] = load_cut_pack<Items>(at[i], source.range.end);
+      if (i < live && at[i] > last_safe) {
+        packs[i] = load_last_pack<T, Width>(reinterpret_cast<const T*>(at[i]),
+                                            reinterpret_cast<const T*>(source.end));
+      }
     }
   }
 
  private:
-  static __device__ __forceinline__ Items shift(Items low, Items high, unsigned bytes) {
-    constexpr int kCount = Items::kCount;
-    uint32_t word[2 * kCount];
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      word[i] = low.word[i];
-      word[kCount + i] = high.word[i];
-    }
-#pragma unroll
-    for (int by = kCount / 2; by > 0; by /= 2) {
-#pragma unroll
-      for (int i = 0; i < kCount + by; ++i) word[i] = bytes & (4 * by) ? word[i + by] : word[i];
-    }
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      low.word[i] = sizeof(T) < 4 ? __funnelshift_r(word[i], word[i + 1], 8 * bytes) : word[i];
-    }
-    return low;
+  static __device__ __forceinline__ unsigned skew(const char* at) {
+    return sizeof(T) < 4 ? reinterpret_cast<std::uintptr_t>(at) % 4 : 0;
   }
 };
 
@@ -124,10 +118,10 @@ struct Single {
 
 // Any conversion at any address.
 template <class Value>
-__device__ __noinline__ Value load_converting(std::uintptr_t address, Conversion conversion) {
+__device__ __noinline__ Value load_converting(const char* at, Conversion conversion) {
   Value value{};
   visit_conversion<Value>(conversion, [&](auto stored, auto through) {
-    memcpy(&stored, global<char>(address), sizeof stored);
+    memcpy(&stored, at, sizeof stored);
     value = convert<Value>(convert<decltype(through)>(stored));
   });
   return value;
@@ -135,20 +129,16 @@ __device__ __noinline__ Value load_converting(std::uintptr_t address, Conversion
 
 /// Learns the stored type at run time, so one kernel serves them all.
 template <class Op>
-struct GeneralLoader : InputLoader<Op> {
-  static constexpr int kWidth = 1;
-  static constexpr bool kWholePacks = true;
+struct GeneralLoader : InputLoader<Op, 1> {
   using Value = typename Op::Value;
   using Items = Single<Value>;
 
   template <int N>
-  static __device__ __forceinline__ void load(const Source& source, const std::uintptr_t (&at)[N],
+  static __device__ __forceinline__ void load(const Source& source, const char* const (&at)[N],
                                               int live, Items (&packs)[N]) {
     const auto load_plain = [&](auto stored) {
-      using Stored = decltype(stored);
-      Stored items[N];
-#pragma unroll
-      for (int i = 0; i < N; ++i) items[i] = i < live ? *global<Stored>(at[i]) : Stored{};
+      decltype(stored) items[N];
+      load_each(at, live, items);
 #pragma unroll
       for (int i = 0; i < N; ++i) packs[i].item = convert<Value>(items[i]);
     };
@@ -171,19 +161,16 @@ struct GeneralLoader : InputLoader<Op> {
 
 /// Reads the states that an earlier pass wrote.
 template <class Op>
-struct StateLoader {
-  static constexpr int kWidth = 1;
-  static constexpr bool kWholePacks = true;
+struct StateLoader : InputLoader<Op, 1> {
   using State = typename Op::State;
   using Items = Single<State>;
 
   static __device__ __forceinline__ State to_state(State state, int64_t) { return state; }
 
   template <int N>
-  static __device__ __forceinline__ void load(const Source&, const std::uintptr_t (&at)[N],
-                                              int live, Items (&packs)[N]) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) packs[i].item = i < live ? *global<State>(at[i]) : State{};
+  static __device__ __forceinline__ void load(const Source&, const char* const (&at)[N], int live,
+                                              Items (&packs)[N]) {
+    load_each(at, live, packs);
   }
 };
 

@@ -1,35 +1,44 @@
 // Lanes along the reduced axes. A team of blockDim.x threads, from one lane to many warps, folds
-// one part of one row.
+// one part of one row. Its warps take the part's tiles in turn, so together they read in order.
 #pragma once
 
+#include "cuda/chain.cuh"
 #include "cuda/loaders.cuh"
 
 namespace samebits::detail::cuda {
 
 // The tree over Loads packs from each of `lanes` lanes. The calling lane's first is `pack`, and
-// `left` inputs remain from there.
-template <class Op, class Loader, int Loads>
-__device__ __forceinline__ typename Op::State fold_tile(const KernelArgs& args, std::uintptr_t row,
+// `left` inputs remain from there. A Full tile needs no masks.
+template <class Op, class Loader, int Loads, bool Full>
+__device__ __forceinline__ typename Op::State fold_tile(const KernelArgs& args, const char* row,
                                                         int64_t pack, int left, int lanes) {
   constexpr int kWidth = Loader::kWidth;
   const int pitch = lanes * kWidth;
-  const int live = (left + pitch - 1) >> (31 - __clz(pitch));
-  std::uintptr_t at[Loads];
-  args.reduced.addresses(row, pack, lanes, at);
+  const int live = Full ? Loads : (left + pitch - 1) >> (31 - __clz(pitch));
+  const char* at[Loads];
+  if constexpr (Loader::kWholePacks) {
+    args.reduced.addresses(row, pack, lanes, at);
+  } else {
+    // One line, so the packs share their misalignment.
+#pragma unroll
+    for (int i = 0; i < Loads; ++i) at[i] = row + pack * kPackBytes + i * lanes * kPackBytes;
+  }
   typename Loader::Items packs[Loads];
   Loader::load(args.source, at, live, packs);
 
   typename Op::State states[Loads];
 #pragma unroll
   for (int i = 0; i < Loads; ++i) {
+    states[i] = Op::identity();
+    if (i >= live) continue;
     typename Op::State items[kWidth];
 #pragma unroll
     for (int j = 0; j < kWidth; ++j) {
-      items[j] = Loader::to_state(packs[i][j], pack * kWidth + i * pitch + j);
-      if (!Loader::kWholePacks && j >= left - i * pitch) items[j] = Op::identity();
+      const bool inside = Full || Loader::kWholePacks || j < left - i * pitch;
+      const int64_t position = pack * kWidth + i * pitch + j;
+      items[j] = inside ? Loader::to_state(packs[i][j], position) : Op::identity();
     }
     states[i] = fold_items<kWidth>(items, Join<Op>{});
-    if (Loader::kWholePacks && i >= live) states[i] = Op::identity();
   }
   return fold_striped(states, lanes, Join<Op>{});
 }
@@ -39,41 +48,60 @@ SAMEBITS_KERNEL(Op)
 fold_rows(const __grid_constant__ KernelArgs args) {
   using State = typename Op::State;
   constexpr int kTilePacks = Loads * kWarpSize;
-  __shared__ State warp_totals[kMaxThreads / kWarpSize];
+  constexpr int kTile = kTilePacks * Loader::kWidth;
+  extern __shared__ __align__(16) char shared[];
 
-  const int lanes = min(blockDim.x, kWarpSize);
   const int lane = threadIdx.x % kWarpSize;
-  const int warp = threadIdx.x / kWarpSize;
-  const int64_t team = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
-  const int64_t row = args.by_fastest.quotient(team);
-  const int64_t part = team - row * args.parts + args.first_part;
-  const std::uintptr_t address = args.source.address + args.kept.offset(row);
-  const int64_t first = (part * blockDim.x + warp * kWarpSize) * (Loads * args.steps) + lane;
+  const int warps = ceil_div(blockDim.x, kWarpSize);
+  const bool followed = kFollowable<Op> && args.followed != nullptr;
+  const int64_t team = int64_t{blockIdx.x - followed} * blockDim.y + threadIdx.y;
+  const int64_t row = args.parts == 1 ? team : args.by_fastest.quotient(team);
+  const int64_t part = team - row * args.parts;
+  const char* start = args.source.data + args.kept.offset(row);
+  const int part_packs = blockDim.x * Loads * args.steps;
+  const int64_t first = part * part_packs;
   // Teams past the last row still take part in shuffles and the barrier.
-  int left = row < args.packs ? clamp_count(args.length - first * Loader::kWidth, 1 << 30) : 0;
-  begin_pass(args.sync);
+  const int inputs = clamp_count(row < args.packs ? args.length - first * Loader::kWidth : 0,
+                                 part_packs * Loader::kWidth);
+  State* tile_totals = reinterpret_cast<State*>(shared) + threadIdx.y * warps * args.steps;
+  const bool one_tile = warps * args.steps == 1;
+  begin_pass(args);
+  if constexpr (kFollowable<Op>) {
+    if (followed && blockIdx.x == 0) return follow<Op>(args, shared);
+  }
 
-  // Lane s keeps the subtree of step s, so a long run needs no stack.
-  State total = Op::identity();
-  int step = 0;
+  State total;
+  int tile = threadIdx.x / kWarpSize;
 #pragma unroll 1
   do {
-    const State tile =
-        fold_tile<Op, Loader, Loads>(args, address, first + step * kTilePacks, left, lanes);
-    if (lane == step) total = tile;
-    left -= kTilePacks * Loader::kWidth;
-  } while (++step < args.steps && __any_sync(kAllLanes, left > 0));
-  total = fold_lanes(total, args.steps, Join<Op>{});
+    const int left = inputs - tile * kTile;
+    const int64_t pack = first + (tile * kTilePacks + lane);
+    total = __all_sync(kAllLanes, left >= kTile)
+                ? fold_tile<Op, Loader, Loads, true>(args, start, pack, kTile, kWarpSize)
+                : fold_tile<Op, Loader, Loads, false>(
+                      args, start, pack, left - lane * Loader::kWidth, min(blockDim.x, kWarpSize));
+    if (!one_tile && lane == 0) tile_totals[tile] = total;
+    tile += warps;
+  } while (__any_sync(kAllLanes, tile * kTile < inputs));
 
-  const int warps = blockDim.x / kWarpSize;
-  if (warps > 1) {
-    State* totals = warp_totals + threadIdx.y * warps;
-    if (lane == 0) totals[warp] = total;
+  if (!one_tile) {
     __syncthreads();
-    total = fold_lanes(lane < warps ? totals[lane] : Op::identity(), warps, Join<Op>{});
+    if (__any_sync(kAllLanes, threadIdx.x >= kWarpSize)) return;
+    constexpr int kEach = kMaxTilesInPart / kWarpSize;
+    State items[kEach];
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      const int index = lane * kEach + i;
+      items[i] = index * kTile < inputs ? tile_totals[index] : Op::identity();
+    }
+    total = fold_lanes(fold_items<kEach>(items, Join<Op>{}), ceil_div(warps * args.steps, kEach),
+                       Join<Op>{});
   }
-  if (threadIdx.x == 0 && row < args.packs) emit<Op, 1>(args, row, part, {total});
-  end_pass(args.sync);
+  if (threadIdx.x != 0 || row >= args.packs) return;
+  if constexpr (kFollowable<Op>) {
+    if (followed) return publish(args, team, total);
+  }
+  emit<Op, 1>(args, row, part, {total});
 }
 
 }  // namespace samebits::detail::cuda

@@ -15,24 +15,24 @@ __device__ __forceinline__ unsigned swizzle(unsigned offset) {
 
 // Copies `bytes` from `begin`, keeping their place within a pack, which is returned.
 template <class T>
-__device__ __forceinline__ unsigned stage(char* tile, std::uintptr_t begin, unsigned bytes) {
+__device__ __forceinline__ unsigned stage(char* tile, const char* begin, unsigned bytes) {
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
   const unsigned threads = blockDim.x * blockDim.y;
-  const unsigned skew = begin % kPackBytes;
-  const std::uintptr_t origin = begin - skew;
+  const unsigned skew = reinterpret_cast<std::uintptr_t>(begin) % kPackBytes;
+  const char* origin = begin - skew;
   const unsigned end = skew + bytes;
   const unsigned whole_begin = min(skew == 0 ? 0 : kPackBytes, end);
   const unsigned whole_end = max(end - end % kPackBytes, whole_begin);
   for (unsigned at = whole_begin + thread * kPackBytes; at < whole_end;
        at += threads * kPackBytes) {
-    __pipeline_memcpy_async(tile + swizzle(at), global<char>(origin + at), kPackBytes);
+    __pipeline_memcpy_async(tile + swizzle(at), origin + at, kPackBytes);
   }
   __pipeline_commit();
   const unsigned head = whole_begin - skew;
 #pragma unroll 1
   for (unsigned i = thread * sizeof(T); i < head + end - whole_end; i += threads * sizeof(T)) {
     const unsigned at = i < head ? skew + i : whole_end + i - head;
-    *reinterpret_cast<T*>(tile + swizzle(at)) = *global<T>(origin + at);
+    *reinterpret_cast<T*>(tile + swizzle(at)) = *reinterpret_cast<const T*>(origin + at);
   }
   __pipeline_wait_prior(0);
   __syncthreads();
@@ -53,7 +53,7 @@ __device__ __forceinline__ typename Op::State fold_staged(const char* tile, unsi
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       const T* item = reinterpret_cast<const T*>(tile + swizzle(at + i * pitch));
-      items[i] = i < live ? InputLoader<Op>::to_state(*item, row + i) : Op::identity();
+      items[i] = i < live ? InputLoader<Op, 1>::to_state(*item, row + i) : Op::identity();
     }
     return fold_items<N>(items, Join<Op>{});
   }
@@ -68,16 +68,15 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
   const auto columns = static_cast<unsigned>(args.line_outputs);
   const unsigned pitch = columns * sizeof(T);
   const int64_t tile = args.by_fastest.quotient(blockIdx.x);
-  const int64_t part = blockIdx.x - tile * args.parts + args.first_part;
+  const int64_t part = blockIdx.x - tile * args.parts;
   const int64_t first_output = tile * blockDim.x * args.steps;
   const int64_t first_row = part * blockDim.y * Loads;
   const int outputs = clamp_count(args.packs - first_output, blockDim.x * args.steps);
   const int rows = clamp_count(args.length - first_row, blockDim.y * Loads);
   const unsigned bytes = outputs * rows * sizeof(T);
-  begin_pass(args.sync);
+  begin_pass(args);
   const unsigned skew = stage<T>(
-      shared, args.source.address + first_output * args.length * sizeof(T) + first_row * pitch,
-      bytes);
+      shared, args.source.data + first_output * args.length * sizeof(T) + first_row * pitch, bytes);
 
   States* slot = reinterpret_cast<States*>(shared + staged_bytes(bytes)) +
                  threadIdx.y * blockDim.x + threadIdx.x;
@@ -88,12 +87,14 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
   for (int done = 0; done < outputs; done += blockDim.x, at += blockDim.x * rows * sizeof(T)) {
     const int output = done + threadIdx.x;
     const int live = output < outputs ? rows - row : 0;
-    States states{fold_staged<Op, T, Loads>(shared, at, pitch, first_row + row, live)};
+    // The same call twice, so that whole runs compile without masks.
+    States states{live >= Loads
+                      ? fold_staged<Op, T, Loads>(shared, at, pitch, first_row + row, Loads)
+                      : fold_staged<Op, T, Loads>(shared, at, pitch, first_row + row, live)};
     if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's slots have been read
     fold_groups<Op>(states, slot);
     if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, part, states);
   }
-  end_pass(args.sync);
 }
 
 }  // namespace samebits::detail::cuda

@@ -28,7 +28,13 @@ SAMEBITS_SHARED uint32_t round_off(uint32_t bits, int count) {
 }
 
 SAMEBITS_SHARED BFloat16 to_bfloat16(float x) {
-  return {static_cast<std::uint16_t>(is_nan(x) ? 0x7FC0 : round_off(bit_cast<uint32_t>(x), 16))};
+  std::uint16_t bits;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+  bits = round_off(bit_cast<uint32_t>(x), 16);
+#endif
+  return {is_nan(x) ? std::uint16_t{0x7FC0} : bits};
 }
 
 SAMEBITS_SHARED Half to_half(float x) {

@@ -26,7 +26,8 @@ const char* name_of(Route route) {
                                            "general_columns",
                                            "slabs",
                                            "combine",
-                                           "chain"};
+                                           "chain",
+                                           "mark_pending"};
   return kNames[static_cast<int>(route)];
 }
 
@@ -44,7 +45,8 @@ std::string describe(const Plan& plan) {
   for (const Pass& pass : plan.passes) {
     text << "route " << name_of(pass.route) << ": blocks " << pass.blocks << ", threads "
          << pass.shape.x << " x " << pass.shape.y << ", steps " << pass.shape.steps << ", parts "
-         << pass.args.parts << " of " << pass.part_length << '\n';
+         << pass.args.parts << " of " << pass.part_length
+         << (pass.followed && is_rows(pass.route) ? ", chained as they come\n" : "\n");
   }
   text << "scratch: " << plan.scratch_bytes << " B";
   return text.str();

@@ -81,29 +81,37 @@ class Layout {
 
   /// The addresses of the positions `first`, `first + step`, and so on.
   template <int N>
-  SAMEBITS_SHARED void addresses(std::uintptr_t base, int64_t first, int step,
-                                 std::uintptr_t (&result)[N]) const {
-    result[0] = base + first * stride_;
-    for (int i = 1; i < N; ++i) result[i] = result[0] + i * (step * stride_);
+  SAMEBITS_SHARED void addresses(const char* base, int64_t first, int step,
+                                 const char* (&result)[N]) const {
+    uint64_t further[N];
+    base += offsets(first, step, further);
+    for (int i = 0; i < N; ++i) result[i] = base + static_cast<int64_t>(further[i]);
+  }
+
+  SAMEBITS_SHARED int64_t offset(int64_t position) const {
+    uint64_t further[1];
+    return offsets(position, 0, further);
+  }
+
+ private:
+  // Returns the offset of `first`. The others are `further` from it.
+  template <int N>
+  SAMEBITS_SHARED int64_t offsets(int64_t first, int step, uint64_t (&further)[N]) const {
+    uint64_t offset = first * stride_;
+    for (int i = 0; i < N; ++i) further[i] = i * (step * stride_);
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
     for (int axis = 0; axis < wraps_; ++axis) {
       const Wrap wrap = wrap_[axis];
-      const uint64_t jumped = wrap.period.quotient(first) * wrap.jump;
+      offset += wrap.period.quotient(first) * wrap.jump;
       uint32_t more[N];
       wrap.period.growth(first, step, more);
-      for (int i = 0; i < N; ++i) result[i] += jumped + more[i] * wrap.jump;
+      for (int i = 0; i < N; ++i) further[i] += more[i] * wrap.jump;
     }
+    return static_cast<int64_t>(offset);
   }
 
-  SAMEBITS_SHARED int64_t offset(int64_t position) const {
-    std::uintptr_t result[1];
-    addresses(0, position, 0, result);
-    return static_cast<int64_t>(result[0]);
-  }
-
- private:
   struct Wrap {
     Divisor period;
     uint64_t jump;

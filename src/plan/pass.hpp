@@ -15,6 +15,7 @@ enum class Route : std::uint8_t {
   slabs,               // dense input with few columns or short rows, staged in shared memory
   combine,             // the tree over an earlier pass's states
   chain,               // the left-to-right joins of inner_tree
+  mark_pending,        // prepares states for a follower, which makes those joins during the read
 };
 
 constexpr bool is_rows(Route route) {
@@ -28,13 +29,23 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kPackBytes = 16;
 inline constexpr int kMaxThreads = 512;
 inline constexpr int kMaxSharedBytes = 48 << 10;
+/// A tile is what a warp folds in one step of a row route.
+inline constexpr int kMaxTilesInPart = 128;
+inline constexpr int kChainThreads = 128;
+inline constexpr int kChainFillers = kChainThreads - kWarpSize;
+/// The longest chain that one thread takes alone.
+inline constexpr int kShortChain = 64;
 
-/// Whether a tuned input type of this size has the route. Single elements of 8 bytes or more
-/// already load well.
+/// The states that a long chain takes at a time. It holds two such batches in shared memory.
+SAMEBITS_SHARED constexpr int chain_batch(int state_bytes) {
+  return kChainFillers * (state_bytes < 24 ? 24 / state_bytes : 1);
+}
+
+/// Whether a tuned input type of this size has the route. Wide elements load well one by one.
 constexpr bool is_compiled(Route route, int element_bytes) {
-  if (route == Route::misaligned_rows || route == Route::misaligned_columns)
-    return element_bytes < 8;
-  return route != Route::slabs || element_bytes < 16;
+  if (route == Route::misaligned_rows) return element_bytes < 8;
+  return element_bytes < kPackBytes ||
+         (route != Route::slabs && route != Route::misaligned_columns);
 }
 
 /// The elements in one load. A column lane holds a state for each, so wide states narrow it.
@@ -65,26 +76,21 @@ struct Shape {
   int steps;
 };
 
-/// How a kernel may overlap the one before it, on GPUs that have dependent launch.
+/// Where GPUs have dependent launch, a kernel is launched while its predecessor still runs.
 enum class Sync : std::uint8_t {
-  first,      // lets its successor start only once the caller's earlier work has ended
-  dependent,  // needs its predecessor's results
-  alongside,  // needs nothing from its predecessor, but must not end before it
+  first,      // lets its successor launch only once the caller's earlier work has ended
+  dependent,  // lets it launch at once
 };
 
 struct Source {
-  std::uintptr_t address;
-  // The packs that lie wholly inside the array. Misaligned routes load no others.
-  std::uintptr_t whole_begin;
-  uint64_t whole_bytes;
-  ByteRange range;
-  bool has_cut_pack;  // some bytes of the array lie outside those packs
-  bool plain;         // aligned, and converted by a cast alone
+  const char* data;
+  const char* end;  // of the whole array
+  bool plain;       // aligned, and converted by a cast alone
   Conversion conversion;
 };
 
 struct Sink {
-  std::uintptr_t address;
+  char* data;
   int64_t part_stride;
   int64_t lane_stride;  // between the outputs of one pack
   bool partial;         // takes states, not results
@@ -92,19 +98,19 @@ struct Sink {
   Finish finish;
 };
 
-/// Each output's `length` inputs are cut into parts of a power-of-two length, hence subtrees. The
-/// pass folds `parts` of them, from `first_part` on.
+/// Each output's `length` inputs are cut into parts of a power-of-two length, hence subtrees.
 struct KernelArgs {
   int64_t length;
   int64_t packs;  // of outputs; outside the column routes a pack is one output
   int64_t parts;
-  int64_t first_part;
+
   int64_t tiles;       // of x packs, in the column routes
   Divisor by_fastest;  // by `tiles` there, by `parts` elsewhere
   int steps;
   Sync sync;
   int64_t line_outputs;  // the extent of the innermost kept axis
   Divisor by_line_packs;
+  char* followed;  // if set, block 0 is a follower, and the others publish their states here
   Source source;
   Sink sink;
   Layout kept;

@@ -14,7 +14,10 @@ struct Pass {
   int64_t part_length;
   int64_t blocks;
   int shared_bytes;
-  // The source of combine and chain, and a partial sink, hold offsets into the scratch.
+  // Offsets into the scratch, for the source of combine and chain and for a partial sink.
+  int64_t scratch_read;
+  int64_t scratch_written;
+  bool followed;  // the states at the start of the scratch are a follower's
   KernelArgs args;
 };
 

@@ -46,12 +46,12 @@ DType without_sign(DType dtype) {
 
 OperationInfo find_operation(Reduction reduction, Conversion conversion) {
   const DType accumulator = accumulator_of(conversion.requested);
-  OperationInfo info{-1, 0, false};
+  OperationInfo info{-1, 0, false, false};
   for_each_entry([&]<class E>(E, int index) {
     using Op = typename E::Op;
     if (kDTypeOf<typename Op::Value> != accumulator || !Op::serves(reduction)) return;
     const bool listed = visit_type(typename E::TunedInputs{}, conversion.stored, [](auto) {});
-    info = {index, sizeof(typename Op::State), listed && !conversion.narrows()};
+    info = {index, sizeof(typename Op::State), kFollowable<Op>, listed && !conversion.narrows()};
   });
   if (info.index < 0) throw std::invalid_argument("unknown reduction");
   return info;

@@ -40,10 +40,15 @@ struct ByteRange {
   std::uintptr_t end;
 };
 
+/// Whether inner_tree can hand the operation's states over as single words: see cuda/chain.cuh.
+template <class Op>
+inline constexpr bool kFollowable = std::is_floating_point_v<typename Op::State>;
+
 /// What the planner knows of an entry of the catalog.
 struct OperationInfo {
   int index;
   int state_bytes;
+  bool followable;
   bool tuned;  // the stored type has kernels of its own
 };
 

@@ -59,7 +59,7 @@ int64_t Work::part_length(Shape shape) const {
 }
 
 int64_t Work::shared_bytes(Shape shape) const {
-  if (is_rows(route)) return 0;
+  if (is_rows(route)) return int64_t{shape.x} / kWarpSize * shape.y * shape.steps * state_bytes;
   const int64_t level = int64_t{shape.x} * shape.y * width() * state_bytes;
   const int for_groups = shape.y > 1 ? 1 : 0;
   if (is_columns(route))
@@ -75,7 +75,8 @@ bool Work::fits(Shape shape) const {
   const bool whole = parts(shape) == 1;
   if (is_rows(route)) {
     if (x < kWarpSize) return is_power_of_two(x) && steps == 1 && x * y % kWarpSize == 0;
-    return x % kWarpSize == 0 && steps <= kWarpSize && (whole || is_power_of_two(x));
+    return x % kWarpSize == 0 && x / kWarpSize * int64_t{steps} <= kMaxTilesInPart &&
+           (whole || is_power_of_two(x));
   }
   if (!whole && !is_power_of_two(y)) return false;
   if (is_columns(route)) return true;
@@ -102,9 +103,7 @@ bool can_serve(Route route, const Problem& problem) {
     case Route::rows:
       return reduced[0].in_stride == element && lines_are_aligned(problem, reduced, kept, pack);
     case Route::misaligned_rows:
-      // A pack must not straddle two lines of one row.
-      return reduced[0].in_stride == element &&
-             (reduced.size() == 1 || reduced[0].extent * element % pack == 0);
+      return reduced[0].in_stride == element && reduced.size() == 1;
     case Route::columns:
     case Route::misaligned_columns:
       return kept[0].in_stride == element && output_is_aligned(problem) &&

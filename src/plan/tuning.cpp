@@ -1,3 +1,4 @@
+// The figures here come from sweeps of forced shapes on H100 and H200 (bench/sweep.py).
 #include "plan/tuning.hpp"
 
 #include <cstdlib>
@@ -5,8 +6,12 @@
 namespace samebits::detail {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int64_t kPartBytes = 64 << 10;
+// Below this an input takes a few microseconds, and latency matters more than bandwidth.
+constexpr int64_t kSmallBytes = 8 << 20;
+// The threads that a multiprocessor holds at 64 registers each.
+constexpr int kResidentThreads = 1024;
+constexpr int kSlabThreads = 128;
+constexpr int kSlabBytes = 16 << 10;
 
 int ceil_pow2(int64_t n, int limit) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(n, 1, limit)));
@@ -16,71 +21,124 @@ int floor_pow2(int64_t n, int limit) {
 }
 
 Shape rows_shape(const Work& work, int multiprocessors) {
-  const int64_t lane_steps = ceil_div(work.length, work.width() * work.loads());
-  if (lane_steps <= kWarpSize) {
-    const int x = ceil_pow2(lane_steps, kWarpSize);
-    const int threads = std::max(64, floor_pow2(work.outputs * x / multiprocessors, kThreads));
-    return {x, threads / x, 1};
+  const int64_t lanes = ceil_div(work.length, work.width() * work.loads());
+  if (lanes <= kWarpSize) {
+    const int x = ceil_pow2(lanes, kWarpSize);
+    return {x, 128 / x, 1};
   }
-  const int64_t tiles = ceil_div(lane_steps, kWarpSize);
-  const int64_t tile_bytes = int64_t{kWarpSize} * work.width() * work.loads() * work.element_bytes;
-  const int busy_steps = floor_pow2(work.outputs * tiles / (multiprocessors * 256), 4);
-  if (tiles <= 32) {
-    const int steps = std::max(busy_steps, ceil_pow2(ceil_div(tiles, 16), 32));
-    const int x = static_cast<int>(ceil_div(tiles, steps)) * kWarpSize;
-    return {x, std::max(1, 128 / x), steps};
-  }
-  return {kThreads, 1, busy_steps};
+  // More steps spread a thread's fixed costs, once the GPU is full without them. Blocks that live
+  // much longer than this leave it idle at the end.
+  const int64_t tiles = ceil_div(lanes, kWarpSize);
+  const int64_t waves = work.outputs * lanes / (int64_t{multiprocessors} * kResidentThreads);
+  const bool cheap_steps = work.route == Route::rows && tiles > 8;
+  const int steps = floor_pow2(waves / 2, cheap_steps ? 2 : work.route == Route::rows ? 1 : 4);
+  if (tiles > 32) return {work.route == Route::rows ? 256 : 128, 1, steps};
+  const int all_steps = std::min(ceil_pow2(tiles, 32), std::max(steps, tiles > 16 ? 2 : 1));
+  const int x = static_cast<int>(ceil_div(tiles, all_steps)) * kWarpSize;
+  return {x, std::max(1, 128 / x), all_steps};
 }
 
-Shape columns_shape(const Work& work, int multiprocessors) {
-  const int64_t row_steps = ceil_div(work.length, work.loads());
-  const int pack_bytes = work.width() * work.element_bytes;
-  const bool small = work.bytes() <= 8 << 20 && row_steps <= 256;
-  const int64_t widest =
-      small ? std::max<int64_t>(32 / pack_bytes, work.packs() / multiprocessors) : 32;
-  const int64_t tiles = ceil_div(work.packs(), floor_pow2(widest, 32));
-  int x = static_cast<int>(ceil_div(work.packs(), tiles));
+// The width nearest below `widest` that cuts the packs into even tiles.
+int even_width(const Work& work, int widest) {
+  return static_cast<int>(ceil_div(work.packs(), ceil_div(work.packs(), widest)));
+}
+
+// Blocks of up to `threads` threads that each take whole columns.
+Shape whole_columns(const Work& work, int widest, int threads) {
+  const int64_t strips = ceil_div(work.length, work.loads());
   const int y =
-      std::min(ceil_pow2(row_steps, 512), floor_pow2((small ? kMaxThreads : kThreads) / x, 512));
-  if (!small && x * y < kThreads / 2)
-    x = static_cast<int>(std::min<int64_t>(work.packs(), kThreads / y));
-  Shape shape{x, y, ceil_pow2(ceil_div(row_steps, y), 16)};
-  const auto blocks = [&] { return ceil_div(work.packs(), x) * work.parts(shape); };
-  while (shape.steps > 1 && (!work.fits(shape) || (!small && blocks() < 8 * multiprocessors)))
-    shape.steps /= 2;
+      std::min(ceil_pow2(strips, threads), floor_pow2(threads / even_width(work, widest), threads));
+  return {even_width(work, std::max(widest, 128 / y)), y, ceil_pow2(ceil_div(strips, y), 1 << 20)};
+}
+
+// A second pass costs about 2 us, so one is preferred while it keeps the GPU busy.
+Shape columns_shape(const Work& work, int multiprocessors) {
+  const int64_t strips = ceil_div(work.length, work.loads());
+  const int one_wave_steps =
+      ceil_pow2(ceil_div(work.packs() * strips, int64_t{multiprocessors} * kResidentThreads), 32);
+  const int pack_bytes = work.width() * work.element_bytes;
+  if (work.bytes() <= kSmallBytes) {
+    const int sector = std::clamp(32 / pack_bytes, 1, 8);
+    const int widest = std::max(sector, floor_pow2(work.packs() / multiprocessors, 32));
+    const Shape shape = whole_columns(work, widest, kMaxThreads);
+    if (shape.steps <= 2 && work.fits(shape)) return shape;
+  }
+  // Narrow tiles read memory less well, which only the saved pass of a short call makes up for.
+  const bool long_call = one_wave_steps > 16;
+  const int narrowest = long_call ? 32 : std::min(32, 128 / pack_bytes);
+  // Deep aligned strips keep the memory busy with half of the threads.
+  const bool deep = work.route == Route::columns && one_wave_steps >= 4;
+  const int most_steps = std::min(32, deep ? 2 * one_wave_steps : one_wave_steps);
+  for (int widest = 32; widest >= narrowest; widest /= 2) {
+    for (const int threads : {256, kMaxThreads}) {
+      const Shape shape = whole_columns(work, widest, threads);
+      const bool busy =
+          shape.steps == 1 || ceil_div(work.packs(), shape.x) * 10 >= multiprocessors * 9;
+      if (busy && shape.steps <= most_steps && work.fits(shape)) return shape;
+    }
+  }
+  const int tile = long_call || pack_bytes < kPackBytes ? 32 : 16;
+  const int x = even_width(work, work.packs() < 48 ? 48 : tile);
+  Shape shape{x, floor_pow2(320 / x, 256), std::min(one_wave_steps, 16)};
+  while (!work.fits(shape)) shape.steps /= 2;
   return shape;
 }
 
 Shape slabs_shape(const Work& work, int multiprocessors) {
   const auto columns = static_cast<int>(work.line_outputs);
-  const int threads = work.element_bytes > 4 ? kThreads / 2 : kThreads;
-  const int most_groups = floor_pow2(threads / columns, threads);
+  // At least 256 rows to a part, where they fit, keep the scratch under 1%.
+  const int most_groups =
+      std::max(floor_pow2(kSlabThreads / columns, kSlabThreads), work.element_bytes > 4 ? 4 : 8);
   const int64_t groups = ceil_div(work.length, work.loads());
   if (groups > most_groups) return {columns, most_groups, 1};
-  const int y = std::max<int>(1, groups);
-  const int x = threads / (y * columns) * columns;
-  const int64_t batch = std::max<int64_t>(1, x * work.length * work.element_bytes);
+  const int y = std::max(1, static_cast<int>(groups));
+  const int x = std::max(1, kSlabThreads / (y * columns)) * columns;
+  const int64_t batch_bytes = std::max<int64_t>(1, x * work.length * work.element_bytes);
   return {x, y,
-          floor_pow2(std::min((24 << 10) / batch, work.outputs / x / (8 * multiprocessors)), 16)};
+          floor_pow2(std::min(kSlabBytes / batch_bytes, work.outputs / x / (16 * multiprocessors)),
+                     16)};
+}
+
+// The row routes pad a short row to a power of two of lanes. Slabs do not.
+bool rows_waste_lanes(const Problem& problem, int element_bytes, bool aligned) {
+  const int64_t bytes = problem.geometry.length() * element_bytes;
+  const int padded = std::max(ceil_pow2(bytes, 4096), kPackBytes * loads_per_step(Route::rows));
+  if (problem.geometry.outputs() * bytes <= (bytes < 64 ? kSmallBytes / 8 : kSmallBytes))
+    return false;
+  if (!aligned) return bytes * 10 < int64_t{padded} * 9;
+  // Slabs pay for each element, so they lose on narrow ones.
+  return bytes < 32 || (element_bytes >= 4 && bytes * 10 < int64_t{padded} * 7);
 }
 
 }  // namespace
 
 Route choose_route(const Problem& problem) {
-  const Axis across = problem.geometry.kept[0];
-  const Axis along = problem.geometry.reduced[0];
+  const Geometry& geometry = problem.geometry;
+  const Axis across = geometry.kept[0];
+  const Axis along = geometry.reduced[0];
   const int element = size_of(problem.conversion.stored);
   const auto serves = [&](Route route) { return can_serve(route, problem); };
-  if (serves(Route::rows)) return Route::rows;
-  if (serves(Route::columns)) return Route::columns;
-  const int64_t line_bytes = (along.in_stride == element ? along.extent : across.extent) * element;
-  if (line_bytes < 128 && serves(Route::slabs)) return Route::slabs;
-  if (serves(Route::misaligned_rows)) return Route::misaligned_rows;
-  if (serves(Route::misaligned_columns)) return Route::misaligned_columns;
+
+  if (along.in_stride == element) {
+    const bool aligned = serves(Route::rows);
+    if (rows_waste_lanes(problem, element, aligned) && serves(Route::slabs)) return Route::slabs;
+    if (aligned) return Route::rows;
+    if (serves(Route::misaligned_rows)) return Route::misaligned_rows;
+  } else if (across.in_stride == element) {
+    const bool aligned = serves(Route::columns);
+    const int64_t line_bytes = across.extent * element;
+    if (line_bytes <= (aligned ? kPackBytes : 128) && serves(Route::slabs)) return Route::slabs;
+    if (aligned) return Route::columns;
+    // Packs save work for each element and each output. Single elements start sooner.
+    const bool large = geometry.outputs() * geometry.length() * element > kSmallBytes / 2;
+    const bool packs_pay = geometry.length() < 32 || (large && element < 8);
+    if (packs_pay && line_bytes >= 32 && serves(Route::misaligned_columns))
+      return Route::misaligned_columns;
+  }
   const bool across_is_nearer =
       across.in_stride != 0 && across.in_stride < std::abs(along.in_stride);
-  return across_is_nearer ? Route::general_columns : Route::general_rows;
+  const bool nothing_along = geometry.length() < 4 && geometry.outputs() > 1;
+  return across_is_nearer || nothing_along ? Route::general_columns : Route::general_rows;
 }
 
 Shape choose_shape(const Work& work, int multiprocessors) {
@@ -89,8 +147,6 @@ Shape choose_shape(const Work& work, int multiprocessors) {
   return slabs_shape(work, multiprocessors);
 }
 
-int64_t choose_slice(int64_t left, int64_t outputs) {
-  return left <= 1024 || outputs > 16 ? left : left / 2;
-}
+bool should_follow(int64_t outputs, int64_t parts) { return outputs <= 16 && parts >= 512; }
 
 }  // namespace samebits::detail

@@ -10,7 +10,7 @@ Route choose_route(const Problem& problem);
 /// A shape that `work.fits`.
 Shape choose_shape(const Work& work, int multiprocessors);
 
-/// How many of the `left` blocks of an inner_tree to read before chaining them.
-int64_t choose_slice(int64_t left, int64_t outputs);
+/// Whether the chains of inner_tree are so few and long that they should overlap the read.
+bool should_follow(int64_t outputs, int64_t parts);
 
 }  // namespace samebits::detail

@@ -44,18 +44,19 @@ TEST(Layout, AgreesWithCoordinates) {
     }
     const auto first = static_cast<int64_t>(random() % Geometry::count(axes)) / width;
     const int step = 1 << random() % 6;
-    std::uintptr_t addresses[8];
-    Layout(axes, &Axis::in_stride, width).addresses(64, first, step, addresses);
+    const char* base = reinterpret_cast<const char*>(uint64_t{1} << 60);
+    const char* addresses[8];
+    Layout(axes, &Axis::in_stride, width).addresses(base, first, step, addresses);
     for (int64_t i = 0; i < 8; ++i) {
       int64_t position = first + i * step;
-      int64_t expected = 64;
+      int64_t expected = 0;
       for (int axis = 0; axis < rank; ++axis) {
         const int pack = axis == 0 ? width : 1;
         const int64_t extent = ceil_div(axes[axis].extent, pack);
         expected += (axis + 1 < rank ? position % extent : position) * pack * axes[axis].in_stride;
         position /= extent;
       }
-      ASSERT_EQ(static_cast<int64_t>(addresses[i]), expected);
+      ASSERT_EQ(addresses[i] - base, expected);
     }
   }
 }

@@ -53,26 +53,34 @@ TEST(Planner, RefusesAForcedChoiceThatCannotServe) {
 
 // Every part is a subtree, the parts cover the input, and the last pass alone writes results.
 void expect_sound(const Problem& problem, const Plan& plan) {
-  int64_t input_parts = 0;
+  int64_t length = problem.geometry.length();
+  int64_t covered = 1;
   for (const Pass& pass : plan.passes) {
+    if (pass.route == Route::mark_pending) continue;
     const KernelArgs& args = pass.args;
     EXPECT_EQ(args.sink.partial, &pass != &plan.passes.back());
     EXPECT_LE(pass.shape.x * pass.shape.y, kMaxThreads);
     EXPECT_LE(pass.shared_bytes, kMaxSharedBytes);
-    if (pass.route == Route::chain) continue;
-    EXPECT_TRUE(!args.sink.partial || std::has_single_bit<uint64_t>(pass.part_length));
-    if (is_rows(pass.route)) EXPECT_EQ(pass.shape.x * pass.shape.y % kWarpSize, 0);
-    if (pass.route == Route::combine) continue;
-    EXPECT_EQ(args.first_part, input_parts);
-    input_parts += args.parts;
+    EXPECT_TRUE(!is_rows(pass.route) || pass.shape.x * pass.shape.y % kWarpSize == 0);
+    EXPECT_TRUE(args.parts == 1 || std::has_single_bit<uint64_t>(pass.part_length));
+    EXPECT_EQ(args.length, length);
+    EXPECT_EQ(args.parts, ceil_div(length, pass.part_length));
+    length = args.parts;
+    if (pass.route != Route::chain) covered *= pass.part_length;
   }
-  const Pass& first = plan.passes[0];
-  EXPECT_EQ(input_parts, ceil_div(problem.geometry.length(), first.part_length));
-  EXPECT_EQ(plan.passes.back().route == Route::chain, problem.chained);
-  if (problem.chained) {
-    const Pass& second = plan.passes[1];
-    const int64_t combined = second.route == Route::combine ? second.part_length : 1;
-    EXPECT_EQ(first.part_length * combined, kInnerTreeBlock);
+  const Pass& last = plan.passes.back();
+  EXPECT_EQ(last.route == Route::chain || last.followed, problem.chained);
+  EXPECT_TRUE(problem.chained ? covered == kInnerTreeBlock : length == 1);
+}
+
+TEST(Planner, MakesBlocksOfInnerTreeFromAnyShape) {
+  const Problem problem =
+      problem_for({100'000, 9}, {0}, DType::float32, 0, Reduction::sum, Order::inner_tree);
+  for (int y = 1; y <= kMaxThreads; y *= 2) {
+    for (int steps = 1; steps <= 16; steps *= 2) {
+      expect_sound(problem,
+                   make_plan(problem, 132, {Route::misaligned_columns, Shape{1, y, steps}}));
+    }
   }
 }
 

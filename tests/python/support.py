@@ -68,7 +68,8 @@ def place(x, device):
     if x.size == 0:
         return cupy.empty(x.shape, x.dtype)
     low, high = byte_bounds(x)
-    start = cupy.cuda.MemoryPointer(cupy.cuda.Memory(low % 16 + high - low), low % 16)
+    low -= low % 16
+    start = cupy.cuda.MemoryPointer(cupy.cuda.Memory(high - low), 0)
     start.copy_from_host(low, high - low)
     return cupy.ndarray(x.shape, x.dtype, start + (x.ctypes.data - low), x.strides)
 

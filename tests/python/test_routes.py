@@ -18,7 +18,7 @@ COLUMN_BLOCKS = [(1, 1, 1), (3, 128, 1), (32, 1, 16), (33, 8, 4), (8, 64, 2), (2
 
 # A route's block shapes, and inputs for it as (shape, axes, elements off a 16-byte boundary).
 ROWS = [((5, 4112), 1, 0), ((70, 16), 1, 0), ((9, 3, 80), (0, 2), 0), ((2, 70_000), 1, 0)]
-ODD_ROWS = [((5, 4097), 1, 0), ((70, 3), 1, 1), ((9, 3, 80), (0, 2), 3), ((2, 70_001), 1, 1)]
+ODD_ROWS = [((5, 4097), 1, 0), ((70, 3), 1, 1), ((9, 3, 80), 2, 3), ((2, 70_001), 1, 1)]
 COLUMNS = [((1031, 48), 0, 0), ((3, 5, 1040), 1, 0), ((9, 7, 16), (0, 1), 0), ((30_001, 16), 0, 0)]
 ODD_COLUMNS = [((1031, 49), 0, 0), ((3, 5, 1030), 1, 1), ((11, 70, 3), 1, 3), ((30_001, 9), 0, 1)]
 ROUTES = {
@@ -82,9 +82,8 @@ def is_compiled(route, op, dtype):
         tuned = op != "prod" or dtype.itemsize == 8
     else:
         tuned = dtype.kind != "c" or op in ("sum", "mean") or (op, dtype.itemsize) == ("prod", 8)
-    return tuned and dtype.itemsize < (
-        8 if "misaligned" in route else 16 if route == "slabs" else 32
-    )
+    limit = {"misaligned_rows": 8, "misaligned_columns": 16, "slabs": 16}.get(route, 32)
+    return tuned and dtype.itemsize < limit
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -122,7 +121,8 @@ def test_every_misalignment(route, dtype):
         ((100_000, 3), 1, "tree", ["slabs"]),
         ((100_000, 3), 0, "tree", ["slabs", "combine"]),
         ((100, 8, 49), (0, 2), "tree", ["general_rows"]),
-        ((4, 2**23), 1, "inner_tree", ["rows", "chain"]),
+        ((32, 2**20), 1, "inner_tree", ["rows", "chain"]),
+        ((300, 2**15), 1, "inner_tree", ["rows", "chain"]),
     ],
 )
 def test_the_planner_chooses_the_route_made_for_the_shape(shape, axis, order, expected):
@@ -131,10 +131,14 @@ def test_the_planner_chooses_the_route_made_for_the_shape(shape, axis, order, ex
     check("sum", x, axis, "cuda", order=order)
 
 
-def test_a_long_chain_runs_in_slices():
-    x = sample(40_000_008)
-    assert routes("sum", place(x, "cuda"), order="inner_tree").count("chain") > 1
-    check("sum", x, None, "cuda", order="inner_tree")
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize(("op", "shape"), [("sum", (1, 9_000_016)), ("prod", (2, 4_500_001))])
+def test_a_long_chain_follows_the_read(op, shape, dtype):
+    x = sample(shape, dtype, op)
+    assert routes(op, place(x, "cuda"), 1, order="inner_tree")[0] == "mark_pending"
+    check(op, x, 1, "cuda", order="inner_tree")
+    x.view(np.uint8)[0, : 2**16] = 0xFF  # the NaN that marks a state as still to come
+    check(op, x, 1, "cuda", order="inner_tree")
 
 
 def test_a_choice_that_cannot_serve_is_refused():

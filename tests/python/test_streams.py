@@ -11,7 +11,7 @@ import samebits as sb
 
 pytestmark = pytest.mark.gpu
 
-# One pass, two passes, and a chain in slices.
+# One pass, two passes, and a chain that follows the read.
 CASES = [((64, 1000), 1, "tree"), ((70_000, 64), 0, "tree"), ((20_000_000,), 0, "inner_tree")]
 SLEEP_CYCLES = 200_000_000
 

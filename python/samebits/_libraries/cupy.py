@@ -5,14 +5,14 @@ from typing import Any
 import cupy
 
 from .. import _core
-from .._dtypes import code_of, numpy_dtype
+from .._dtypes import Dims, code_of, numpy_dtype
 
 
 def _borrow(x: Any) -> _core.Array:
     return _core.from_cuda_pointer(x, x.data.ptr, code_of(x.dtype), x.shape, x.strides, x.device.id)
 
 
-def _empty(like: _core.Array, shape: list[int], dtype: int) -> _core.Array:
+def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
     return _borrow(cupy.empty(shape, numpy_dtype(dtype)))
 
 

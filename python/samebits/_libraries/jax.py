@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import _core
-from .._dtypes import CODES, MEANS, code_of, numpy_dtype
+from .._dtypes import Dims, CODES, MEANS, code_of, numpy_dtype
 from . import numpy as on_cpu
 
 
@@ -15,7 +15,7 @@ def _borrow(x: Any) -> _core.Array:
     return _core.from_dlpack(x, x.block_until_ready().__dlpack__())
 
 
-def _empty(like: _core.Array, shape: list[int], dtype: int) -> _core.Array:
+def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
     (device,) = like.owner.devices()
     # The copy is a buffer that nothing else can refer to, so it may be written.
     return _borrow(jnp.empty(shape, numpy_dtype(dtype), device=device).copy())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._dtypes import code_of, numpy_dtype
+from .._dtypes import Dims, code_of, numpy_dtype
 
 
 def _borrow(x: Any) -> _core.Array:
@@ -17,7 +17,7 @@ def _borrow(x: Any) -> _core.Array:
     return _core.from_buffer(x if x.dtype.isnative else x.astype(numpy_dtype(code)), code)
 
 
-def _empty(like: _core.Array, shape: list[int], dtype: int) -> _core.Array:
+def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
     return _core.from_buffer(np.empty(shape, numpy_dtype(dtype)), dtype)
 
 
