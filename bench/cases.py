@@ -70,4 +70,8 @@ class Case:
 def cases() -> list[Case]:
     table = [("table", shape, axes) for shape in TABLE for axes in (None, (0,), (1,))]
     awkward = [("awkward", shape, axes) for axes, shapes in AWKWARD.items() for shape in shapes]
-    return [Case(*case, dtype) for dtype in ELEMENT_BYTES for case in table + awkward]
+    return [
+        Case(suite, shape, axes, dtype)
+        for dtype in ELEMENT_BYTES
+        for suite, shape, axes in table + awkward
+    ]

@@ -4,12 +4,11 @@ import argparse
 import contextlib
 import itertools
 
+import samebits as sb
 import torch
 from cases import ELEMENT_BYTES, Case
-from timing import inputs_for, microseconds
-
-import samebits as sb
 from samebits.testing import forced
+from timing import inputs_for, microseconds
 
 ROUTES = [kind + way for way in ("rows", "columns") for kind in ("", "misaligned_", "general_")]
 SIDES = sorted({2**k for k in range(10)} | {3, 5, 96, 160})

@@ -1,6 +1,7 @@
 """Times GPU calls on cold inputs, from replays of a CUDA graph."""
 
 import functools
+import itertools
 import math
 import statistics
 from collections.abc import Callable
@@ -31,7 +32,7 @@ def inputs_for(case: Case, max_inputs: int = MAX_INPUTS) -> list[torch.Tensor]:
 
 @functools.cache
 def _stream() -> torch.cuda.Stream:
-    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream()
 
 
 def microseconds(
@@ -49,7 +50,7 @@ def microseconds(
         marks = []
         for _ in range(replays + 1):
             graph.replay()
-            marks.append(_stream().record_event(torch.cuda.Event(enable_timing=True)))  # type: ignore[no-untyped-call]
+            marks.append(_stream().record_event(torch.cuda.Event(enable_timing=True)))
     torch.cuda.synchronize()
-    times: list[float] = [a.elapsed_time(b) for a, b in zip(marks, marks[1:], strict=False)]
+    times: list[float] = [a.elapsed_time(b) for a, b in itertools.pairwise(marks)]
     return statistics.median(times) * 1000 / len(inputs)

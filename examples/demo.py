@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Callable
 
+import samebits as sb
 import torch
 from torch.utils.benchmark import Timer
-
-import samebits as sb
 
 RowSums = Callable[[torch.Tensor, int], torch.Tensor]
 
@@ -17,7 +16,7 @@ def main() -> int:
     ways: dict[str, Callable[[RowSums], torch.Tensor]] = {
         "stored column-major": lambda f: f(x.T.contiguous().T, 1),
         "stored with gaps": lambda f: f(x.repeat_interleave(2, 1)[:, ::2], 1),
-        "one row at a time": lambda f: torch.cat([f(row, 1) for row in x.split(1)]),
+        "one row at a time": lambda f: torch.cat([f(row[None], 1) for row in x]),
     }
     if device == "cuda":
         ways["on the CPU"] = lambda f: f(x.cpu(), 1).to(device)

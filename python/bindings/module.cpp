@@ -51,21 +51,16 @@ nb::object to_tuple(const Dims& dims) {
 // Takes memory from the input's own library, which orders it on that library's stream.
 class LibraryAllocator final : public Allocator {
  public:
-  LibraryAllocator(nb::handle empty, nb::handle like, DType dtype)
-      : empty_(empty), like_(like), dtype_(dtype) {}
+  LibraryAllocator(nb::handle empty, nb::handle like) : empty_(empty), like_(like) {}
 
   nb::object array(const Dims& shape, DType dtype) const {
-    // Torch parses the arguments of this method microseconds faster than new_empty's.
-    static const nb::handle method = PyUnicode_InternFromString("new_empty_strided");
-    const nb::object extents = to_tuple(shape);
-    const nb::object strides = to_tuple(contiguous_strides(shape, DType::uint8));
-    if (empty_.is_none()) return like_.attr(method)(extents, strides);
-    return empty_(like_, extents, strides, static_cast<int>(dtype));
+    const Dims strides = contiguous_strides(shape, DType::uint8);
+    return empty_(like_, to_tuple(shape), to_tuple(strides), static_cast<int>(dtype));
   }
 
   void* allocate(std::size_t bytes, Stream /*stream*/) override {
     const nb::gil_scoped_acquire gil;
-    scratch_ = array({detail::ceil_div<std::int64_t>(bytes, size_of(dtype_))}, dtype_);
+    scratch_ = array({static_cast<std::int64_t>(bytes)}, DType::uint8);
     return view_of(scratch_).data;
   }
   // The scratch goes with this object, once the GIL is held again.
@@ -74,7 +69,7 @@ class LibraryAllocator final : public Allocator {
  private:
   nb::handle empty_;
   nb::handle like_;
-  DType dtype_;
+
   nb::object scratch_;
 };
 
@@ -87,13 +82,20 @@ nb::object reduce(int code, nb::handle x, nb::handle axis, bool keepdims, std::o
   Options options{.keepdims = keepdims, .order = inner_tree ? Order::inner_tree : Order::tree};
   if (dtype) options.dtype = static_cast<DType>(*dtype);
 
-  LibraryAllocator allocator(empty, x, input.dtype);
-  if (out.is_none()) {
-    out = allocator.array(result_shape(input.shape, axes, keepdims),
-                          result_dtype(reduction, input.dtype, options.dtype));
+  LibraryAllocator allocator(empty, x);
+  MutableView output;
+  if (!out.is_none()) {
+    output = view_of(out);
+  } else {
+    const Dims shape = result_shape(input.shape, axes, keepdims);
+    const DType result = result_dtype(reduction, input.dtype, options.dtype);
+    if (!explain) out = allocator.array(shape, result);
+    // A plan touches no memory, so it makes do with an address that no array has.
+    output = explain ? MutableView(reinterpret_cast<void*>(std::uintptr_t{1} << 62), result, shape,
+                                   input.device)
+                     : view_of(out);
   }
-  const detail::Problem problem =
-      detail::make_problem(reduction, input, axes, view_of(out), options);
+  const detail::Problem problem = detail::make_problem(reduction, input, axes, output, options);
   if (explain) return nb::cast(detail::explain(problem, forced));
 
   const bool on_gpu = input.device.kind == Device::Kind::cuda;
@@ -146,7 +148,7 @@ NB_MODULE(_core, module) {
                              to_dims(shape), to_dims(byte_strides), Device::cuda(device)}};
              });
   module.def("reduce", &reduce, "reduction"_a, "x"_a, "axis"_a.none(), "keepdims"_a,
-             "dtype"_a.none(), "out"_a.none(), "inner_tree"_a, "explain"_a, "empty"_a.none(),
+             "dtype"_a.none(), "out"_a.none(), "inner_tree"_a, "explain"_a, "empty"_a,
              "stream"_a.none(), "wait"_a);
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
   module.def("built_with_cuda", &built_with_cuda);

@@ -24,9 +24,8 @@ def from_cuda_pointer(
     /,
 ) -> Array: ...
 
-# `x`, `out` and what `empty(x, shape, strides, dtype)` returns are Arrays or torch tensors. An `empty` of
-# None is `x.new_empty_strided`, for results of x's dtype, and a stream of None is torch's current
-# one. Returns `out`, a new output, or with `explain` the plan as text.
+# `x`, `out` and what `empty(x, shape, strides, dtype)` returns are Arrays or torch tensors. A
+# stream of None is torch's current one. Returns `out`, a new output, or with `explain` the plan.
 def reduce(
     reduction: int,
     x: object,
@@ -36,7 +35,7 @@ def reduce(
     out: object,
     inner_tree: bool,
     explain: bool,
-    empty: Callable[[Any, tuple[int, ...], tuple[int, ...], int], object] | None,
+    empty: Callable[[Any, tuple[int, ...], tuple[int, ...], int], object],
     stream: int | None,
     wait: bool,
 ) -> Any: ...

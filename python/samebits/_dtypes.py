@@ -28,8 +28,10 @@ def code_of(dtype: Any) -> int:
 
 @functools.cache
 def numpy_dtype(code: int) -> np.dtype[Any]:
-    if DTYPES[code] == "bfloat16":
+    kind: Any = DTYPES[code]
+    if kind == "bfloat16":
         import ml_dtypes  # NumPy has no bfloat16 of its own
 
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(DTYPES[code])
+        kind = ml_dtypes.bfloat16
+    dtype: np.dtype[Any] = np.dtype(kind)
+    return dtype

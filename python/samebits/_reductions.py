@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from ._core import REDUCTIONS
 from ._dtypes import code_of
-from ._libraries import library_of
+from ._libraries import LIBRARIES
 
 ArrayT = TypeVar("ArrayT")
 Axis = int | Sequence[int] | None
@@ -59,9 +59,11 @@ def _define(name: str, summary: str = "", *, explaining: bool = False) -> Reduct
         inner_tree = order != "tree"
         if inner_tree and order != "inner_tree":
             raise ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
-        library = library_of(type(x))
-        if out is not None and library_of(type(out)) is not library:
-            raise TypeError(f"out is a {type(out).__name__} of another library than the input's")
+        library = LIBRARIES[type(x)]
+        if library is None:
+            raise TypeError(f"expected a NumPy, torch, CuPy or JAX array, not {type(x).__name__}")
+        if out is not None and LIBRARIES[type(out)] is not library:
+            raise TypeError(f"out is a {type(out).__name__}, not an array of the input's library")
         if dtype is not None:
             dtype = code_of(dtype)
         keep = bool(keepdims or keepdim)
@@ -74,7 +76,11 @@ def _define(name: str, summary: str = "", *, explaining: bool = False) -> Reduct
 
 sum = _define("sum", "The sum, in a fixed order.")
 nansum = _define("nansum", "The sum with NaN read as 0, in a fixed order.")
-mean = _define("mean", "The fixed-order sum divided by the count. Integers give float64.")
+mean = _define(
+    "mean",
+    "The fixed-order sum divided by the count.\n\n    "
+    "Integers give float64. Their sum wraps at 64 bits unless dtype=float64 converts them first.",
+)
 nanmean = _define("nanmean", "The fixed-order sum of all but NaN, divided by their count.")
 prod = _define("prod", "The product, in a fixed order.")
 

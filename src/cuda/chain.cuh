@@ -18,7 +18,7 @@ inline constexpr Word<State> kPending = ~Word<State>{0};
 template <class State>
 __global__ void mark_pending(const __grid_constant__ KernelArgs args) {
   const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  begin_pass(args);
+  begin_pass(args.sync);
   if (index < args.length) reinterpret_cast<Word<State>*>(args.followed)[index] = kPending<State>;
 }
 
@@ -112,7 +112,7 @@ __global__ __launch_bounds__(kChainThreads) void fold_chain(
   const int64_t output = is_short ? int64_t{blockIdx.x} * kChainThreads + threadIdx.x : blockIdx.x;
   const char* row = args.source.data + args.kept.offset(output);
   const int64_t stride = args.reduced.offset(1);
-  begin_pass(args);
+  begin_pass(args.sync);
   if (output >= args.packs) return;
 
   State total = Op::identity();

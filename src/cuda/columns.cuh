@@ -44,7 +44,7 @@ fold_columns(const __grid_constant__ KernelArgs args) {
   const int64_t first = (part * blockDim.y + threadIdx.y) * run;
   const int rows = pack < args.packs ? clamp_count(args.length - first, run) : 0;
   const char* top = args.source.data + args.kept.offset(pack);
-  begin_pass(args);
+  begin_pass(args.sync);
 
   // Shared memory holds one finished subtree for each set bit of the step count. The last step
   // joins them all.

@@ -23,14 +23,9 @@ struct alignas(N * sizeof(T) % 16 == 0 ? 16 : N * alignof(T)) Pack {
 };
 
 /// Comes before any access to global memory.
-__device__ __forceinline__ void begin_pass([[maybe_unused]] const KernelArgs& args) {
-#ifdef TOUCH
-  if ((((const int*)&args.written)[2] | ((const int*)&args.reduced)[2] | (int)args.sink.dtype |
-       (int)(args.sink.part_stride >> 32)) < 0)
-    __trap();
-#endif
+__device__ __forceinline__ void begin_pass([[maybe_unused]] Sync sync) {
 #if __CUDA_ARCH__ >= 900
-  if (args.sync == Sync::dependent) cudaTriggerProgrammaticLaunchCompletion();
+  if (sync == Sync::dependent) cudaTriggerProgrammaticLaunchCompletion();
   cudaGridDependencySynchronize();
   cudaTriggerProgrammaticLaunchCompletion();
 #endif

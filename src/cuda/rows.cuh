@@ -65,7 +65,7 @@ fold_rows(const __grid_constant__ KernelArgs args) {
                                  part_packs * Loader::kWidth);
   State* tile_totals = reinterpret_cast<State*>(shared) + threadIdx.y * warps * args.steps;
   const bool one_tile = warps * args.steps == 1;
-  begin_pass(args);
+  begin_pass(args.sync);
   if constexpr (kFollowable<Op>) {
     if (followed && blockIdx.x == 0) return follow<Op>(args, shared);
   }

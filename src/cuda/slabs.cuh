@@ -74,7 +74,7 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
   const int outputs = clamp_count(args.packs - first_output, blockDim.x * args.steps);
   const int rows = clamp_count(args.length - first_row, blockDim.y * Loads);
   const unsigned bytes = outputs * rows * sizeof(T);
-  begin_pass(args);
+  begin_pass(args.sync);
   const unsigned skew = stage<T>(
       shared, args.source.data + first_output * args.length * sizeof(T) + first_row * pitch, bytes);
 

@@ -89,7 +89,7 @@ PerAxis<Axis> merged(const PerAxis<Axis>& axes, const char* kind) {
   if (result.size() > kMaxMergedAxes) {
     throw std::invalid_argument(std::to_string(result.size()) + " " + kind +
                                 " axes are left after merging, past the limit of " +
-                                std::to_string(kMaxMergedAxes) + "; pass a contiguous array");
+                                std::to_string(kMaxMergedAxes));
   }
   if (result.empty()) result.push_back({1, 0, 0});
   return result;

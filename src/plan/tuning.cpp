@@ -33,7 +33,8 @@ Shape rows_shape(const Work& work, int multiprocessors) {
   const bool cheap_steps = work.route == Route::rows && tiles > 8;
   const int steps = floor_pow2(waves / 2, cheap_steps ? 2 : work.route == Route::rows ? 1 : 4);
   if (tiles > 32) return {work.route == Route::rows ? 256 : 128, 1, steps};
-  const int all_steps = std::min(ceil_pow2(tiles, 32), std::max(steps, tiles > 16 ? 2 : 1));
+  const int fewest_steps = tiles <= 16 ? 1 : steps > 1 ? 4 : 2;
+  const int all_steps = std::min(ceil_pow2(tiles, 32), std::max(steps, fewest_steps));
   const int x = static_cast<int>(ceil_div(tiles, all_steps)) * kWarpSize;
   return {x, std::max(1, 128 / x), all_steps};
 }
@@ -81,6 +82,12 @@ Shape columns_shape(const Work& work, int multiprocessors) {
   const int x = even_width(work, work.packs() < 48 ? 48 : tile);
   Shape shape{x, floor_pow2(320 / x, 256), std::min(one_wave_steps, 16)};
   while (!work.fits(shape)) shape.steps /= 2;
+  // Wide states need longer parts to keep the scratch under 1% of the input plus 1 MiB.
+  while (work.outputs * work.parts(shape) * work.state_bytes > work.bytes() / 100 + (1 << 20) &&
+         work.parts(shape) > 1) {
+    const Shape deeper{shape.x, shape.y, shape.steps * 2};
+    shape = work.fits(deeper) ? deeper : Shape{shape.x / 2, shape.y * 2, shape.steps};
+  }
   return shape;
 }
 

@@ -106,10 +106,11 @@ TEST(Planner, MakesASoundPlanForAnyShape) {
     SCOPED_TRACE(describe(problem));
     const Plan plan = make_plan(problem, trial % 2 == 0 ? 132 : 20);
     expect_sound(problem, plan);
-    if (dtype == DType::bfloat16 && reduction == Reduction::sum && order == Order::tree) {
-      EXPECT_LT(plan.scratch_bytes,
-                Geometry::count(problem.geometry.kept) * problem.finish.count / 50 + (1 << 20))
-          << describe(plan);
+    if (plan.passes[0].route != Route::slabs && order == Order::tree) {
+      const int64_t bytes = problem.geometry.outputs() * problem.finish.count * size_of(dtype);
+      const int64_t states =
+          plan.passes.size() > 2 ? plan.passes[2].scratch_read : plan.scratch_bytes;
+      EXPECT_LE(states, bytes / 100 + (1 << 20) + kPackBytes) << describe(plan);
     }
   }
 }

@@ -2,7 +2,6 @@ import functools
 import importlib.util
 
 import pytest
-
 import samebits as sb
 
 

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import reference
+import samebits as sb
 from support import (
     COMPLEX,
     DTYPES,
@@ -17,8 +18,6 @@ from support import (
     run,
     sample,
 )
-
-import samebits as sb
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -8,11 +8,10 @@ import threading
 import numpy as np
 import pytest
 import reference
-import torch
-from support import DTYPES, assert_same_bits, place, sample
-
 import samebits as sb
+import torch
 from samebits.testing import routes
+from support import DTYPES, assert_same_bits, place, sample
 
 
 def to_torch(x, device):
@@ -54,6 +53,7 @@ def test_explain_shows_merged_axes_and_writes_nothing():
         "route cpu_rows",
     ]
     assert not out.any()
+    assert routes("sum", np.broadcast_to(x[0, 0, 0], (2**40, 2)), 1)  # and allocates nothing
     assert routes("sum", x, 0) == ["cpu_columns"]
     with pytest.raises(ValueError, match="explain takes one of sum"):
         sb.explain(x, 1)
@@ -133,8 +133,30 @@ def test_torch_tensors_without_plain_memory_are_refused():
             sb.sum(x)
     with pytest.raises(TypeError, match="unsupported dtype float8_e5m2"):
         sb.sum(torch.empty(3, dtype=torch.float8_e5m2))
-    with pytest.raises(TypeError, match="another library"):
+    with pytest.raises(TypeError, match="not an array of the input's library"):
         sb.sum(torch.ones(3), out=np.zeros((), np.float32))
+
+
+def test_torch_views_of_no_memory_are_refused():
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    x = torch.ones(5)
+    for view in (torch._efficientzerotensor(5)[1:], TwoTensor(x, x)[1:]):
+        with pytest.raises(TypeError, match="the input is not plain strided memory"):
+            sb.sum(view)
+        with pytest.raises(TypeError, match="out is not plain strided memory"):
+            sb.sum(x[1:], (), out=view)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torch_tracing_is_refused_because_it_would_miss_the_call():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    x = torch.ones(2, 3)
+    with pytest.raises(TypeError, match="cannot be traced"):
+        make_fx(lambda x: sb.sum(x, 1))(x)
+    with pytest.raises(TypeError, match="cannot be traced"):
+        torch.jit.trace(lambda x: sb.sum(x, 1), x)
 
 
 @pytest.mark.gpu

@@ -1,6 +1,5 @@
 """One adapter for each array library. None is imported before an array of its kind is seen."""
 
-import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -15,14 +14,19 @@ _ARRAY_TYPES = (
     ("torch", "Tensor"),
     ("cupy", "ndarray"),
     ("jax", "Array"),
+    ("jax.core", "Tracer"),
 )
 
 
-@functools.cache
-def library_of(kind: type) -> Library:
-    for module, name in _ARRAY_TYPES:
-        if module in sys.modules and issubclass(kind, getattr(sys.modules[module], name)):
-            reduce: Library = importlib.import_module(f"{__name__}.{module}").reduce
-            return reduce
-    traced = ", and a traced JAX value holds no data" if "Tracer" in kind.__name__ else ""
-    raise TypeError(f"expected a NumPy, torch, CuPy or JAX array, not {kind.__name__}{traced}")
+class _Libraries(dict[type, Library | None]):
+    """The adapter for each type seen so far, or None for a type that is not an array."""
+
+    def __missing__(self, kind: type) -> Library | None:
+        for module, name in _ARRAY_TYPES:
+            if module in sys.modules and issubclass(kind, getattr(sys.modules[module], name)):
+                self[kind] = importlib.import_module(f"{__name__}.{module.split('.')[0]}").reduce
+                return self[kind]
+        return None
+
+
+LIBRARIES = _Libraries()

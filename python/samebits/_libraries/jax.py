@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import _core
-from .._dtypes import Dims, CODES, MEANS, code_of, numpy_dtype
+from .._dtypes import CODES, MEANS, Dims, code_of, numpy_dtype
 from . import numpy as on_cpu
 
 

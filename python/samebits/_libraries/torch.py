@@ -6,7 +6,7 @@ import torch
 from torch.autograd import forward_ad
 
 from .. import _core
-from .._dtypes import Dims, CODES, MEANS, code_of
+from .._dtypes import CODES, MEANS, Dims, code_of
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"samebits needs torch 2.11 or later, not {torch.__version__}")
@@ -15,18 +15,30 @@ _DTYPES = [getattr(torch, name) for name in _core.DTYPES]
 _REAL_FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 _UNSIGNED = frozenset(code for name, code in CODES.items() if name.startswith("uint"))
 
+# The allocator that torch.compile's output calls. It skips the dispatcher.
+_empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+_jit_trace = torch._C._get_tracing_state
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
-def _empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> torch.Tensor:
+
+def _empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
+    if like.is_cuda and like.get_device() == torch._C._cuda_getDevice():
+        return _empty_on_current_gpu(shape, strides, _DTYPES[dtype])
     return like.new_empty_strided(shape, strides, dtype=_DTYPES[dtype])
 
 
-def _refuse_gradients(tensor: torch.Tensor, name: str) -> None:
+def _check(tensor: torch.Tensor, name: str) -> None:
+    """Refuses what DLPack would let through and get wrong."""
     dual = forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
     if dual or tensor.requires_grad:
         raise ValueError(
             f"{name} requires grad, and samebits' reductions are not differentiable; "
             "pass tensor.detach() to reduce its values"
         )
+    offset = tensor.storage_offset() * tensor.itemsize
+    if offset and tensor.numel() and tensor.data_ptr() in (0, offset):
+        raise TypeError(f"{name} is not plain strided memory: it is a view without storage")
 
 
 def reduce(
@@ -39,25 +51,25 @@ def reduce(
     inner_tree: bool,
     explain: bool,
 ) -> Any:
-    # A tiny call must cost less than torch's own, so the usual input takes few of these branches.
-    if x.requires_grad or forward_ad._current_level >= 0:
-        _refuse_gradients(x, "the input")
+    # A tiny call must cost less than torch's own, so the usual input takes none of these branches.
+    if x.requires_grad or x.storage_offset() or forward_ad._current_level >= 0:
+        _check(x, "the input")
+    if _jit_trace() or (_dispatch_modes() and torch._C._get_dispatch_mode(_PROXY_MODE)):
+        raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
     # DLPack knows nothing of lazy negation and conjugation.
     if x.is_neg():
         x = x.resolve_neg()
-    empty = None
-    if x.dtype not in _REAL_FLOATS or dtype is not None:
+    if x.dtype not in _REAL_FLOATS:
         x = x.resolve_conj()
-        empty = _empty
         if code_of(x.dtype) in _UNSIGNED and dtype is None and reduction not in MEANS:
             dtype = CODES["int64"]
     if out is not None:
-        _refuse_gradients(out, "out")
+        _check(out, "out")
         if out.is_conj() or out.is_neg():
             raise ValueError("out is a lazily conjugated or negated view")
     result = _core.reduce(
-        reduction, x, axis, keepdims, dtype, out, inner_tree, explain, empty, None, False
+        reduction, x, axis, keepdims, dtype, out, inner_tree, explain, _empty, None, False
     )
-    if result is out:
-        torch.autograd.graph.increment_version(result)
+    if out is not None and not explain:
+        torch.autograd.graph.increment_version(out)
     return result
