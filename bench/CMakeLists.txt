@@ -1,4 +1,4 @@
-if(SAMEBITS_CUDA)
-  add_library(samebits_peers MODULE peers.cu)
-  target_compile_features(samebits_peers PRIVATE cuda_std_17)
-endif()
+add_library(samebits_peers MODULE peers.cu)
+add_executable(samebits_primitives primitives.cu)
+target_include_directories(samebits_primitives PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(samebits_peers samebits_primitives PROPERTIES CUDA_STANDARD 17)

@@ -10,16 +10,21 @@ export XLA_PYTHON_CLIENT_PREALLOCATE=false
 
 tests() {
   "$BUILD/tests/cpp/samebits_tests" --gtest_brief=1
+  "$BUILD/tests/cuda/samebits_primitive_tests" --gtest_brief=1
+  "$BUILD/tests/cuda/fused_row_sums"
   "$PYTHON" -m pytest -q --require-gpu -m gpu
 }
 
-# The tools check the tests that force every kernel and block shape, side by side.
+# The tools check the primitives, and the tests that force every kernel and block shape.
 sanitize() {
   local jobs=() tool status=0
   for tool in memcheck racecheck synccheck initcheck; do
-    compute-sanitizer --tool $tool --error-exitcode 1 --report-api-errors no \
-      "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider tests/python/test_routes.py \
-      >"$RESULTS/$tool.log" 2>&1 &
+    local check=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no)
+    "${check[@]}" "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider \
+      tests/python/test_routes.py >"$RESULTS/routes-$tool.log" 2>&1 &
+    jobs+=($!)
+    "${check[@]}" "$BUILD/tests/cuda/samebits_primitive_tests" --gtest_brief=1 \
+      >"$RESULTS/primitives-$tool.log" 2>&1 &
     jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || status=1; done
@@ -29,6 +34,8 @@ sanitize() {
 
 bench() {
   "$PYTHON" bench/dense.py "$RESULTS/dense.csv" --peers "$BUILD/bench/libsamebits_peers.so"
+  "$BUILD/bench/samebits_primitives" >"$RESULTS/primitives.csv"
+  "$PYTHON" bench/report_primitives.py "$RESULTS/primitives.csv"
 }
 
 [ $# -gt 0 ] || set -- tests sanitize bench

@@ -1,115 +1,132 @@
-// Warp reductions in the contract's order. Header-only, C++17.
+// Warp reductions in the contract's order. Header-only, C++17. docs/kernels.md is the manual.
+//
+// A `Width` that is a power of two cuts the warp into groups of that many lanes, which reduce
+// independently. Any other Width is the first lanes of the warp, and only they may call. All lanes
+// of a group make the same call, and all get the result.
 #pragma once
 
-#include <cstring>
-#include <type_traits>
+#include "samebits/detail/fold.cuh"
+#include "samebits/detail/join.cuh"
 
-namespace samebits::detail {
+namespace samebits {
+namespace detail {
 
-inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
+/// Groups of `Width` lanes. `Alone` says that there is one, at lane 0.
+template <int Width, bool Alone = !is_pow2(Width) || Width == 32>
+struct Lanes {
+  static_assert(Width >= 1 && Width <= 32, "samebits: a warp's Width must be from 1 to 32");
 
-// An operation may declare `static constexpr bool commutative = true` to save a select a shuffle.
-template <class Op, class = void>
-inline constexpr bool kIsCommutative = false;
-template <class Op>
-inline constexpr bool kIsCommutative<Op, std::enable_if_t<Op::commutative>> = true;
+  static __device__ __forceinline__ int first() { return Alone ? 0 : lane_id() & -Width; }
+  static __device__ __forceinline__ int index() { return lane_id() - first(); }
+  static __device__ __forceinline__ unsigned mask() { return kAllLanes >> (32 - Width) << first(); }
 
-__device__ __forceinline__ int lane_id() {
-  int lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  return lane;
-}
-
-template <class T>
-__device__ __forceinline__ T shuffle_xor(T value, int distance) {
-  unsigned words[(sizeof(T) + 3) / 4] = {};
-  memcpy(words, &value, sizeof(T));
-#pragma unroll
-  for (unsigned& word : words) word = __shfl_xor_sync(kAllLanes, word, distance);
-  memcpy(&value, words, sizeof(T));
-  return value;
-}
-
-// `condition ? a : b`. Written that way, the compiler may branch, and split a warp round a shuffle.
-template <class T>
-__device__ __forceinline__ T select(bool condition, T a, T b) {
-  unsigned first[(sizeof(T) + 3) / 4] = {};
-  unsigned second[(sizeof(T) + 3) / 4] = {};
-  memcpy(first, &a, sizeof(T));
-  memcpy(second, &b, sizeof(T));
-#pragma unroll
-  for (int i = 0; i < sizeof first / 4; ++i) {
-    asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.b32 %0, %0, %1, p; }"
-        : "+r"(first[i])
-        : "r"(second[i]), "r"(unsigned{condition}));
-  }
-  memcpy(&a, first, sizeof(T));
-  return a;
-}
-
-// Joins `kept` with what the lane `distance` away has `sent`, the lower lane's value on the left.
-template <class T, class Op>
-__device__ __forceinline__ T exchange(T kept, T sent, int distance, Op op) {
-  const T other = shuffle_xor(sent, distance);
-  if constexpr (kIsCommutative<Op>) {
-    return op(kept, other);
-  } else {
-    const bool upper = (lane_id() & distance) != 0;
-    return op(select(upper, other, kept), select(upper, kept, other));
-  }
-}
-
-/// The tree over a thread's own N items.
-template <int N, class T, class Op>
-__device__ __forceinline__ T fold_items(const T* items, Op op) {
-  if constexpr (N == 1) {
-    return items[0];
-  } else {
-    return op(fold_items<N / 2>(items, op), fold_items<N / 2>(items + N / 2, op));
-  }
-}
-
-/// The levels of the tree from lane distance `First` up to groups of `width` lanes, a power of
-/// two. Every lane of a group gets the result.
-template <int First = 1, class T, class Op>
-__device__ __forceinline__ T fold_lanes(T value, int width, Op op) {
-#pragma unroll
-  for (int distance = First; distance < 32; distance *= 2) {
-    if (distance >= width) break;
-    value = exchange(value, value, distance, op);
-  }
-  return value;
-}
-
-/// Folds N sequences over groups of N lanes, leaving sequence i in lane i of the group. At each
-/// level neighbours swap half of their values, so this takes N - 1 shuffles and not N log N.
-template <int N, int Distance = 1, class T, class Op>
-__device__ __forceinline__ T fold_transposing(const T (&items)[N], Op op) {
-  if constexpr (N == 1) {
-    return items[0];
-  } else {
-    const bool upper = (lane_id() & Distance) != 0;
-    T halved[N / 2];
-#pragma unroll
-    for (int i = 0; i < N / 2; ++i) {
-      const T even = items[2 * i];
-      const T odd = items[2 * i + 1];
-      halved[i] = exchange(select(upper, odd, even), select(upper, even, odd), Distance, op);
+  /// Lanes `Stride` apart fold together. Without `Everyone`, only the first `Stride` get results.
+  template <int Stride, bool Everyone, class State, class Join>
+  static __device__ __forceinline__ State reduce(State value, Join join, int valid) {
+    if constexpr (Join::padded) {
+      if (valid < Width && index() >= valid) value = join.identity();
+      valid = Width;
     }
-    return fold_transposing<N / 2, Distance * 2>(halved, op);
+    // Groups that share a warp would take turns at the instruction, which is slower than shuffles.
+    if constexpr (Join::has_redux && Alone && Stride == 1) {
+      return join.redux(value, mask());
+    } else {
+      if constexpr (is_pow2(Width) && is_pow2(Stride) && (Everyone || Join::commutative)) {
+        if (valid >= Width) return fold_lanes<Stride>(value, Width, join, mask());
+      }
+      value = fold_down<Width, Stride>(value, min(valid, Width) - index(), join, mask());
+      return Everyone ? shuffle_from(value, first() + index() % Stride, mask()) : value;
+    }
   }
-}
 
-/// The tree over a sequence dealt round `width` lanes: item i of lane l is input i * width + l.
-template <int N, class T, class Op>
-__device__ __forceinline__ T fold_striped(T (&items)[N], int width, Op op) {
-  if (width >= N) return fold_lanes(fold_lanes<N>(fold_transposing(items, op), width, op), N, op);
-#pragma unroll 1
-  for (int distance = 1; distance < width; distance *= 2) {
+  /// Whether `reduce_transposing` serves, and is the quicker way.
+  template <int N, class Join>
+  static constexpr bool kTransposes = is_pow2(Width) && N <= Width && !(Join::has_redux && Alone);
+
+  /// Leaves the total of sequence i in lane i, for all N in fewer than 2 N + 5 shuffles. Unless
+  /// the join is padded, all lanes are valid.
+  template <class T, int N, class Join>
+  static __device__ __forceinline__ auto reduce_transposing(const T (&values)[N], Join join,
+                                                            int valid) {
+    constexpr int kPadded = pow2_at_least(N);
+    typename Join::State states[kPadded];
 #pragma unroll
-    for (T& item : items) item = exchange(item, item, distance, op);
+    for (int i = 0; i < kPadded; ++i) {
+      states[i] = join.enter(values[i < N ? i : 0]);
+      if constexpr (Join::padded) {
+        if (valid < Width && index() >= valid) states[i] = join.identity();
+      }
+    }
+    return fold_lanes<kPadded>(fold_transposing(states, join, mask()), Width, join, mask());
   }
-  return fold_items<N>(items, op);
+
+  /// Gives every lane the results whose totals lie in the first N lanes.
+  template <class T, int N, class State, class Join>
+  static __device__ __forceinline__ void spread(T (&values)[N], State total, Join join) {
+    const T result = join.leave(total);
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = shuffle_from(result, first() + i, mask());
+  }
+
+  template <class T, int N, class Join>
+  static __device__ __forceinline__ void reduce_batch(T (&values)[N], Join join, int valid) {
+    if constexpr (kTransposes<N, Join>) {
+      if (valid >= Width || Join::padded)
+        return spread(values, reduce_transposing(values, join, valid), join);
+    }
+#pragma unroll
+    for (T& value : values) value = join.leave(reduce<1, true>(join.enter(value), join, valid));
+  }
+};
+
+/// The subtree of one thread's items. `left` counts the valid items from its first on.
+template <class T, int N, class Join>
+__device__ __forceinline__ auto fold_own(const T (&items)[N], Join join, int left) {
+  static_assert(
+      is_pow2(N),
+      "samebits: the items of a thread must number a power of two, or they are not a subtree");
+  typename Join::State states[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i) states[i] = join.enter(items[i]);
+  return fold_items<N>(states, join, left);
 }
 
-}  // namespace samebits::detail
+}  // namespace detail
+
+/// The tree over the first `valid` lanes of each group.
+template <int Width = 32, class T, class Op>
+__device__ __forceinline__ T warp_reduce(T value, Op op, int valid = detail::kAllValid) {
+  const auto join = detail::make_join<T>(op);
+  return join.leave(detail::Lanes<Width>::template reduce<1, true>(join.enter(value), join, valid));
+}
+
+/// One sequence, of which lane l holds items N l to N l + N - 1. `valid` counts items.
+template <int Width = 32, class T, int N, class Op>
+__device__ __forceinline__ T warp_reduce_items(const T (&items)[N], Op op,
+                                               int valid = detail::kAllValid) {
+  using Lanes = detail::Lanes<Width>;
+  const auto join = detail::make_join<T>(op);
+  const auto own =
+      detail::fold_own(items, join, valid >= Width * N ? N : valid - Lanes::index() * N);
+  return join.leave(
+      Lanes::template reduce<1, true>(own, join, (min(valid, Width * N) + N - 1) / N));
+}
+
+/// N independent reductions, in place, which share their shuffles.
+template <int Width = 32, class T, int N, class Op>
+__device__ __forceinline__ void warp_reduce_batch(T (&values)[N], Op op,
+                                                  int valid = detail::kAllValid) {
+  detail::Lanes<Width>::reduce_batch(values, detail::make_join<T>(op), valid);
+}
+
+/// One reduction for each value of lane % Stride. A lane gets its own.
+template <int Stride, int Width = 32, class T, class Op>
+__device__ __forceinline__ T warp_reduce_interleaved(T value, Op op,
+                                                     int valid = detail::kAllValid) {
+  static_assert(Stride >= 1 && Stride <= Width, "samebits: Stride must be from 1 to the Width");
+  const auto join = detail::make_join<T>(op);
+  return join.leave(
+      detail::Lanes<Width>::template reduce<Stride, true>(join.enter(value), join, valid));
+}
+
+}  // namespace samebits

@@ -1,6 +1,24 @@
 """Tensor reductions with the same bits on every layout, batch and device."""
 
+from pathlib import Path
+
+from . import _core
 from ._core import CudaError, built_with_cuda
 from ._reductions import explain, mean, nanmean, nansum, prod, sum
 
-__all__ = ["CudaError", "built_with_cuda", "explain", "mean", "nanmean", "nansum", "prod", "sum"]
+__all__ = [
+    "CudaError",
+    "built_with_cuda",
+    "explain",
+    "get_include",
+    "mean",
+    "nanmean",
+    "nansum",
+    "prod",
+    "sum",
+]
+
+
+def get_include() -> str:
+    """The folder to pass to nvcc as -I, for `#include <samebits/block.cuh>`."""
+    return str(Path(_core.__file__).with_name("include"))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/pass.hpp"
-#include "samebits/warp.cuh"
+#include "samebits/detail/fold.cuh"
 
 // Two blocks of the largest size on a multiprocessor leave a thread 64 registers.
 #define SAMEBITS_KERNEL(Op) \
@@ -14,6 +14,8 @@ template <class Op>
 struct Join {
   using State = typename Op::State;
   static constexpr bool commutative = Op::commutative;
+  static constexpr bool padded = true;
+  __device__ State identity() const { return Op::identity(); }
   __device__ State operator()(State a, State b) const { return Op::join(a, b); }
 };
 

@@ -87,15 +87,7 @@ fold_rows(const __grid_constant__ KernelArgs args) {
   if (!one_tile) {
     __syncthreads();
     if (__any_sync(kAllLanes, threadIdx.x >= kWarpSize)) return;
-    constexpr int kEach = kMaxTilesInPart / kWarpSize;
-    State items[kEach];
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const int index = lane * kEach + i;
-      items[i] = index * kTile < inputs ? tile_totals[index] : Op::identity();
-    }
-    total = fold_lanes(fold_items<kEach>(items, Join<Op>{}), ceil_div(warps * args.steps, kEach),
-                       Join<Op>{});
+    total = fold_slots<kMaxTilesInPart, 1, 4>(tile_totals, ceil_div(inputs, kTile), Join<Op>{});
   }
   if (threadIdx.x != 0 || row >= args.packs) return;
   if constexpr (kFollowable<Op>) {

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 add_executable(samebits_tests api_test.cpp layout_test.cpp plan_test.cpp)
 target_include_directories(samebits_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(samebits_tests PRIVATE samebits GTest::gtest_main)

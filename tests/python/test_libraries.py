@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +63,10 @@ def test_explain_shows_merged_axes_and_writes_nothing():
 def test_import_loads_no_other_array_library():
     program = "import sys, samebits; assert not {'torch', 'jax', 'cupy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_package_carries_the_kernel_headers():
+    assert Path(sb.get_include(), "samebits", "detail", "fold.cuh").is_file()
 
 
 def test_the_gil_is_released():

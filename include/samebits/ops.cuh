@@ -1,0 +1,113 @@
+// The operations that warp and block reductions know by name.
+//
+// Floating-point steps are written in PTX, so that the caller's flags (--use_fast_math, --ftz,
+// --fmad) can neither fuse them with the caller's own arithmetic nor flush their subnormals.
+#pragma once
+
+#include <type_traits>
+
+namespace samebits {
+namespace detail {
+
+// Signed integers wrap too.
+template <class T>
+using Wrapping = std::conditional_t<sizeof(T) <= 4, unsigned, unsigned long long>;
+
+template <bool Max>
+__device__ __forceinline__ float extreme(float a, float b) {
+  float result;
+#if __CUDA_ARCH__ >= 800
+  if (Max) asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  if (!Max) asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+#else
+  if (Max) asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  if (!Max) asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return a != a ? a : b != b ? b : result;
+#endif
+}
+
+template <bool Max>
+__device__ __forceinline__ double extreme(double a, double b) {
+  double result;
+  if (Max) asm("max.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
+  if (!Max) asm("min.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
+  return a != a ? a : b != b ? b : result;
+}
+
+template <bool Max, class T>
+__device__ __forceinline__ T extreme(T a, T b) {
+  return (Max ? a < b : b < a) ? b : a;
+}
+
+}  // namespace detail
+
+struct Sum {
+  template <class T>
+  __device__ auto operator()(T a, T b) const -> decltype(T(a + b)) {
+    if constexpr (std::is_same_v<T, float>) {
+      asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      return a;
+    } else if constexpr (std::is_same_v<T, double>) {
+      return __dadd_rn(a, b);
+    } else if constexpr (std::is_integral_v<T>) {
+      return T(detail::Wrapping<T>(a) + detail::Wrapping<T>(b));
+    } else {
+      return T(a + b);
+    }
+  }
+};
+
+struct Prod {
+  template <class T>
+  __device__ auto operator()(T a, T b) const -> decltype(T(a * b)) {
+    if constexpr (std::is_same_v<T, float>) {
+      asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+      return a;
+    } else if constexpr (std::is_same_v<T, double>) {
+      return __dmul_rn(a, b);
+    } else if constexpr (std::is_integral_v<T>) {
+      return T(detail::Wrapping<T>(a) * detail::Wrapping<T>(b));
+    } else {
+      return T(a * b);
+    }
+  }
+};
+
+/// Min and Max propagate NaN, rank +0.0 above -0.0, and keep the first of equal structs.
+struct Min {
+  template <class T>
+  __device__ auto operator()(T a, T b) const -> decltype(void(a < b), T(a)) {
+    return detail::extreme<false>(a, b);
+  }
+};
+
+struct Max {
+  template <class T>
+  __device__ auto operator()(T a, T b) const -> decltype(void(a < b), T(a)) {
+    return detail::extreme<true>(a, b);
+  }
+};
+
+struct BitAnd {
+  template <class T>
+  __device__ auto operator()(T a, T b) const -> decltype(T(a & b)) {
+    return T(a & b);
+  }
+};
+
+struct BitOr {
+  template <class T>
+  __device__ auto operator()(T a, T b) const -> decltype(T(a | b)) {
+    return T(a | b);
+  }
+};
+
+struct BitXor {
+  template <class T>
+  __device__ auto operator()(T a, T b) const -> decltype(T(a ^ b)) {
+    return T(a ^ b);
+  }
+};
+
+}  // namespace samebits
