@@ -28,6 +28,7 @@ add_library(samebits STATIC
   src/plan/plan.cpp
   src/plan/problem.cpp
   src/plan/routes.cpp
+  src/plan/transposed.cpp
   src/plan/tuning.cpp
   src/run.cpp)
 add_library(samebits::samebits ALIAS samebits)

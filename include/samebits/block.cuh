@@ -73,6 +73,8 @@ class Block {
         barrier_(members.barrier) {
     assert((barrier_ >= 0 || block_threads() == Threads) &&
            "samebits: Threads is not the block's size");
+    assert(members.first + Threads <= block_threads() &&
+           "samebits: the part passes the block's end");
     assert(rank >= 0 && rank < Threads && "samebits: the calling thread is outside the part");
     assert((kWarps == 1 || Threads % 32 == 0 || members.first + Threads == block_threads()) &&
            "samebits: a part of several warps must end with a warp or with the block");
@@ -101,8 +103,8 @@ class Block {
       sync();
       if constexpr (Stride <= 16) {
         if (in_whole_warp()) {
-          return shuffle_from(fold_slots<kRows, Stride, 1>(slots, valid_, join), rank % Stride,
-                              kAllLanes);
+          return detail::shuffle_from(fold_slots<kRows, Stride, 1>(slots, valid_, join),
+                                      rank % Stride, kAllLanes);
         }
       }
       return fold_column<kRows, Stride>(slots, rank % Stride, valid_, join);
@@ -197,7 +199,8 @@ struct InterleavedScratch
                                                            : Threads)> {};
 
 /// The tree over thread rank, in which x runs fastest.
-template <int Threads, class T, class Op, class Scratch>
+template <int Threads, class T, class Op, class Scratch,
+          class = std::enable_if_t<!std::is_convertible_v<Scratch, Members>>>
 __device__ __forceinline__ T block_reduce(T value, Op op, Scratch& scratch, Members members = {}) {
   static_assert(std::is_same_v<Scratch, BlockScratch<T, Threads>>,
                 "samebits: the scratch must be a BlockScratch<T, Threads>");
@@ -208,10 +211,10 @@ __device__ __forceinline__ T block_reduce(T value, Op op, Scratch& scratch, Memb
 
 /// A single warp needs no scratch.
 template <int Threads, class T, class Op>
-__device__ __forceinline__ T block_reduce(T value, Op op) {
+__device__ __forceinline__ T block_reduce(T value, Op op, Members members = {}) {
   static_assert(Threads <= 32, "samebits: more than 32 threads need a BlockScratch");
   BlockScratch<T, Threads> none;
-  return block_reduce<Threads>(value, op, none);
+  return block_reduce<Threads>(value, op, none, members);
 }
 
 /// One sequence, of which thread t holds items N t to N t + N - 1. `members.valid` counts items.
@@ -263,7 +266,7 @@ cluster_reduce(T value, [[maybe_unused]] Op op,
   static_assert(Threads % 32 == 0 && Threads >= 32 && Threads <= 1024,
                 "samebits: the blocks of a cluster must be whole warps, or those are not subtrees");
   static_assert(MaxBlocks >= 1 && MaxBlocks <= 32, "samebits: MaxBlocks must be from 1 to 32");
-#if __CUDA_ARCH__ >= 900
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   constexpr int kWarps = Threads / 32;
   const auto join = detail::make_join<T>(op);
   using State = typename decltype(join)::State;

@@ -4,10 +4,16 @@
 // --fmad) can neither fuse them with the caller's own arithmetic nor flush their subnormals.
 #pragma once
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <type_traits>
 
 namespace samebits {
 namespace detail {
+
+template <class T>
+inline constexpr bool kIsInteger = std::is_integral_v<T> && sizeof(T) <= 8;
 
 // Signed integers wrap too.
 template <class T>
@@ -16,7 +22,7 @@ using Wrapping = std::conditional_t<sizeof(T) <= 4, unsigned, unsigned long long
 template <bool Max>
 __device__ __forceinline__ float extreme(float a, float b) {
   float result;
-#if __CUDA_ARCH__ >= 800
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   if (Max) asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
   if (!Max) asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
   return result;
@@ -35,6 +41,16 @@ __device__ __forceinline__ double extreme(double a, double b) {
   return a != a ? a : b != b ? b : result;
 }
 
+template <bool Max>
+__device__ __forceinline__ __half extreme(__half a, __half b) {
+  return __float2half_rn(extreme<Max>(__half2float(a), __half2float(b)));
+}
+
+template <bool Max>
+__device__ __forceinline__ __nv_bfloat16 extreme(__nv_bfloat16 a, __nv_bfloat16 b) {
+  return __float2bfloat16_rn(extreme<Max>(__bfloat162float(a), __bfloat162float(b)));
+}
+
 template <bool Max, class T>
 __device__ __forceinline__ T extreme(T a, T b) {
   return (Max ? a < b : b < a) ? b : a;
@@ -50,7 +66,7 @@ struct Sum {
       return a;
     } else if constexpr (std::is_same_v<T, double>) {
       return __dadd_rn(a, b);
-    } else if constexpr (std::is_integral_v<T>) {
+    } else if constexpr (detail::kIsInteger<T>) {
       return T(detail::Wrapping<T>(a) + detail::Wrapping<T>(b));
     } else {
       return T(a + b);
@@ -66,7 +82,7 @@ struct Prod {
       return a;
     } else if constexpr (std::is_same_v<T, double>) {
       return __dmul_rn(a, b);
-    } else if constexpr (std::is_integral_v<T>) {
+    } else if constexpr (detail::kIsInteger<T>) {
       return T(detail::Wrapping<T>(a) * detail::Wrapping<T>(b));
     } else {
       return T(a * b);

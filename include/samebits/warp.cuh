@@ -35,7 +35,7 @@ struct Lanes {
         if (valid >= Width) return fold_lanes<Stride>(value, Width, join, mask());
       }
       value = fold_down<Width, Stride>(value, min(valid, Width) - index(), join, mask());
-      return Everyone ? shuffle_from(value, first() + index() % Stride, mask()) : value;
+      return Everyone ? detail::shuffle_from(value, first() + index() % Stride, mask()) : value;
     }
   }
 
@@ -65,7 +65,7 @@ struct Lanes {
   static __device__ __forceinline__ void spread(T (&values)[N], State total, Join join) {
     const T result = join.leave(total);
 #pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = shuffle_from(result, first() + i, mask());
+    for (int i = 0; i < N; ++i) values[i] = detail::shuffle_from(result, first() + i, mask());
   }
 
   template <class T, int N, class Join>

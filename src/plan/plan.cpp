@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "plan/transposed.hpp"
 #include "plan/tuning.hpp"
 
 namespace samebits::detail {
@@ -45,12 +46,15 @@ class Planner {
 
   Plan plan(const Forced& forced) {
     if (problem_.geometry.outputs() == 0) return {};
+    stage_.geometry = problem_.geometry;
+    if (!forced.route && !forced.shape) {
+      if (const auto subtrees = as_subtree_columns(problem_)) return plan_from(*subtrees);
+    }
     const Route route = forced.route ? *forced.route : choose_route(problem_);
     if (forced.route && !can_serve(route, problem_)) {
       throw std::invalid_argument(std::string("the route ") + name_of(route) +
                                   " cannot serve this input");
     }
-    stage_.geometry = problem_.geometry;
     stage_.element_bytes = size_of(problem_.conversion.stored);
     const Work work = work_on(route);
 
@@ -70,8 +74,21 @@ class Planner {
     return {route, stage_.geometry, stage_.element_bytes, problem_.operation.state_bytes};
   }
 
+  Plan plan_from(const Problem& subtrees) {
+    plan_ = make_plan(subtrees, multiprocessors_);
+    start_stage(problem_.geometry.length() / subtrees.geometry.length(), false);
+    plan_.passes.back().args.sink.partial = true;
+    plan_.passes.back().scratch_written = stage_.scratch_offset;
+    combine_states();
+    return std::move(plan_);
+  }
+
   void plan_tree(const Work& work, Shape shape) {
     add_fold(work, shape);
+    combine_states();
+  }
+
+  void combine_states() {
     while (plan_.passes.back().args.sink.partial) {
       const Work states = work_on(Route::combine);
       add_fold(states, choose_shape(states, multiprocessors_));

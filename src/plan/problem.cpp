@@ -57,15 +57,6 @@ OperationInfo find_operation(Reduction reduction, Conversion conversion) {
   return info;
 }
 
-// Smallest stride first, and broadcast axes last, so that neighbours in the list are near in
-// memory.
-void sort_by_memory(PerAxis<Axis>& axes) {
-  const auto key = [](const Axis& a) { return std::pair(a.in_stride == 0, a.in_stride); };
-  std::sort(axes.begin(), axes.end(), [&](const Axis& a, const Axis& b) {
-    return key(a) != key(b) ? key(a) < key(b) : a.out_stride < b.out_stride;
-  });
-}
-
 void make_forward(PerAxis<Axis>& axes, Problem& problem) {
   for (Axis& axis : axes) {
     if (axis.in_stride >= 0) continue;
@@ -140,6 +131,13 @@ void check_output(const View& output, const Dims& shape, DType dtype, Device dev
 }
 
 }  // namespace
+
+void sort_by_memory(PerAxis<Axis>& axes) {
+  const auto key = [](const Axis& a) { return std::pair(a.in_stride == 0, std::abs(a.in_stride)); };
+  std::sort(axes.begin(), axes.end(), [&](const Axis& a, const Axis& b) {
+    return key(a) != key(b) ? key(a) < key(b) : a.out_stride < b.out_stride;
+  });
+}
 
 Problem make_problem(Reduction reduction, const View& input, const Axes& axes,
                      const MutableView& output, const Options& options) {

@@ -34,6 +34,9 @@ struct Geometry {
   int64_t length() const { return count(reduced); }
 };
 
+/// Smallest input stride first, and broadcast axes last, so that neighbours are near in memory.
+void sort_by_memory(PerAxis<Axis>& axes);
+
 /// The addresses from the first byte of an array to just past its last.
 struct ByteRange {
   std::uintptr_t begin;

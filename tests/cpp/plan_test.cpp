@@ -44,6 +44,22 @@ TEST(Planner, ChoosesTheRouteMadeForTheShape) {
   EXPECT_EQ(first_route(problem_for({1 << 20, 3}, {1})), Route::slabs);
 }
 
+TEST(Planner, ReadsATransposedMatrixAsColumnsOfSubtrees) {
+  const auto plan_for = [](int64_t rows) {
+    const View input(reinterpret_cast<void*>(1 << 20), DType::float32, {1000, rows}, {4, 4000},
+                     Device::cuda());
+    const MutableView output(reinterpret_cast<void*>(4096), DType::float32, {}, Device::cuda());
+    return make_plan(make_problem(Reduction::sum, input, Axes::all(), output, {}), 132);
+  };
+  const Plan plan = plan_for(3 * 64);
+  ASSERT_EQ(plan.passes.size(), 2);
+  EXPECT_EQ(plan.passes[0].route, Route::columns);
+  EXPECT_EQ(plan.passes[0].args.length, 64);
+  EXPECT_EQ(plan.passes[1].args.length, 3000);
+  EXPECT_EQ(plan.scratch_bytes, 3000 * 4);
+  EXPECT_EQ(plan_for(191).passes[0].route, Route::general_rows);
+}
+
 TEST(Planner, RefusesAForcedChoiceThatCannotServe) {
   const Problem problem = problem_for({64, 4097}, {1});
   EXPECT_THROW(make_plan(problem, 132, {Route::rows, {}}), std::invalid_argument);

@@ -112,11 +112,10 @@ template <class T, class Op, int Last>
 void check_parts() {
   const auto values = sample<T, Op>(160 + Last);
   const auto call = [] __device__(const T* in, T* out, int rank, int valid) {
-    __shared__ BlockScratch<T, 32> none;
     __shared__ BlockScratch<T, 96> middle;
     __shared__ BlockScratch<T, Last> last;
     out[rank] = rank < 32    ? in[rank]
-                : rank < 64  ? block_reduce<32>(in[rank], Op{}, none, block_part(32, 1))
+                : rank < 64  ? block_reduce<32>(in[rank], Op{}, block_part(32, 1))
                 : rank < 160 ? block_reduce<96>(in[rank], Op{}, middle, block_part(64, 2, valid))
                              : block_reduce<Last>(in[rank], Op{}, last, block_part(160, 15));
   };

@@ -104,6 +104,21 @@ void check_structs() {
 
 TEST_F(Gpu, StructsKeepTheFirstOfEqualsAndLambdasKeepTheirState) { check_structs(); }
 
+void check_operations_called_directly() {
+  const auto call = [] __device__(const __half* in, __half* out, int, int) {
+    out[0] = Max{}(in[0], in[1]);
+    out[1] = Min{}(in[1], in[0]);
+    out[2] = __half(__hisnan(Max{}(in[0], in[2])) ? 1.0F : 0.0F);
+    const auto wide = warp_reduce<1>(Sum{}(__int128{1} << 100, __int128{1} << 100), Sum{});
+    out[3] = __half(static_cast<float>(static_cast<int>(wide >> 100)));
+  };
+  const float wanted[] = {0.0F, -0.0F, 1, 2};
+  check(std::vector<__half>{-0.0F, 0.0F, NAN}, {1}, 4, call,
+        [&](int i) { return __half(wanted[i]); });
+}
+
+TEST_F(Gpu, OperationsKeepTheirRulesWhenCalledDirectly) { check_operations_called_directly(); }
+
 void check_known_faults() {
   std::vector<int> counting(97);
   std::iota(counting.begin(), counting.end(), 0);

@@ -84,7 +84,7 @@ def test_one_barrier_and_none_for_a_single_warp(tmp_path):
     part = (
         "__shared__ BlockScratch<T, 64> s; *x = block_reduce<64>(*x, Sum{}, s, block_part(32, 3));"
     )
-    bodies = {"warp": "x[threadIdx.x] = block_reduce<32>(x[threadIdx.x], Sum{});"}
+    bodies = {"warp": "int n = *x; x[threadIdx.x] = block_reduce<32>(x[threadIdx.x], Sum{}, n);"}
     bodies |= {"uneven": block_sum(1000), "batch": batch, "part": part}
     ptx = ptx_of({name: ("float", body) for name, body in bodies.items()}, "sm_90", tmp_path)
     barriers = {
@@ -98,6 +98,7 @@ def test_one_barrier_and_none_for_a_single_warp(tmp_path):
     ("kind", "body", "message"),
     [
         ("float", "warp_reduce(*x, BitOr{});", "need an integer type"),
+        ("__half2", "warp_reduce(*x, Max{});", "halves of a pair"),
         ("bool", "warp_reduce(*x, Sum{});", "convert bool to an integer"),
         ("float2", "warp_reduce(*x, Min{});", "must be callable as T"),
         ("int", "struct S { __device__ ~S() {} } s; warp_reduce(s, Sum{});", "trivially copyable"),

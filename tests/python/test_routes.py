@@ -140,6 +140,18 @@ def test_a_long_chain_follows_the_read(op, shape, dtype):
     check(op, x, 1, "cuda", order="inner_tree")
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "complex128"])
+@pytest.mark.parametrize("op", ["sum", "nanmean", "prod"])
+def test_a_transposed_order_is_read_as_columns_of_subtrees(op, dtype):
+    matrix = sample((1536, 41), dtype, op).T
+    channels_last = sample((5, 16, 48, 24), dtype, op).transpose(0, 3, 1, 2)
+    cases = [(matrix, None), (matrix[:, 511::-1], None), (sample((64, 3000), dtype, op).T, None)]
+    for x, axes in [*cases, (channels_last, None), (channels_last[::-1], (1, 2, 3))]:
+        plan = routes(op, place(x, "cuda"), axes)
+        assert plan[0].endswith(("columns", "slabs")) or (op, dtype) == ("nanmean", "bfloat16")
+        check(op, x, axes, "cuda")
+
+
 def test_a_choice_that_cannot_serve_is_refused():
     x = place(sample((8, 4097)), "cuda")
     with forced("rows"), pytest.raises(ValueError, match="rows cannot serve"):

@@ -38,23 +38,24 @@ __device__ __forceinline__ T zip_words(T a, T b, F f) {
 
 template <class T>
 __device__ __forceinline__ T shuffle_xor(T value, int distance, unsigned mask) {
-  return zip_words(value, value,
-                   [=](unsigned w, unsigned) { return __shfl_xor_sync(mask, w, distance); });
+  return detail::zip_words(
+      value, value, [=](unsigned w, unsigned) { return __shfl_xor_sync(mask, w, distance); });
 }
 template <class T>
 __device__ __forceinline__ T shuffle_down(T value, int distance, unsigned mask) {
-  return zip_words(value, value,
-                   [=](unsigned w, unsigned) { return __shfl_down_sync(mask, w, distance); });
+  return detail::zip_words(
+      value, value, [=](unsigned w, unsigned) { return __shfl_down_sync(mask, w, distance); });
 }
 template <class T>
 __device__ __forceinline__ T shuffle_from(T value, int lane, unsigned mask) {
-  return zip_words(value, value, [=](unsigned w, unsigned) { return __shfl_sync(mask, w, lane); });
+  return detail::zip_words(value, value,
+                           [=](unsigned w, unsigned) { return __shfl_sync(mask, w, lane); });
 }
 
 // `condition ? a : b`. Written that way, the compiler may branch, and split a warp round a shuffle.
 template <class T>
 __device__ __forceinline__ T select(bool condition, T a, T b) {
-  return zip_words(a, b, [=](unsigned first, unsigned second) {
+  return detail::zip_words(a, b, [=](unsigned first, unsigned second) {
     asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; selp.b32 %0, %0, %1, p; }"
         : "+r"(first)
         : "r"(second), "r"(unsigned{condition}));
@@ -65,12 +66,12 @@ __device__ __forceinline__ T select(bool condition, T a, T b) {
 // Joins `kept` with what the lane `distance` away has `sent`, the lower lane's value on the left.
 template <class T, class Join>
 __device__ __forceinline__ T exchange(T kept, T sent, int distance, Join join, unsigned mask) {
-  const T other = shuffle_xor(sent, distance, mask);
+  const T other = detail::shuffle_xor(sent, distance, mask);
   if constexpr (Join::commutative) {
     return join(kept, other);
   } else {
     const bool upper = (lane_id() & distance) != 0;
-    return join(select(upper, other, kept), select(upper, kept, other));
+    return join(detail::select(upper, other, kept), detail::select(upper, kept, other));
   }
 }
 
@@ -94,7 +95,7 @@ __device__ __forceinline__ T fold_lanes(T value, int width, Join join, unsigned 
 #pragma unroll
   for (int distance = First; distance < 32; distance *= 2) {
     if (distance >= width) break;
-    value = exchange(value, value, distance, join, mask);
+    value = detail::exchange(value, value, distance, join, mask);
   }
   return value;
 }
@@ -105,7 +106,7 @@ template <int Width, int Stride, class T, class Join>
 __device__ __forceinline__ T fold_down(T value, int left, Join join, unsigned mask) {
 #pragma unroll
   for (int distance = Stride; distance < Width; distance *= 2) {
-    const T other = shuffle_down(value, distance, mask);
+    const T other = detail::shuffle_down(value, distance, mask);
     if (distance < left) value = join(value, other);
   }
   return value;
@@ -125,8 +126,8 @@ __device__ __forceinline__ T fold_transposing(const T (&items)[N], Join join,
     for (int i = 0; i < N / 2; ++i) {
       const T even = items[2 * i];
       const T odd = items[2 * i + 1];
-      halved[i] =
-          exchange(select(upper, odd, even), select(upper, even, odd), Distance, join, mask);
+      halved[i] = detail::exchange(detail::select(upper, odd, even),
+                                   detail::select(upper, even, odd), Distance, join, mask);
     }
     return fold_transposing<N / 2, Distance * 2>(halved, join, mask);
   }
@@ -141,7 +142,7 @@ __device__ __forceinline__ T fold_striped(T (&items)[N], int width, Join join) {
 #pragma unroll 1
   for (int distance = 1; distance < width; distance *= 2) {
 #pragma unroll
-    for (T& item : items) item = exchange(item, item, distance, join, kAllLanes);
+    for (T& item : items) item = detail::exchange(item, item, distance, join, kAllLanes);
   }
   return fold_items<N>(items, join);
 }
@@ -177,8 +178,8 @@ __device__ __forceinline__ T fold_slots(const T* slots, int filled, Join join) {
   }
   if (full || kRuns == 1 || Join::padded) return fold_lanes<kPitch>(total, 32, join);
   const int runs_left = (filled - first + kRun * Columns - 1) / (kRun * Columns);
-  return shuffle_from(fold_down<32, kPitch>(total, runs_left * kPitch, join, kAllLanes), place,
-                      kAllLanes);
+  return detail::shuffle_from(fold_down<32, kPitch>(total, runs_left * kPitch, join, kAllLanes),
+                              place, kAllLanes);
 }
 
 }  // namespace samebits::detail

@@ -2,9 +2,6 @@
 // (`enter`) and out (`leave`), and the warp instruction that does the whole job where one exists.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <climits>
 #include <cstring>
 #include <type_traits>
@@ -13,12 +10,14 @@
 
 namespace samebits::detail {
 
-#if __CUDA_ARCH__ >= 800
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 inline constexpr bool kHasIntegerRedux = true;
 #else
 inline constexpr bool kHasIntegerRedux = false;
 #endif
-#if defined(__CUDA_ARCH_FEAT_SM100_ALL) || __CUDA_ARCH_FAMILY_SPECIFIC__ / 100 == 10
+#if defined(__CUDA_ARCH_FEAT_SM100_ALL) ||     \
+    (defined(__CUDA_ARCH_FAMILY_SPECIFIC__) && \
+     (__CUDA_ARCH_FAMILY_SPECIFIC__ == 1000 || __CUDA_ARCH_FAMILY_SPECIFIC__ == 1030))
 inline constexpr bool kHasFloatRedux = true;
 #else
 inline constexpr bool kHasFloatRedux = false;
@@ -28,8 +27,7 @@ template <class T, class... Ts>
 inline constexpr bool kIsOneOf = (std::is_same_v<T, Ts> || ...);
 template <class T>
 inline constexpr bool kIsReal = kIsOneOf<T, __half, __nv_bfloat16, float, double>;
-template <class T>
-inline constexpr bool kIsInteger = std::is_integral_v<T> && sizeof(T) <= 8;
+
 template <class Op>
 inline constexpr bool kIsBitwise = kIsOneOf<Op, BitAnd, BitOr, BitXor>;
 template <class Op>
@@ -64,7 +62,7 @@ struct IntegerJoin {
   }
 
   __device__ State redux([[maybe_unused]] State value, [[maybe_unused]] unsigned mask) const {
-#if __CUDA_ARCH__ >= 800
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     if constexpr (std::is_same_v<Op, samebits::Sum>) value = __reduce_add_sync(mask, value);
     if constexpr (std::is_same_v<Op, Min>) value = __reduce_min_sync(mask, value);
     if constexpr (std::is_same_v<Op, Max>) value = __reduce_max_sync(mask, value);
@@ -169,6 +167,8 @@ __device__ __forceinline__ auto make_join(Op op) {
   static_assert(
       std::is_trivially_copyable_v<T> || kIsOneOf<T, __half2, __nv_bfloat162> || kIsReal<T>,
       "samebits: the value type must be trivially copyable");
+  static_assert(!(kIsNamed<Op> && kIsOneOf<T, __half2, __nv_bfloat162>),
+                "samebits: pass the halves of a pair to a _batch or _items call");
   static_assert(!(kIsBitwise<Op> && kIsReal<T>),
                 "samebits: BitAnd, BitOr and BitXor need an integer type");
   static_assert(!(std::is_same_v<T, bool> && kIsOneOf<Op, samebits::Sum, samebits::Prod>),
