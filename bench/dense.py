@@ -11,11 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import samebits as sb
 import torch
 from cases import Case, cases
 from report import LARGE_BYTES, VARIANTS, summarise
 from timing import inputs_for, microseconds
+
+import samebits as sb
 
 
 class Peers:

@@ -4,11 +4,12 @@ import argparse
 import contextlib
 import itertools
 
-import samebits as sb
 import torch
 from cases import ELEMENT_BYTES, Case
-from samebits.testing import forced, routes
 from timing import inputs_for, microseconds
+
+import samebits as sb
+from samebits.testing import forced, routes
 
 SIDES = sorted({2**k for k in range(10)} | {3, 5, 96, 160})
 

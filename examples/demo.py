@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Callable
 
-import samebits as sb
 import torch
 from torch.utils.benchmark import Timer
+
+import samebits as sb
 
 RowSums = Callable[[torch.Tensor, int], torch.Tensor]
 

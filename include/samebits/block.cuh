@@ -91,8 +91,9 @@ class Block {
       sync();
       const int filled = valid_ / 32 * Stride + min(valid_ % 32, Stride);
       if constexpr (Join::has_redux && Stride == 1 && kWarps > kRun) {
-        if (in_whole_warp())
+        if (in_whole_warp()) {
           return join.redux(lane() < filled ? slots[lane()] : join.identity(), kAllLanes);
+        }
       }
       if (in_whole_warp()) return fold_slots<kWarps, Stride, kRun>(slots, filled, join);
       return fold_column<kWarps, Stride>(slots, lane() % Stride, filled, join);
@@ -121,11 +122,13 @@ class Block {
       write_batch(values, join, slots + warp() * N);
       sync();
       const int filled = (valid_ + 31) / 32 * N;
-      if (in_whole_warp())
+      if (in_whole_warp()) {
         return Lanes<32>::spread(values, fold_slots<kWarps, N, kRun>(slots, filled, join), join);
+      }
 #pragma unroll
-      for (int i = 0; i < N; ++i)
+      for (int i = 0; i < N; ++i) {
         values[i] = join.leave(fold_column<kWarps, N>(slots, i, filled, join));
+      }
     }
   }
 

@@ -71,8 +71,9 @@ struct Lanes {
   template <class T, int N, class Join>
   static __device__ __forceinline__ void reduce_batch(T (&values)[N], Join join, int valid) {
     if constexpr (kTransposes<N, Join>) {
-      if (valid >= Width || Join::padded)
+      if (valid >= Width || Join::padded) {
         return spread(values, reduce_transposing(values, join, valid), join);
+      }
     }
 #pragma unroll
     for (T& value : values) value = join.leave(reduce<1, true>(join.enter(value), join, valid));

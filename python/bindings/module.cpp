@@ -43,8 +43,9 @@ Dims to_dims(const nb::tuple& values) {
 
 nb::object to_tuple(const Dims& dims) {
   nb::object tuple = nb::steal(PyTuple_New(dims.size()));
-  for (int i = 0; i < dims.size(); ++i)
+  for (int i = 0; i < dims.size(); ++i) {
     PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(dims[i]).release().ptr());
+  }
   return tuple;
 }
 
@@ -69,7 +70,6 @@ class LibraryAllocator final : public Allocator {
  private:
   nb::handle empty_;
   nb::handle like_;
-
   nb::object scratch_;
 };
 
@@ -99,8 +99,9 @@ nb::object reduce(int code, nb::handle x, nb::handle axis, bool keepdims, std::o
   if (explain) return nb::cast(detail::explain(problem, forced));
 
   const bool on_gpu = input.device.kind == Device::Kind::cuda;
-  if (on_gpu)
+  if (on_gpu) {
     options.stream = stream ? reinterpret_cast<Stream>(*stream) : current_stream(x, input.device);
+  }
   const nb::gil_scoped_release released;
   detail::run(problem, options.stream, &allocator, forced);
   if (on_gpu && wait) detail::cuda::synchronize(input.device.index, options.stream);
@@ -112,8 +113,9 @@ void force(const std::optional<std::string>& route,
   detail::Forced choice;
   if (shape) choice.shape = {(*shape)[0], (*shape)[1], (*shape)[2]};
   for (int i = 0; route && i <= static_cast<int>(detail::Route::slabs); ++i) {
-    if (*route == name_of(static_cast<detail::Route>(i)))
+    if (*route == name_of(static_cast<detail::Route>(i))) {
       choice.route = static_cast<detail::Route>(i);
+    }
   }
   if (route && !choice.route) throw std::invalid_argument("there is no route named " + *route);
   forced = choice;
@@ -126,8 +128,9 @@ NB_MODULE(_core, module) {
   nb::exception<CudaError>(module, "CudaError", PyExc_RuntimeError);  // NOLINT(bugprone-*)
 
   nb::list dtypes;
-  for (int i = 0; i <= static_cast<int>(DType::complex128); ++i)
+  for (int i = 0; i <= static_cast<int>(DType::complex128); ++i) {
     dtypes.append(name_of(static_cast<DType>(i)));
+  }
   module.attr("DTYPES") = nb::tuple(dtypes);
   nb::list reductions;
   for (int i = 0; i <= static_cast<int>(Reduction::prod); ++i) {

@@ -58,8 +58,9 @@ __device__ __forceinline__ void emit(const KernelArgs& args, int64_t pack, int64
                                      const Pack<typename Op::State, N>& states, int count = N) {
   const Sink& sink = args.sink;
   char* address = sink.data + args.written.offset(pack);
-  if (sink.partial)
+  if (sink.partial) {
     return store(address + part * sink.part_stride, sink.lane_stride, states, count);
+  }
   visit_type(typename Op::Outputs{}, sink.dtype, [&](auto out) {
     using Out = decltype(out);
     Pack<Out, N> results;

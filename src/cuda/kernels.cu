@@ -78,8 +78,9 @@ const void* find_kernel(int operation, Route route, DType stored) {
   for_each_entry([&](auto entry, auto index) {
     using E = decltype(entry);
     if constexpr (decltype(index)::value % kShards == Shard) {
-      if (index == operation)
+      if (index == operation) {
         kernel = kernel_of<typename E::Op, typename E::TunedInputs>(route, stored);
+      }
     }
   });
   return reinterpret_cast<const void*>(kernel);

@@ -161,8 +161,9 @@ void launch(const Problem& problem, const Plan& plan, Stream stream, Allocator* 
   if (reinterpret_cast<std::uintptr_t>(address) % kPackBytes != 0) {
     throw std::invalid_argument("the allocator returned memory that is not aligned to 16 bytes");
   }
-  for (const Pass& pass : plan.passes)
+  for (const Pass& pass : plan.passes) {
     launch_pass(problem, pass, address, stream, dependent_launch);
+  }
 }
 
 void synchronize(int device, Stream stream) {

@@ -46,8 +46,9 @@ class Divisor {
     const auto start = static_cast<uint32_t>(room < span ? span - room : 0);
     const int shift = shift_ < kNearBits ? shift_ : kNearBits;
     result[0] = 0;
-    for (int i = 1; i < N; ++i)
+    for (int i = 1; i < N; ++i) {
       result[i] = high_product(near_magic_, 2 * (start + i * step)) >> shift;
+    }
   }
 
  private:

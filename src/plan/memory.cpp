@@ -18,8 +18,9 @@ struct Progression {
 
 void append_progressions(const View& view, PerAxis<Progression>& list) {
   for (int axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.shape[axis] > 1)
+    if (view.shape[axis] > 1) {
       list.push_back({std::abs(view.byte_strides[axis]), view.shape[axis] - 1});
+    }
   }
   std::sort(list.begin(), list.end(), [](auto a, auto b) { return a.step < b.step; });
 }
@@ -129,8 +130,9 @@ void check_no_overlap(const View& input, ByteRange input_range, const View& outp
     refuse("out", "overlaps itself: its shape is " + to_string(output.shape) +
                       " and its byte strides are " + to_string(output.byte_strides));
   }
-  if (may_share_bytes(input, input_range, output, output_range))
+  if (may_share_bytes(input, input_range, output, output_range)) {
     refuse("out", "overlaps the input");
+  }
 }
 
 }  // namespace samebits::detail

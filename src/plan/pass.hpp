@@ -53,8 +53,9 @@ constexpr int pack_width(Route route, int element_bytes, int state_bytes) {
   const int full = kPackBytes / element_bytes;
   const int affordable = static_cast<int>(std::bit_floor(64U / state_bytes));
   if (route == Route::rows || route == Route::misaligned_rows) return full;
-  if (route == Route::columns || route == Route::misaligned_columns)
+  if (route == Route::columns || route == Route::misaligned_columns) {
     return std::min(full, affordable);
+  }
   return 1;
 }
 
@@ -103,7 +104,6 @@ struct KernelArgs {
   int64_t length;
   int64_t packs;  // of outputs; outside the column routes a pack is one output
   int64_t parts;
-
   int64_t tiles;       // of x packs, in the column routes
   Divisor by_fastest;  // by `tiles` there, by `parts` elsewhere
   int steps;

@@ -34,8 +34,9 @@ Shape fit_to_blocks(const Work& work, Shape shape) {
   Shape block = shape;
   block.*threads = static_cast<int>(shape.*threads * kInnerTreeBlock / work.part_length(shape));
   if (work.fits(block)) return block;
-  while (work.part_length(shape) > kCombinable)
+  while (work.part_length(shape) > kCombinable) {
     (shape.steps > 1 ? shape.steps : shape.*threads) /= 2;
+  }
   return shape;
 }
 
@@ -100,8 +101,9 @@ class Planner {
     const auto per_block = static_cast<int>(kInnerTreeBlock / work.part_length(shape));
     const bool can_follow = per_block == 1 && is_rows(work.route) && shape.x >= kChainThreads &&
                             shape.y == 1 && problem_.operation.followable;
-    if (can_follow && should_follow(work.outputs, work.parts(shape)))
+    if (can_follow && should_follow(work.outputs, work.parts(shape))) {
       return add_followed(work, shape);
+    }
     add_fold(work, shape);
     if (per_block > 1) {
       const int team = per_block / loads_per_step(Route::combine);

@@ -62,8 +62,9 @@ int64_t Work::shared_bytes(Shape shape) const {
   if (is_rows(route)) return int64_t{shape.x} / kWarpSize * shape.y * shape.steps * state_bytes;
   const int64_t level = int64_t{shape.x} * shape.y * width() * state_bytes;
   const int for_groups = shape.y > 1 ? 1 : 0;
-  if (is_columns(route))
+  if (is_columns(route)) {
     return level * std::max(for_groups, std::countr_zero<unsigned>(shape.steps));
+  }
   const int64_t tile = std::min(length, part_length(shape)) * shape.x * shape.steps * element_bytes;
   return tile > kMaxSharedBytes ? tile : staged_bytes(static_cast<int>(tile)) + level * for_groups;
 }

@@ -1,4 +1,4 @@
-// The figures here come from sweeps of forced shapes on H100 and H200 (bench/sweep.py).
+// The figures here come from sweeps of forced shapes on an H200 (bench/sweep.py).
 #include "plan/tuning.hpp"
 
 #include <cstdlib>
@@ -30,10 +30,13 @@ Shape rows_shape(const Work& work, int multiprocessors) {
   // much longer than this leave it idle at the end.
   const int64_t tiles = ceil_div(lanes, kWarpSize);
   const int64_t waves = work.outputs * lanes / (int64_t{multiprocessors} * kResidentThreads);
-  const bool cheap_steps = work.route == Route::rows && tiles > 8;
-  const int steps = floor_pow2(waves / 2, cheap_steps ? 2 : work.route == Route::rows ? 1 : 4);
-  if (tiles > 32) return {work.route == Route::rows ? 256 : 128, 1, steps};
-  const int fewest_steps = tiles <= 16 ? 1 : steps > 1 ? 4 : 2;
+  const bool aligned = work.route == Route::rows;
+  const int aligned_steps = tiles > 8 ? 2 : 1;
+  const int steps = floor_pow2(waves / 2, aligned ? aligned_steps : 4);
+  if (tiles > 32) return {aligned ? 256 : 128, 1, steps};
+
+  // One block takes the row. Past 16 tiles it needs several steps.
+  const int fewest_steps = tiles > 16 ? (steps > 1 ? 4 : 2) : 1;
   const int all_steps = std::min(ceil_pow2(tiles, 32), std::max(steps, fewest_steps));
   const int x = static_cast<int>(ceil_div(tiles, all_steps)) * kWarpSize;
   return {x, std::max(1, 128 / x), all_steps};
@@ -110,8 +113,9 @@ Shape slabs_shape(const Work& work, int multiprocessors) {
 bool rows_waste_lanes(const Problem& problem, int element_bytes, bool aligned) {
   const int64_t bytes = problem.geometry.length() * element_bytes;
   const int padded = std::max(ceil_pow2(bytes, 4096), kPackBytes * loads_per_step(Route::rows));
-  if (problem.geometry.outputs() * bytes <= (bytes < 64 ? kSmallBytes / 8 : kSmallBytes))
+  if (problem.geometry.outputs() * bytes <= (bytes < 64 ? kSmallBytes / 8 : kSmallBytes)) {
     return false;
+  }
   if (!aligned) return bytes * 10 < int64_t{padded} * 9;
   // Slabs pay for each element, so they lose on narrow ones.
   return bytes < 32 || (element_bytes >= 4 && bytes * 10 < int64_t{padded} * 7);
@@ -139,8 +143,9 @@ Route choose_route(const Problem& problem) {
     // Packs save work for each element and each output. Single elements start sooner.
     const bool large = geometry.outputs() * geometry.length() * element > kSmallBytes / 2;
     const bool packs_pay = geometry.length() < 32 || (large && element < 8);
-    if (packs_pay && line_bytes >= 32 && serves(Route::misaligned_columns))
+    if (packs_pay && line_bytes >= 32 && serves(Route::misaligned_columns)) {
       return Route::misaligned_columns;
+    }
   }
   const bool across_is_nearer =
       across.in_stride != 0 && across.in_stride < std::abs(along.in_stride);

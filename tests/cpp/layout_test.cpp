@@ -26,8 +26,9 @@ TEST(Divisor, IsExactNextToEveryMultiple) {
       ASSERT_EQ(divisor.quotient(n), n / d) << n << " / " << d;
       uint32_t growth[8];
       divisor.growth(n, step, growth);
-      for (int64_t i = 0; i < 8; ++i)
+      for (int64_t i = 0; i < 8; ++i) {
         ASSERT_EQ(growth[i], (n + i * step) / d - n / d) << n << " / " << d;
+      }
     }
   }
 }

@@ -166,8 +166,9 @@ void check_cluster() {
 #if __CUDA_ARCH__ >= 900
     __shared__ ClusterScratch<T, Threads> scratch;
     // Back to back on one scratch.
-    for (int i = 0; i < 2; ++i)
+    for (int i = 0; i < 2; ++i) {
       out[2 * rank + i] = cluster_reduce<Threads>(in[2 * rank + i], Op{}, scratch);
+    }
 #endif
   };
   for (const int blocks : {1, 2, 3, 8, 16}) {

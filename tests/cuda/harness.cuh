@@ -139,8 +139,9 @@ void check(const std::vector<T>& values, Launch launch, int outputs, Call call, 
   cluster.val.clusterDim = {unsigned(launch.cluster), 1, 1};
   const cudaLaunchConfig_t config{
       dim3(std::max(launch.cluster, 1)), launch.block, 0, nullptr, &cluster, launch.cluster > 0};
-  if (launch.cluster > 8)
+  if (launch.cluster > 8) {
     cudaFuncSetAttribute(apply<T, Call>, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+  }
   ASSERT_EQ(
       cudaLaunchKernelEx(&config, apply<T, Call>, memory, memory + count, launch.argument, call),
       cudaSuccess);

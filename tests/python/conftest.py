@@ -2,6 +2,7 @@ import functools
 import importlib.util
 
 import pytest
+
 import samebits as sb
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-import samebits as sb
 from numpy.lib.array_utils import byte_bounds
 from reference import BFLOAT16
+
+import samebits as sb
 
 OPS = ["sum", "nansum", "mean", "nanmean", "prod"]
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 import pytest
 import reference
-import samebits as sb
 from support import (
     COMPLEX,
     DTYPES,
@@ -18,6 +17,8 @@ from support import (
     run,
     sample,
 )
+
+import samebits as sb
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import reference
-import samebits as sb
 from numpy.lib.stride_tricks import as_strided
 from support import assert_same_bits, place, sample
+
+import samebits as sb
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import reference
-import samebits as sb
 import torch
 from support import assert_same_bits, run, sample
+
+import samebits as sb
 
 pytestmark = pytest.mark.huge
 

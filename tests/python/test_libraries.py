@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-import samebits as sb
 import torch
-from samebits.testing import routes
 from support import DTYPES, assert_same_bits, place, sample
+
+import samebits as sb
+from samebits.testing import routes
 
 
 def to_torch(x, device):

@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 import pytest
 import reference
+from support import DTYPES, OPS, assert_same_bits, at_offset, check, place, sample
+
 import samebits as sb
 from samebits.testing import forced, routes
-from support import DTYPES, OPS, assert_same_bits, at_offset, check, place, sample
 
 pytestmark = pytest.mark.gpu
 

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import reference
-import samebits as sb
 import torch
 from support import assert_same_bits, sample
+
+import samebits as sb
 
 pytestmark = pytest.mark.gpu
 
