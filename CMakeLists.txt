@@ -21,8 +21,11 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${SAMEBITS_WERROR})
 
 add_library(samebits STATIC
+  src/cpu/groups.cpp
   src/cpu/reduce.cpp
+  src/groups.cpp
   src/plan/describe.cpp
+  src/plan/groups.cpp
   src/plan/memory.cpp
   src/plan/names.cpp
   src/plan/plan.cpp

@@ -23,7 +23,7 @@ foreach(number RANGE 1 ${shards})
        CONTENT "#define SAMEBITS_KERNEL_SHARD ${shard}\n#include \"cuda/kernels.cu\"\n")
   target_sources(samebits PRIVATE ${source})
 endforeach()
-target_sources(samebits PRIVATE src/cuda/launch.cpp)
+target_sources(samebits PRIVATE src/cuda/grouping.cu src/cuda/groups.cu src/cuda/launch.cpp)
 target_compile_definitions(samebits PRIVATE SAMEBITS_KERNEL_SHARDS=${shards})
 set_target_properties(samebits PROPERTIES
   CUDA_STANDARD 20 CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")

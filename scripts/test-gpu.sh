@@ -21,7 +21,7 @@ sanitize() {
   for tool in memcheck racecheck synccheck initcheck; do
     local check=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no)
     "${check[@]}" "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider \
-      tests/python/test_routes.py >"$RESULTS/routes-$tool.log" 2>&1 &
+      -m "gpu and not huge" tests/python/test_{routes,groups}.py >"$RESULTS/routes-$tool.log" 2>&1 &
     jobs+=($!)
     "${check[@]}" "$BUILD/tests/cuda/samebits_primitive_tests" --gtest_brief=1 \
       >"$RESULTS/primitives-$tool.log" 2>&1 &
@@ -34,6 +34,7 @@ sanitize() {
 
 bench() {
   "$PYTHON" bench/dense.py "$RESULTS/dense.csv" --peers "$BUILD/bench/libsamebits_peers.so"
+  "$PYTHON" bench/scatter.py "$RESULTS/scatter.csv"
   "$BUILD/bench/samebits_primitives" >"$RESULTS/primitives.csv"
   "$PYTHON" bench/report_primitives.py "$RESULTS/primitives.csv"
 }

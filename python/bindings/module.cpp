@@ -4,8 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include "array.hpp"
-#include "cuda/launch.hpp"
+#include "call.hpp"
 #include "run.hpp"
 
 namespace samebits::python {
@@ -14,16 +13,6 @@ namespace {
 using namespace nb::literals;
 
 thread_local detail::Forced forced;
-
-std::int64_t to_axis(nb::handle axis) {
-  if (PyBool_Check(axis.ptr()) || PyIndex_Check(axis.ptr()) == 0) {
-    nb::raise_type_error("axis must be None, an integer or a sequence of integers, not %s",
-                         nb::inst_name(axis).c_str());
-  }
-  const Py_ssize_t value = PyNumber_AsSsize_t(axis.ptr(), PyExc_IndexError);
-  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-  return value;
-}
 
 Axes to_axes(nb::handle axis) {
   if (axis.is_none()) return Axes::all();
@@ -40,38 +29,6 @@ Dims to_dims(const nb::tuple& values) {
   for (const nb::handle value : values) dims.push_back(nb::cast<std::int64_t>(value));
   return dims;
 }
-
-nb::object to_tuple(const Dims& dims) {
-  nb::object tuple = nb::steal(PyTuple_New(dims.size()));
-  for (int i = 0; i < dims.size(); ++i) {
-    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(dims[i]).release().ptr());
-  }
-  return tuple;
-}
-
-// Takes memory from the input's own library, which orders it on that library's stream.
-class LibraryAllocator final : public Allocator {
- public:
-  LibraryAllocator(nb::handle empty, nb::handle like) : empty_(empty), like_(like) {}
-
-  nb::object array(const Dims& shape, DType dtype) const {
-    const Dims strides = contiguous_strides(shape, DType::uint8);
-    return empty_(like_, to_tuple(shape), to_tuple(strides), static_cast<int>(dtype));
-  }
-
-  void* allocate(std::size_t bytes, Stream /*stream*/) override {
-    const nb::gil_scoped_acquire gil;
-    scratch_ = array({static_cast<std::int64_t>(bytes)}, DType::uint8);
-    return view_of(scratch_).data;
-  }
-  // The scratch goes with this object, once the GIL is held again.
-  void deallocate(void* /*memory*/, std::size_t /*bytes*/, Stream /*stream*/) noexcept override {}
-
- private:
-  nb::handle empty_;
-  nb::handle like_;
-  nb::object scratch_;
-};
 
 nb::object reduce(int code, nb::handle x, nb::handle axis, bool keepdims, std::optional<int> dtype,
                   nb::object out, bool inner_tree, bool explain, nb::handle empty,
@@ -98,13 +55,8 @@ nb::object reduce(int code, nb::handle x, nb::handle axis, bool keepdims, std::o
   const detail::Problem problem = detail::make_problem(reduction, input, axes, output, options);
   if (explain) return nb::cast(detail::explain(problem, forced));
 
-  const bool on_gpu = input.device.kind == Device::Kind::cuda;
-  if (on_gpu) {
-    options.stream = stream ? reinterpret_cast<Stream>(*stream) : current_stream(x, input.device);
-  }
-  const nb::gil_scoped_release released;
-  detail::run(problem, options.stream, &allocator, forced);
-  if (on_gpu && wait) detail::cuda::synchronize(input.device.index, options.stream);
+  run_released(x, input.device, stream, wait,
+               [&](Stream queue) { detail::run(problem, queue, &allocator, forced); });
   return out;
 }
 
@@ -153,6 +105,7 @@ NB_MODULE(_core, module) {
   module.def("reduce", &reduce, "reduction"_a, "x"_a, "axis"_a.none(), "keepdims"_a,
              "dtype"_a.none(), "out"_a.none(), "inner_tree"_a, "explain"_a, "empty"_a,
              "stream"_a.none(), "wait"_a);
+  bind_groups(module);
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
   module.def("built_with_cuda", &built_with_cuda);
 }

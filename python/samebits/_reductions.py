@@ -67,7 +67,7 @@ def _define(name: str, summary: str = "", *, explaining: bool = False) -> Reduct
         if dtype is not None:
             dtype = code_of(dtype)
         keep = bool(keepdims or keepdim)
-        return library(code, x, axis, keep, dtype, out, inner_tree, explaining)
+        return library.reduce(code, x, axis, keep, dtype, out, inner_tree, explaining)
 
     reduction.__name__ = reduction.__qualname__ = name
     reduction.__doc__ = summary + _ARGUMENTS

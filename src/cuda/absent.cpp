@@ -1,4 +1,5 @@
 // Stands in for the CUDA back end in a build without it.
+#include "cuda/groups.hpp"
 #include "cuda/launch.hpp"
 
 namespace samebits {
@@ -16,6 +17,11 @@ namespace {
 
 int multiprocessors(int /*device*/) { refuse(); }
 void launch(const Problem&, const Plan&, Stream, Allocator*) { refuse(); }
+Groups group(const Index&, const Dims&, int /*device*/, bool /*lasting*/, const GroupOptions&) {
+  refuse();
+}
+void reduce_groups(const GroupProblem&, const Groups&, const GroupOptions&) { refuse(); }
+void check_indices(int /*device*/) { refuse(); }
 void synchronize(int /*device*/, Stream) { refuse(); }
 
 }  // namespace detail::cuda

@@ -15,17 +15,7 @@ __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_strip(
   typename Loader::Items packs[Loads];
   Loader::load(args.source, at, live, packs);
 
-  Pack<typename Op::State, Loader::kWidth> states;
-#pragma unroll
-  for (int j = 0; j < Loader::kWidth; ++j) {
-    typename Op::State items[Loads];
-#pragma unroll
-    for (int i = 0; i < Loads; ++i) {
-      items[i] = i < live ? Loader::to_state(packs[i][j], row + i) : Op::identity();
-    }
-    states.at[j] = fold_items<Loads>(items, Join<Op>{});
-  }
-  return states;
+  return fold_packs<Op, Loader>(packs, row, live);
 }
 
 template <class Op, class Loader, int Loads>

@@ -1,13 +1,12 @@
 #include "cuda/launch.hpp"
 
-#include <cuda_runtime_api.h>
-
 #include <array>
 #include <memory>
 #include <mutex>
 #include <utility>
 
 #include "cuda/kernels.hpp"
+#include "cuda/runtime.hpp"
 
 namespace samebits {
 
@@ -16,13 +15,6 @@ bool built_with_cuda() { return true; }
 namespace detail::cuda {
 namespace {
 
-void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // reported here, so it must not surface again in the caller's own checks
-  throw CudaError(std::string("CUDA failed to ") + action + ": " + cudaGetErrorString(status) +
-                  " (" + cudaGetErrorName(status) + ")");
-}
-
 const void* kernel_for(int operation, Route route, DType stored) {
   static constexpr auto kFinders = []<int... Shard>(std::integer_sequence<int, Shard...>) {
     return std::array{&find_kernel<Shard>...};
@@ -30,22 +22,6 @@ const void* kernel_for(int operation, Route route, DType stored) {
   (std::make_integer_sequence<int, kShards>{});
   return kFinders[operation % kShards](operation, route, stored);
 }
-
-class OnDevice {
- public:
-  explicit OnDevice(int device) : device_(device) {
-    check(cudaGetDevice(&previous_), "find the current device");
-    if (previous_ != device_) check(cudaSetDevice(device_), "select the device");
-  }
-  OnDevice(const OnDevice&) = delete;
-  ~OnDevice() {
-    if (previous_ != device_) cudaSetDevice(previous_);
-  }
-
- private:
-  int device_;
-  int previous_ = 0;
-};
 
 // The default pool gives its memory back at every synchronisation; this one keeps some.
 class Pool final : public Allocator {
@@ -144,23 +120,27 @@ void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream
 
 int multiprocessors(int device) { return gpu_at(device).multiprocessors; }
 
+std::shared_ptr<void> take_scratch(std::size_t bytes, int device, Stream stream,
+                                   Allocator* allocator) {
+  if (bytes == 0) return nullptr;
+  if (allocator == nullptr) allocator = &pool_of(device);
+  void* memory = allocator->allocate(bytes, stream);
+  if (memory == nullptr) throw std::bad_alloc();
+  std::shared_ptr<void> scratch(memory,
+                                [=](void* at) { allocator->deallocate(at, bytes, stream); });
+  if (reinterpret_cast<std::uintptr_t>(memory) % kPackBytes != 0) {
+    throw std::invalid_argument("the allocator returned memory that is not aligned to 16 bytes");
+  }
+  return scratch;
+}
+
 void launch(const Problem& problem, const Plan& plan, Stream stream, Allocator* allocator) {
   const int device = problem.device.index;
   const bool dependent_launch = gpu_at(device).dependent_launch;
   const OnDevice current(device);
 
-  const auto bytes = static_cast<std::size_t>(plan.scratch_bytes);
-  const auto release = [&](void* memory) { allocator->deallocate(memory, bytes, stream); };
-  std::unique_ptr<void, decltype(release)> scratch(nullptr, release);
-  if (bytes > 0) {
-    if (allocator == nullptr) allocator = &pool_of(device);
-    scratch.reset(allocator->allocate(bytes, stream));
-    if (!scratch) throw std::bad_alloc();
-  }
+  const auto scratch = take_scratch(plan.scratch_bytes, device, stream, allocator);
   auto* address = static_cast<char*>(scratch.get());
-  if (reinterpret_cast<std::uintptr_t>(address) % kPackBytes != 0) {
-    throw std::invalid_argument("the allocator returned memory that is not aligned to 16 bytes");
-  }
   for (const Pass& pass : plan.passes) {
     launch_pass(problem, pass, address, stream, dependent_launch);
   }

@@ -24,6 +24,22 @@ __device__ __forceinline__ void load_each(const char* const (&at)[N], int live, 
   for (int i = 0; i < N; ++i) items[i] = i < live ? *reinterpret_cast<const T*>(at[i]) : T{};
 }
 
+/// The tree over the first `live` of N packs, for each place in a pack. The first is input `row`.
+template <class Op, class Loader, int N>
+__device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_packs(
+    const typename Loader::Items (&packs)[N], int64_t row, int live) {
+  Pack<typename Op::State, Loader::kWidth> states;
+#pragma unroll
+  for (int j = 0; j < Loader::kWidth; ++j) {
+    typename Op::State items[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      items[i] = i < live ? Loader::to_state(packs[i][j], row + i) : Op::identity();
+    states.at[j] = fold_items<N>(items, Join<Op>{});
+  }
+  return states;
+}
+
 /// A pack held as words, so that narrow elements stay packed until they are used.
 template <class T, int Width>
 struct alignas(Width * sizeof(T)) Words {

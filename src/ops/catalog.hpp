@@ -38,11 +38,11 @@ using Catalog = Types<Entry<Sum<uint64_t>, Bool, std::int8_t, std::uint8_t, std:
                       Entry<ComplexProd<double>>>;
 
 /// Calls `visitor(entry, index)` for each entry; `index` is a std::integral_constant.
-template <class Visitor>
+template <class List = Catalog, class Visitor>
 void for_each_entry(Visitor visitor) {
   [&]<class... Entries>(Types<Entries...>) {
-    (visitor(Entries{}, std::integral_constant<int, index_in<Entries>(Catalog{})>{}), ...);
-  }(Catalog{});
+    (visitor(Entries{}, std::integral_constant<int, index_in<Entries>(List{})>{}), ...);
+  }(List{});
 }
 
 }  // namespace samebits::detail

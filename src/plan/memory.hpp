@@ -13,6 +13,6 @@ ByteRange checked_range(const View& view, const char* name);
 
 /// Throws if writing `output` could change `input` or another element of `output`.
 void check_no_overlap(const View& input, ByteRange input_range, const View& output,
-                      ByteRange output_range);
+                      ByteRange output_range, const char* name = "the input");
 
 }  // namespace samebits::detail

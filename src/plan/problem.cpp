@@ -15,14 +15,9 @@ using AxisSet = std::bitset<kMaxRank>;
 
 AxisSet reduced_axes(const Axes& axes, int rank) {
   if (!axes.list()) return AxisSet{}.set();
-  const int bound = std::max(rank, 1);  // as in NumPy and torch, a 0-d array has axis 0 and -1
   AxisSet set;
   for (const int64_t axis : *axes.list()) {
-    if (axis < -bound || axis >= bound) {
-      throw std::out_of_range("axis " + std::to_string(axis) + " is out of range for an array of " +
-                              std::to_string(rank) + " dimensions");
-    }
-    const int64_t index = axis < 0 ? axis + bound : axis;
+    const int index = checked_axis(axis, rank);
     if (set[index]) {
       throw std::invalid_argument("axis " + std::to_string(index) + " is repeated in " +
                                   to_string(*axes.list()));
@@ -33,16 +28,6 @@ AxisSet reduced_axes(const Axes& axes, int rank) {
 }
 
 bool is_mean(Reduction r) { return r == Reduction::mean || r == Reduction::nanmean; }
-
-DType accumulator_of(DType dtype) {
-  if (is_integral(dtype)) return DType::uint64;
-  return size_of(dtype) == 2 ? DType::float32 : dtype;
-}
-
-DType without_sign(DType dtype) {
-  constexpr int kShift = static_cast<int>(DType::uint8) - static_cast<int>(DType::int8);
-  return is_signed_integer(dtype) ? static_cast<DType>(static_cast<int>(dtype) + kShift) : dtype;
-}
 
 OperationInfo find_operation(Reduction reduction, Conversion conversion) {
   const DType accumulator = accumulator_of(conversion.requested);
@@ -64,26 +49,6 @@ void make_forward(PerAxis<Axis>& axes, Problem& problem) {
     problem.output += (axis.extent - 1) * axis.out_stride;
     axis = {axis.extent, -axis.in_stride, -axis.out_stride};
   }
-}
-
-PerAxis<Axis> merged(const PerAxis<Axis>& axes, const char* kind) {
-  PerAxis<Axis> result;
-  for (const Axis& outer : axes) {
-    Axis* inner = result.empty() ? nullptr : result.end() - 1;
-    if (inner != nullptr && outer.in_stride == inner->extent * inner->in_stride &&
-        outer.out_stride == inner->extent * inner->out_stride) {
-      inner->extent *= outer.extent;
-    } else {
-      result.push_back(outer);
-    }
-  }
-  if (result.size() > kMaxMergedAxes) {
-    throw std::invalid_argument(std::to_string(result.size()) + " " + kind +
-                                " axes are left after merging, past the limit of " +
-                                std::to_string(kMaxMergedAxes));
-  }
-  if (result.empty()) result.push_back({1, 0, 0});
-  return result;
 }
 
 void set_geometry(Problem& problem, const View& input, AxisSet is_reduced, const View& output) {
@@ -115,6 +80,39 @@ void set_geometry(Problem& problem, const View& input, AxisSet is_reduced, const
   problem.geometry.reduced = merged(reduced, "reduced");
 }
 
+}  // namespace
+
+DType accumulator_of(DType dtype) {
+  if (is_integral(dtype)) return DType::uint64;
+  return size_of(dtype) == 2 ? DType::float32 : dtype;
+}
+
+DType without_sign(DType dtype) {
+  constexpr int kShift = static_cast<int>(DType::uint8) - static_cast<int>(DType::int8);
+  return is_signed_integer(dtype) ? static_cast<DType>(static_cast<int>(dtype) + kShift) : dtype;
+}
+
+PerAxis<Axis> merged(const PerAxis<Axis>& axes, const char* kind) {
+  PerAxis<Axis> result;
+  for (const Axis& outer : axes) {
+    if (outer.extent == 1) continue;
+    Axis* inner = result.empty() ? nullptr : result.end() - 1;
+    if (inner != nullptr && outer.in_stride == inner->extent * inner->in_stride &&
+        outer.out_stride == inner->extent * inner->out_stride) {
+      inner->extent *= outer.extent;
+    } else {
+      result.push_back(outer);
+    }
+  }
+  if (result.size() > kMaxMergedAxes) {
+    throw std::invalid_argument(std::to_string(result.size()) + " " + kind +
+                                " axes are left after merging, past the limit of " +
+                                std::to_string(kMaxMergedAxes));
+  }
+  if (result.empty()) result.push_back({1, 0, 0});
+  return result;
+}
+
 void check_output(const View& output, const Dims& shape, DType dtype, Device device) {
   if (output.device != device) {
     throw std::invalid_argument("out is on the device " + to_string(output.device) +
@@ -122,7 +120,7 @@ void check_output(const View& output, const Dims& shape, DType dtype, Device dev
   }
   if (output.dtype != dtype) {
     throw DTypeError(std::string("out has the dtype ") + name_of(output.dtype) +
-                     " but the result is " + name_of(dtype) + "; set dtype to convert the input");
+                     " but the result is " + name_of(dtype));
   }
   if (!(output.shape == shape)) {
     throw std::invalid_argument("out has the shape " + to_string(output.shape) +
@@ -130,7 +128,14 @@ void check_output(const View& output, const Dims& shape, DType dtype, Device dev
   }
 }
 
-}  // namespace
+int checked_axis(int64_t axis, int rank) {
+  const int bound = std::max(rank, 1);  // as in NumPy and torch, a 0-d array has axis 0 and -1
+  if (axis < -bound || axis >= bound) {
+    throw std::out_of_range("axis " + std::to_string(axis) + " is out of range for an array of " +
+                            std::to_string(rank) + " dimensions");
+  }
+  return static_cast<int>(axis < 0 ? axis + bound : axis);
+}
 
 void sort_by_memory(PerAxis<Axis>& axes) {
   const auto key = [](const Axis& a) { return std::pair(a.in_stride == 0, std::abs(a.in_stride)); };

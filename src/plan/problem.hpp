@@ -37,6 +37,9 @@ struct Geometry {
 /// Smallest input stride first, and broadcast axes last, so that neighbours are near in memory.
 void sort_by_memory(PerAxis<Axis>& axes);
 
+/// Joins neighbours whose strides allow it, and drops axes of extent 1. Throws past the limit.
+PerAxis<Axis> merged(const PerAxis<Axis>& axes, const char* kind);
+
 /// The addresses from the first byte of an array to just past its last.
 struct ByteRange {
   std::uintptr_t begin;
@@ -69,6 +72,11 @@ struct Problem {
   char* output;
   Geometry geometry;
 };
+
+DType accumulator_of(DType dtype);
+DType without_sign(DType dtype);
+int checked_axis(int64_t axis, int rank);
+void check_output(const View& output, const Dims& shape, DType dtype, Device device);
 
 /// Throws on any bad input.
 Problem make_problem(Reduction reduction, const View& input, const Axes& axes,

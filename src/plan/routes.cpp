@@ -5,14 +5,6 @@ namespace {
 
 bool is_power_of_two(int n) { return std::has_single_bit(static_cast<unsigned>(n)); }
 
-// The low bits that any stride from the `first` axis on sets.
-uint64_t stride_bits(const PerAxis<Axis>& axes, int first,
-                     int64_t Axis::*stride = &Axis::in_stride) {
-  uint64_t bits = 0;
-  for (int i = first; i < axes.size(); ++i) bits |= static_cast<uint64_t>(axes[i].*stride);
-  return bits;
-}
-
 // Whether every line along the innermost of `along` is made of whole, aligned packs.
 bool lines_are_aligned(const Problem& problem, const PerAxis<Axis>& along,
                        const PerAxis<Axis>& across, int pack_bytes) {
@@ -43,6 +35,12 @@ bool is_dense(const Geometry& geometry, int element_bytes) {
 }
 
 }  // namespace
+
+uint64_t stride_bits(const PerAxis<Axis>& axes, int first, int64_t Axis::*stride) {
+  uint64_t bits = 0;
+  for (int i = first; i < axes.size(); ++i) bits |= static_cast<uint64_t>(axes[i].*stride);
+  return bits;
+}
 
 Work::Work(Route route, const Geometry& geometry, int element_bytes, int state_bytes)
     : route(route),

@@ -30,6 +30,10 @@ struct Work {
   bool fits(Shape shape) const;
 };
 
+/// The low bits that any stride from the `first` axis on sets.
+uint64_t stride_bits(const PerAxis<Axis>& axes, int first,
+                     int64_t Axis::*stride = &Axis::in_stride);
+
 /// Whether the input's address and strides are all multiples of `bytes`.
 bool input_is_aligned(const Problem& problem, int bytes);
 

@@ -3,10 +3,16 @@
 import importlib
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
-# (reduction, x, axis, keepdims, dtype, out, inner_tree, explain), as in _core.reduce.
-Library = Callable[[int, Any, Any, bool, int | None, Any, bool, bool], Any]
+
+class Library(Protocol):
+    def reduce(self, *arguments: Any) -> Any:
+        """(reduction, x, axis, keepdims, dtype, out, inner_tree, explain), as in _core.reduce."""
+
+    def invoke(self, function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
+        """Calls `function(*arrays, out, empty, stream, wait)` with the named arrays borrowed."""
+
 
 _ARRAY_TYPES = (
     ("numpy", "ndarray"),
@@ -24,7 +30,7 @@ class _Libraries(dict[type, Library | None]):
     def __missing__(self, kind: type) -> Library | None:
         for module, name in _ARRAY_TYPES:
             if module in sys.modules and issubclass(kind, getattr(sys.modules[module], name)):
-                self[kind] = importlib.import_module(f"{__name__}.{module.split('.')[0]}").reduce
+                self[kind] = importlib.import_module(f"{__name__}.{module.split('.')[0]}")
                 return self[kind]
         return None
 

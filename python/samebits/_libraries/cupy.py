@@ -1,5 +1,6 @@
 """CuPy arrays. Their strides count bytes, which DLPack cannot always express."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -14,6 +15,14 @@ def _borrow(x: Any) -> _core.Array:
 
 def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
     return _borrow(cupy.empty(shape, numpy_dtype(dtype)))
+
+
+def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
+    borrowed = [_borrow(array) for array in arrays.values()]
+    target = None if out is None else _borrow(out)
+    with cupy.cuda.Device(borrowed[0].owner.device.id):
+        result = function(*borrowed, target, _empty, cupy.cuda.get_current_stream().ptr, False)
+    return getattr(result, "owner", result)
 
 
 def reduce(

@@ -1,5 +1,6 @@
 """JAX arrays. JAX does not expose its streams, so a call waits for its input and its result."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -21,6 +22,30 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
     return _borrow(jnp.empty(shape, numpy_dtype(dtype), device=device).copy())
 
 
+def _check(x: Any, out: Any) -> None:
+    if isinstance(x, jax.core.Tracer):
+        raise TypeError(
+            "a traced JAX value holds no data; call samebits outside jit, grad and vmap"
+        )
+    if out is not None:
+        raise TypeError("JAX arrays are immutable, so out cannot be one")
+    if len(x.devices()) > 1:
+        raise ValueError("the array is sharded over several devices")
+    code_of(x.dtype)  # refuses an unsupported dtype by name
+
+
+def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
+    for array in arrays.values():
+        _check(array, out)
+    devices = [device for array in arrays.values() for device in array.devices()]
+    with jax.enable_x64(True):
+        if all(device.platform == "cpu" for device in devices):
+            result = on_cpu.invoke(function, arrays, None)
+            return jax.device_put(result, devices[0]) if isinstance(result, np.ndarray) else result
+        result = function(*map(_borrow, arrays.values()), None, _empty, 0, True)
+    return getattr(result, "owner", result)
+
+
 def reduce(
     reduction: int,
     x: Any,
@@ -31,15 +56,7 @@ def reduce(
     inner_tree: bool,
     explain: bool,
 ) -> Any:
-    if isinstance(x, jax.core.Tracer):
-        raise TypeError(
-            "a traced JAX value holds no data; call samebits outside jit, grad and vmap"
-        )
-    if out is not None:
-        raise TypeError("JAX arrays are immutable, so out cannot be one")
-    if len(x.devices()) > 1:
-        raise ValueError("the array is sharded over several devices")
-    code_of(x.dtype)  # refuses an unsupported dtype by name
+    _check(x, out)
     if dtype is None and x.dtype.kind in "biu" and reduction not in MEANS:
         widest = np.uint64 if x.dtype.kind == "u" else np.int64
         dtype = CODES[jax.dtypes.canonicalize_dtype(widest).name]

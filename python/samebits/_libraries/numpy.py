@@ -1,5 +1,6 @@
 """NumPy arrays and scalars."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,23 @@ def _borrow(x: Any) -> _core.Array:
     return _core.from_buffer(x if x.dtype.isnative else x.astype(numpy_dtype(code)), code)
 
 
+def _borrow_out(out: Any) -> _core.Array | None:
+    if out is None:
+        return None
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    if not out.dtype.isnative:
+        raise TypeError(f"out has the dtype {out.dtype}, which is not in native byte order")
+    return _borrow(out)
+
+
 def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
     return _core.from_buffer(np.empty(shape, numpy_dtype(dtype)), dtype)
+
+
+def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
+    result = function(*map(_borrow, arrays.values()), _borrow_out(out), _empty, 0, False)
+    return getattr(result, "owner", result) if out is None else out
 
 
 def reduce(
@@ -31,13 +47,7 @@ def reduce(
     inner_tree: bool,
     explain: bool,
 ) -> Any:
-    target = None
-    if out is not None:
-        if not out.flags.writeable:
-            raise ValueError("out is read-only")
-        if not out.dtype.isnative:
-            raise TypeError(f"out has the dtype {out.dtype}, which is not in native byte order")
-        target = _borrow(out)
+    target = _borrow_out(out)
     result = _core.reduce(
         reduction, _borrow(x), axis, keepdims, dtype, target, inner_tree, explain, _empty, 0, False
     )

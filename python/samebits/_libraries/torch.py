@@ -1,5 +1,6 @@
 """Torch tensors, which the core reads through DLPack's C exchange API."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -41,6 +42,32 @@ def _check(tensor: torch.Tensor, name: str) -> None:
         raise TypeError(f"{name} is not plain strided memory: it is a view without storage")
 
 
+def _check_out(out: torch.Tensor) -> None:
+    _check(out, "out")
+    if out.is_conj() or out.is_neg():
+        raise ValueError("out is a lazily conjugated or negated view")
+
+
+def _refuse_tracing() -> None:
+    if _jit_trace() or torch._C._get_dispatch_mode(_PROXY_MODE):
+        raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
+
+
+def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
+    _refuse_tracing()
+    for name, tensor in arrays.items():
+        _check(tensor, name)
+    if out is not None:
+        _check_out(out)
+    tensors = [
+        t.resolve_conj().resolve_neg() if t.is_conj() or t.is_neg() else t for t in arrays.values()
+    ]
+    result = function(*tensors, out, _empty, None, False)
+    if out is not None:
+        torch.autograd.graph.increment_version(out)
+    return result
+
+
 def reduce(
     reduction: int,
     x: torch.Tensor,
@@ -54,8 +81,8 @@ def reduce(
     # A tiny call must cost less than torch's own, so the usual input takes none of these branches.
     if x.requires_grad or x.storage_offset() or forward_ad._current_level >= 0:
         _check(x, "the input")
-    if _jit_trace() or (_dispatch_modes() and torch._C._get_dispatch_mode(_PROXY_MODE)):
-        raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
+    if _jit_trace() or _dispatch_modes():
+        _refuse_tracing()
     # DLPack knows nothing of lazy negation and conjugation.
     if x.is_neg():
         x = x.resolve_neg()
@@ -64,9 +91,7 @@ def reduce(
         if code_of(x.dtype) in _UNSIGNED and dtype is None and reduction not in MEANS:
             dtype = CODES["int64"]
     if out is not None:
-        _check(out, "out")
-        if out.is_conj() or out.is_neg():
-            raise ValueError("out is a lazily conjugated or negated view")
+        _check_out(out)
     result = _core.reduce(
         reduction, x, axis, keepdims, dtype, out, inner_tree, explain, _empty, None, False
     )

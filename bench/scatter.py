@@ -1,0 +1,101 @@
+"""Times index_reduce and scatter_reduce beside torch's atomic and deterministic kernels."""
+
+import csv
+import functools
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import samebits as sb
+
+# Rows as (sources, width, slots).
+NARROW = [(16777216, 1, 1048576), (16777216, 1, 256)]
+WIDE = [(4194304, 16, 262144), (2097152, 128, 131072), (32768, 4096, 4096), (10556, 64, 2708)]
+CASES = [(*size, spread, "float32") for size in NARROW + WIDE for spread in ("flat", "zipf")]
+CASES += [(*size, "flat", "bfloat16") for size in WIDE]
+OTHERS = ("mean", "prod", "amax", "amin")
+
+
+def microseconds(call: Callable[[], object], repeats: int = 9) -> float:
+    """The median of single eager calls, between events."""
+    times: list[float] = []
+    for _ in range(repeats + 1):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda.synchronize()
+        start.record()
+        call()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1000)
+    return round(statistics.median(times[1:]), 1)
+
+
+def deterministic(call: Callable[[], object]) -> float:
+    torch.use_deterministic_algorithms(True)
+    try:
+        return microseconds(call, 3)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def measure_rows(sources: int, width: int, slots: int, spread: str, dtype: str) -> dict[str, Any]:
+    uniform = torch.rand(sources, dtype=torch.float64, device="cuda")
+    index = (uniform * slots if spread == "flat" else slots**uniform - 1).long()
+    src = torch.randn(sources, width, dtype=getattr(torch, dtype), device="cuda")
+    x = src.new_zeros(slots, width)
+    plan = sb.ScatterPlan(index, slots)
+    expanded = index[:, None].expand_as(src)
+    stock = [lambda: x.index_add_(0, index, src), lambda: x.scatter_add_(0, expanded, src)]
+
+    def ours(way: Any, reduce: Any) -> float:
+        return microseconds(functools.partial(sb.index_reduce, x, 0, way, src, reduce, out=x))
+
+    return {
+        "case": f"{sources}x{width} into {slots} {spread} {dtype}",
+        "atomic_us": min(map(microseconds, stock)),
+        "deterministic_us": min(map(deterministic, stock)),
+        "unplanned_us": ours(index, "sum"),
+        "planned_us": ours(plan, "sum"),
+        **{f"{name}_us": ours(plan, name) for name in OTHERS},
+    }
+
+
+def measure_elements(axis: int) -> dict[str, Any]:
+    src = torch.randn(4096, 4096, device="cuda")
+    index = torch.randint(512, src.shape, device="cuda")
+    x = src.narrow(axis, 0, 512).clone(memory_format=torch.contiguous_format)
+    stock = functools.partial(x.scatter_add_, axis, index, src)
+    return {
+        "case": f"elements of 4096x4096 into 512 along axis {axis}",
+        "atomic_us": microseconds(stock),
+        "deterministic_us": deterministic(stock),
+        "unplanned_us": microseconds(lambda: sb.scatter_reduce(x, axis, index, src, "sum", out=x)),
+    }
+
+
+def summarise(rows: list[dict[str, Any]]) -> str:
+    lines = ["| Ratio of times | Geometric mean | Worst case |", "|---|---|---|"]
+    pairs = [("atomic", "planned"), ("atomic", "unplanned"), ("deterministic", "unplanned")]
+    for top, bottom in pairs + [("planned", name) for name in OTHERS]:
+        ratios = {row["case"]: row[f"{top}_us"] / row[f"{bottom}_us"] for row in rows}
+        worst = min(ratios, key=ratios.__getitem__)
+        mean = statistics.geometric_mean(ratios.values())
+        lines.append(f"| {top} / {bottom} | {mean:.2f} | {ratios[worst]:.2f} ({worst}) |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    rows = [measure_rows(*case) for case in CASES]
+    with Path(sys.argv[1]).open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows([*rows, measure_elements(0), measure_elements(1)])
+    print(f"{torch.cuda.get_device_name()}\n{summarise(rows)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+// Scatter, index and segment reductions. docs/groups.md is their manual.
+#pragma once
+
+#include <memory>
+
+#include "samebits/samebits.hpp"
+
+namespace samebits {
+
+namespace detail {
+struct Groups;
+}
+
+enum class GroupReduction : std::uint8_t { sum, prod, mean, amax, amin };
+
+struct GroupOptions {
+  /// A slot's old value joins last. Segments have none.
+  bool include_self = true;
+  /// On a GPU, wait for the index to be checked. Otherwise, and during a graph capture, a bad index
+  /// makes the call reduce nothing, and `check_indices` reports it.
+  bool check = true;
+  /// For empty segments: one element of the source's dtype, in host memory.
+  const void* fill = nullptr;
+  Stream stream = nullptr;
+  Allocator* allocator = nullptr;
+};
+
+/// A 1-D index, checked and grouped once. Making one waits for `stream`; after that it serves any
+/// stream and thread, and no longer needs the index. Copies share their memory.
+class ScatterPlan {
+ public:
+  ScatterPlan(const View& index, std::int64_t size, Stream stream = nullptr,
+              Allocator* allocator = nullptr);
+  const detail::Groups& groups() const { return *groups_; }
+
+ private:
+  std::shared_ptr<const detail::Groups> groups_;
+};
+
+/// `out` becomes `x` with each slice of `src` along `axis` reduced into the slice that `index`
+/// names. `out` may be `x` itself. A bad index throws std::out_of_range.
+void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
+                  const View& src, const MutableView& out, const GroupOptions& options = {});
+void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis,
+                  const ScatterPlan& plan, const View& src, const MutableView& out,
+                  const GroupOptions& options = {});
+
+/// The same with an index for each element, shaped as in PyTorch.
+void scatter_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
+                    const View& src, const MutableView& out, const GroupOptions& options = {});
+
+/// Slice i of `out` along `axis` reduces the slices of `src` from `offsets[i]` up to `offsets[i +
+/// 1]`.
+void segment_reduce(GroupReduction reduction, const View& src, std::int64_t axis,
+                    const View& offsets, const MutableView& out, const GroupOptions& options = {});
+
+/// The shape of `segment_reduce`'s output.
+Dims segment_shape(const Dims& source, std::int64_t axis, const Dims& offsets);
+
+/// Waits for the GPU, and throws the first bad index that an unchecked call has met since last
+/// time.
+void check_indices(int device = 0);
+
+}  // namespace samebits

@@ -1,0 +1,136 @@
+"""Scatter, index and segment reductions."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from . import _core
+from ._dtypes import code_of, numpy_dtype
+from ._libraries import LIBRARIES
+
+ArrayT = TypeVar("ArrayT")
+Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
+
+# In the order of GroupReduction.
+_REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
+
+
+def _code(reduce: str) -> int:
+    if reduce not in _REDUCTIONS:
+        raise ValueError(f"reduce must be one of {', '.join(_REDUCTIONS)}, not {reduce!r}")
+    return _REDUCTIONS.index(reduce)
+
+
+def _invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any = None) -> Any:
+    library = LIBRARIES[type(next(iter(arrays.values())))]
+    for name, array in (arrays if out is None else {**arrays, "out": out}).items():
+        if library is None or LIBRARIES[type(array)] is not library:
+            raise TypeError(
+                f"{name} is a {type(array).__name__}, but the arrays of a call must all be "
+                "NumPy's, torch's, CuPy's or JAX's"
+            )
+    assert library is not None
+    return library.invoke(function, arrays, out)
+
+
+class ScatterPlan:
+    """A 1-D index into `size` slots, checked and grouped once. It stands wherever that index does.
+
+    The plan lives on the index's device and keeps no reference to it.
+    """
+
+    def __init__(self, index: Any, size: int) -> None:
+        self.size = operator.index(size)
+        self._plan = _invoke(functools.partial(_core.plan, self.size), {"the index": index})
+
+
+def _scatter(
+    x: Any,
+    axis: int,
+    index: Any,
+    src: Any,
+    reduce: str,
+    elementwise: bool,
+    include_self: bool,
+    check: bool,
+    out: Any,
+) -> Any:
+    settings = (_code(reduce), axis, elementwise, bool(include_self), bool(check))
+    if not isinstance(index, ScatterPlan):
+        arrays = {"the index": index, "x": x, "src": src}
+        return _invoke(functools.partial(_core.scatter, *settings), arrays, out)
+    if elementwise and np.ndim(x) != 1:
+        raise ValueError("a plan is a 1-D index, so x must be 1-D; index_reduce takes whole slices")
+    return _invoke(
+        functools.partial(_core.scatter, *settings, index._plan), {"x": x, "src": src}, out
+    )
+
+
+def scatter_reduce(
+    x: ArrayT,
+    axis: int,
+    index: Any,
+    src: ArrayT,
+    reduce: Reduce,
+    *,
+    include_self: bool = True,
+    check: bool = True,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """`x` with each element of `src` reduced into the place that `index` names along `axis`.
+
+    The index is shaped as in torch. `out=x` works in place. With `check=False` a GPU call does not
+    wait for the index to be checked: see `check_indices`.
+    """
+    result: ArrayT = _scatter(x, axis, index, src, reduce, True, include_self, check, out)
+    return result
+
+
+def index_reduce(
+    x: ArrayT,
+    axis: int,
+    index: Any,
+    src: ArrayT,
+    reduce: Reduce,
+    *,
+    include_self: bool = True,
+    check: bool = True,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """As `scatter_reduce`, for whole slices of `src` along `axis`, by a 1-D index or a plan."""
+    result: ArrayT = _scatter(x, axis, index, src, reduce, False, include_self, check, out)
+    return result
+
+
+def segment_reduce(
+    src: ArrayT,
+    offsets: Any,
+    reduce: Reduce,
+    *,
+    axis: int = 0,
+    fill: complex | None = None,
+    check: bool = True,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """Reduce each run of slices from `offsets[i]` up to `offsets[i + 1]` along `axis`.
+
+    An empty segment gives `fill`, or else 1 for prod and 0 for the others.
+    """
+    element = None
+    if fill is not None and hasattr(src, "dtype"):
+        element = np.array(fill, numpy_dtype(code_of(src.dtype))).reshape(()).tobytes()
+    function = functools.partial(_core.segments, _code(reduce), axis, element, bool(check))
+    result: ArrayT = _invoke(function, {"src": src, "offsets": offsets}, out)
+    return result
+
+
+def check_indices(device: int = 0) -> None:
+    """Wait for the GPU, and raise the first bad index that an unchecked call has met on it.
+
+    Calls with `check=False` and calls in a CUDA graph are unchecked. One that meets a bad index
+    reduces nothing.
+    """
+    _core.check_indices(device)

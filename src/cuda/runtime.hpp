@@ -1,0 +1,39 @@
+// Errors, devices and scratch, for the host code that launches kernels.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+
+#include "samebits/samebits.hpp"
+
+namespace samebits::detail::cuda {
+
+inline void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // reported here, so it must not surface again in the caller's own checks
+  throw CudaError(std::string("CUDA failed to ") + action + ": " + cudaGetErrorString(status) +
+                  " (" + cudaGetErrorName(status) + ")");
+}
+
+class OnDevice {
+ public:
+  explicit OnDevice(int device) : device_(device) {
+    check(cudaGetDevice(&previous_), "find the current device");
+    if (previous_ != device_) check(cudaSetDevice(device_), "select the device");
+  }
+  OnDevice(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (previous_ != device_) cudaSetDevice(previous_);
+  }
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+/// Memory that is freed in stream order. `allocator` may be null, and no bytes give null.
+std::shared_ptr<void> take_scratch(std::size_t bytes, int device, Stream stream,
+                                   Allocator* allocator);
+
+}  // namespace samebits::detail::cuda

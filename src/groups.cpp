@@ -1,0 +1,61 @@
+// Sends scatter, index and segment reductions to the back end of their device.
+#include "samebits/groups.hpp"
+
+#include "cpu/groups.hpp"
+#include "cuda/groups.hpp"
+
+namespace samebits {
+namespace {
+
+using namespace detail;
+
+bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
+
+Groups group(const Index& index, const Dims& shape, Device device, bool lasting,
+             const GroupOptions& options) {
+  return is_cpu(device) ? cpu::group(index, shape)
+                        : cuda::group(index, shape, device.index, lasting, options);
+}
+
+void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions& options) {
+  is_cpu(problem.device) ? cpu::reduce_groups(problem, groups)
+                         : cuda::reduce_groups(problem, groups, options);
+}
+
+void group_and_fold(const GroupProblem& problem, const GroupOptions& options) {
+  fold(problem, group(problem.index, problem.index_shape, problem.device, false, options), options);
+}
+
+}  // namespace
+
+ScatterPlan::ScatterPlan(const View& index, std::int64_t size, Stream stream, Allocator* allocator)
+    : groups_(std::make_shared<Groups>(group(make_plan_index(index, size), {}, index.device, true,
+                                             {.stream = stream, .allocator = allocator}))) {}
+
+void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
+                  const View& src, const MutableView& out, const GroupOptions& options) {
+  group_and_fold(make_scatter(reduction, x, axis, &index, nullptr, false, src, out, options),
+                 options);
+}
+
+void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis,
+                  const ScatterPlan& plan, const View& src, const MutableView& out,
+                  const GroupOptions& options) {
+  fold(make_scatter(reduction, x, axis, nullptr, &plan.groups(), false, src, out, options),
+       plan.groups(), options);
+}
+
+void scatter_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
+                    const View& src, const MutableView& out, const GroupOptions& options) {
+  group_and_fold(make_scatter(reduction, x, axis, &index, nullptr, true, src, out, options),
+                 options);
+}
+
+void segment_reduce(GroupReduction reduction, const View& src, std::int64_t axis,
+                    const View& offsets, const MutableView& out, const GroupOptions& options) {
+  group_and_fold(make_segments(reduction, src, axis, offsets, out, options), options);
+}
+
+void check_indices(int device) { cuda::check_indices(device); }
+
+}  // namespace samebits

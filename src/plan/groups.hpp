@@ -1,0 +1,123 @@
+// Validated scatter, index and segment calls, and the grouped index that both back ends fold by.
+#pragma once
+
+#include <memory>
+
+#include "plan/layout.hpp"
+#include "samebits/groups.hpp"
+
+namespace samebits::detail {
+
+/// Positions and slots are sorted as 32-bit words.
+inline constexpr int64_t kMaxIndices = (int64_t{1} << 31) - 1;
+inline constexpr int64_t kMaxSlots = (int64_t{1} << 32) - 1;
+
+/// An index as `outer x length x inner` positions, each of which names one of `outer x size x
+/// inner` slots. Or the offsets of segments, in a source of `size` slices.
+struct Index {
+  const char* data;
+  bool wide;  // int64, not int32
+  bool offsets;
+  int64_t count;
+  int64_t size;
+  int64_t slots;
+  int64_t inner;
+  Divisor by_inner;
+  Divisor by_outer_stride;
+  Layout layout;
+
+  SAMEBITS_SHARED int64_t at(int64_t position) const {
+    const char* address = data + layout.offset(position);
+    return wide ? read<int64_t>(address) : read<std::int32_t>(address);
+  }
+
+  SAMEBITS_SHARED bool is_bad(int64_t position, int64_t value) const {
+    if (!offsets) return value < 0 || value >= size;
+    return value < 0 || value > size || (position > 0 && value < at(position - 1));
+  }
+
+  SAMEBITS_SHARED uint32_t slot(int64_t position, int64_t value) const {
+    const int64_t within = position - by_inner.quotient(position) * inner;
+    return static_cast<uint32_t>((by_outer_stride.quotient(position) * size + value) * inner +
+                                 within);
+  }
+
+  /// Where slots outnumber positions, there is a group for each position, so that memory follows
+  /// the index and not the target. Only the first position of a slot then has sources.
+  SAMEBITS_SHARED bool is_sparse() const { return !offsets && slots > count; }
+  SAMEBITS_SHARED int64_t groups() const { return is_sparse() ? count : slots; }
+
+ private:
+  template <class T>
+  static SAMEBITS_SHARED T read(const char* address) {
+    if (reinterpret_cast<std::uintptr_t>(address) % sizeof(T) == 0)
+      return *reinterpret_cast<const T*>(address);
+    uint64_t bits = 0;
+    for (int i = sizeof(T) - 1; i >= 0; --i)
+      bits = bits << 8 | static_cast<std::uint8_t>(address[i]);
+    return static_cast<T>(bits);
+  }
+};
+
+/// Group g reduces the sources `order[bounds[g]]` up to `order[bounds[g + 1]]` into `slots[g]`. A
+/// null list is 0, 1, 2 and so on.
+struct GroupLists {
+  const int64_t* bounds;
+  const uint32_t* order;
+  const uint32_t* slots;
+  int64_t count;
+};
+
+struct Groups {
+  GroupLists lists;
+  Device device;
+  int64_t sources;
+  int64_t size;
+  int64_t longest;  // no group has more sources
+  std::shared_ptr<void> memory;
+};
+
+/// The first bad entry of an index.
+struct Fault {
+  int64_t position;
+  int64_t value;
+  int64_t size;
+  bool offsets;
+};
+
+/// `shape` turns the position into coordinates; without it the position stands as it is.
+[[noreturn]] void throw_fault(const Fault& fault, const Dims& shape = {});
+
+/// Lanes are the axes along which the index does not change.
+struct GroupProblem {
+  int operation;  // in GroupCatalog
+  int state_bytes;
+  bool tuned;
+  DType stored;
+  DType written;
+  Finish finish;  // but for its count
+  bool include_self;
+  bool fills_empty;
+  alignas(16) char fill[16];
+  Device device;
+  const char* source;
+  char* target;
+  PerAxis<Axis> positions;  // in_stride is the source's
+  PerAxis<Axis> slots;      // out_stride is the target's
+  PerAxis<Axis> lanes;
+  // What `out` starts as, unless it is in place.
+  const char* original;
+  PerAxis<Axis> copied;
+  Index index;
+  Dims index_shape;  // with extent 1 along the lanes
+};
+
+/// Without `index`, the slices of `src` are those of `planned`.
+GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t axis, const View* index,
+                          const Groups* planned, bool elementwise, const View& src, const View& out,
+                          const GroupOptions& options);
+GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t axis,
+                           const View& offsets, const View& out, const GroupOptions& options);
+Index make_plan_index(const View& index, int64_t size);
+
+}  // namespace samebits::detail
