@@ -9,10 +9,9 @@
 
 namespace samebits::python {
 
-inline std::int64_t to_axis(nb::handle axis) {
+inline std::int64_t to_axis(nb::handle axis, const char* wanted = "an integer") {
   if (PyBool_Check(axis.ptr()) || PyIndex_Check(axis.ptr()) == 0) {
-    nb::raise_type_error("axis must be None, an integer or a sequence of integers, not %s",
-                         nb::inst_name(axis).c_str());
+    nb::raise_type_error("axis must be %s, not %s", wanted, nb::inst_name(axis).c_str());
   }
   const Py_ssize_t value = PyNumber_AsSsize_t(axis.ptr(), PyExc_IndexError);
   if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();

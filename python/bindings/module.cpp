@@ -16,11 +16,12 @@ thread_local detail::Forced forced;
 
 Axes to_axes(nb::handle axis) {
   if (axis.is_none()) return Axes::all();
+  constexpr const char* kWanted = "None, an integer or a sequence of integers";
   const bool sequence =
       PyTuple_Check(axis.ptr()) || PyList_Check(axis.ptr()) || PyRange_Check(axis.ptr());
-  if (!sequence) return {to_axis(axis)};
+  if (!sequence) return {to_axis(axis, kWanted)};
   Dims list;
-  for (const nb::handle item : axis) list.push_back(to_axis(item));
+  for (const nb::handle item : axis) list.push_back(to_axis(item, kWanted));
   return list;
 }
 

@@ -44,7 +44,10 @@ class ScatterPlan:
 
     def __init__(self, index: Any, size: int) -> None:
         self.size = operator.index(size)
+        if self.size.bit_length() > 63:
+            raise ValueError(f"size {size} is past the limit of 2^32 - 1 slots")
         self._plan = _invoke(functools.partial(_core.plan, self.size), {"the index": index})
+        self._entries = len(index)
 
 
 def _scatter(
@@ -62,8 +65,10 @@ def _scatter(
     if not isinstance(index, ScatterPlan):
         arrays = {"the index": index, "x": x, "src": src}
         return _invoke(functools.partial(_core.scatter, *settings), arrays, out)
-    if elementwise and np.ndim(x) != 1:
-        raise ValueError("a plan is a 1-D index, so x must be 1-D; index_reduce takes whole slices")
+    if elementwise:
+        if np.ndim(x) != 1 or np.ndim(src) != 1:
+            raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
+        src = src[: index._entries]
     return _invoke(
         functools.partial(_core.scatter, *settings, index._plan), {"x": x, "src": src}, out
     )
@@ -105,6 +110,16 @@ def index_reduce(
     return result
 
 
+def _element(fill: complex, like: Any) -> bytes:
+    dtype = numpy_dtype(code_of(like))
+    value = np.asarray(fill).item()
+    if dtype.kind in "biu":
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not (low <= value <= high and value == int(value)):
+            raise ValueError(f"fill={fill} is not a value of the dtype {dtype}")
+    return np.array(value, dtype).tobytes()
+
+
 def segment_reduce(
     src: ArrayT,
     offsets: Any,
@@ -119,9 +134,7 @@ def segment_reduce(
 
     An empty segment gives `fill`, or else 1 for prod and 0 for the others.
     """
-    element = None
-    if fill is not None and hasattr(src, "dtype"):
-        element = np.array(fill, numpy_dtype(code_of(src.dtype))).reshape(()).tobytes()
+    element = _element(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
     function = functools.partial(_core.segments, _code(reduce), axis, element, bool(check))
     result: ArrayT = _invoke(function, {"src": src, "offsets": offsets}, out)
     return result

@@ -243,6 +243,17 @@ def test_bad_arguments():
     assert_same_bits(x, sample((5, 4)))
 
 
+@pytest.mark.parametrize("fill", [np.int64(300), -1, 1.5, np.nan, -np.inf])
+def test_a_fill_that_the_dtype_cannot_hold(fill):
+    with pytest.raises(ValueError, match="is not a value of the dtype uint8"):
+        sb.segment_reduce(np.ones(2, np.uint8), np.array([0, 0]), "amax", fill=fill)
+
+
+def test_a_plan_stands_for_an_index_shorter_than_its_source():
+    plan = sb.ScatterPlan(np.array([0, 1]), 3)
+    assert sb.scatter_reduce(np.zeros(3), 0, plan, np.ones(4), "sum").tolist() == [1, 1, 0]
+
+
 def test_torch_and_jax(device):
     import jax
 

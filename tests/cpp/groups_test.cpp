@@ -1,0 +1,52 @@
+// The public scatter, index and segment API on the CPU, and how a call is laid out.
+#include "plan/groups.hpp"
+
+#include <gtest/gtest.h>
+
+#include "reference.hpp"
+
+namespace samebits {
+namespace {
+
+constexpr DType kFloat = DType::float32;
+
+TEST(Groups, APlanAnIndexAndSegmentsGiveTheDenseBits) {
+  constexpr int kSlots = 5;
+  constexpr int kEach = 300;
+  const auto src = reference::sample(kSlots * kEach);
+  const View source(src.data(), kFloat, {kSlots * kEach});
+  std::vector<std::int32_t> slots(src.size());
+  for (std::size_t i = 0; i < slots.size(); ++i) slots[i] = i % kSlots;
+  const View index(slots.data(), DType::int32, source.shape);
+  std::vector<float> values(kSlots);
+  const MutableView x(values.data(), kFloat, {kSlots});
+  const auto columns = reference::bits(reference::sums(src, kSlots, 0));
+
+  scatter_reduce(GroupReduction::sum, x, 0, index, source, x);
+  EXPECT_EQ(reference::bits(values), columns);
+  index_reduce(GroupReduction::sum, x, 0, ScatterPlan(index, kSlots), source, x,
+               {.include_self = false});
+  EXPECT_EQ(reference::bits(values), columns);
+
+  const std::int64_t offsets[] = {0, 300, 600, 900, 1200, 1500};
+  segment_reduce(GroupReduction::sum, source, 0, {offsets, DType::int64, {kSlots + 1}}, x);
+  EXPECT_EQ(reference::bits(values), reference::bits(reference::sums(src, kEach, 1)));
+  EXPECT_THROW(ScatterPlan(index, kSlots - 1), std::out_of_range);
+}
+
+TEST(Groups, AnExpandedIndexIsSortedOnceForWholeRows) {
+  // Validation touches no memory, so the addresses are made up.
+  const auto at = [](int place) { return reinterpret_cast<void*>(std::uintptr_t{1} << place); };
+  const View x(at(30), kFloat, {128, 24});
+  const View src(at(31), kFloat, {1280, 24});
+  const auto problem_for = [&](const Dims& strides) {
+    const View index(at(32), DType::int64, src.shape, strides, Device::cpu());
+    return detail::make_scatter(GroupReduction::sum, x, 0, &index, nullptr, true, src, x, {});
+  };
+  EXPECT_EQ(problem_for({8, 0}).index.count, 1280);
+  EXPECT_EQ(problem_for({8, 0}).lanes[0].extent, 24);
+  EXPECT_EQ(problem_for({24 * 8, 8}).index.count, 1280 * 24);
+}
+
+}  // namespace
+}  // namespace samebits
