@@ -19,7 +19,7 @@ def _borrow(x: Any) -> _core.Array:
 def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
     (device,) = like.owner.devices()
     # The copy is a buffer that nothing else can refer to, so it may be written.
-    return _borrow(jnp.empty(shape, numpy_dtype(dtype), device=device).copy())
+    return _borrow(jnp.zeros(shape, numpy_dtype(dtype), device=device).copy())
 
 
 def _check(x: Any, out: Any) -> None:
