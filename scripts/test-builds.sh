@@ -24,7 +24,8 @@ if ! command -v nvcc >/dev/null; then
   exit
 fi
 echo "The kernels compile for sm_75 to sm_120"
-# One operation's worth, which holds every kernel template.
-printf '%s\n' 75 80 86 89 100 120 | xargs -P "$(nproc)" -I{} \
-  nvcc -std=c++20 --expt-relaxed-constexpr -Werror all-warnings -arch=sm_{} -Iinclude -Isrc \
-  -DSAMEBITS_KERNEL_SHARDS=1000 -DSAMEBITS_KERNEL_SHARD=5 -cubin src/cuda/kernels.cu -o "$work/{}.cubin"
+# Of the dense kernels, one operation's worth, which holds every template.
+printf '%s\n' {75,80,86,89,100,120}" kernels" {75,120}" "{groups,grouping} |
+  xargs -P "$(nproc)" -L 1 sh -c 'nvcc -std=c++20 --expt-relaxed-constexpr -Werror all-warnings \
+    -arch=sm_$1 -Iinclude -Isrc -DSAMEBITS_KERNEL_SHARDS=1000 -DSAMEBITS_KERNEL_SHARD=5 \
+    -cubin src/cuda/$2.cu -o "$0/$2$1.cubin"' "$work"
