@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from ._dtypes import code_of, numpy_dtype
 from ._libraries import LIBRARIES
 
 ArrayT = TypeVar("ArrayT")
-Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
-
 # In the order of GroupReduction.
-_REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
+Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
+_REDUCTIONS = get_args(Reduce)
 
 
 def _code(reduce: str) -> int:
