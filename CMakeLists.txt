@@ -25,6 +25,7 @@ add_library(samebits STATIC
   src/cpu/reduce.cpp
   src/groups.cpp
   src/plan/describe.cpp
+  src/plan/group_passes.cpp
   src/plan/groups.cpp
   src/plan/memory.cpp
   src/plan/names.cpp

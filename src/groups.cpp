@@ -11,10 +11,8 @@ using namespace detail;
 
 bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
 
-Groups group(const Index& index, const Dims& shape, Device device, bool lasting,
-             const GroupOptions& options) {
-  return is_cpu(device) ? cpu::group(index, shape)
-                        : cuda::group(index, shape, device.index, lasting, options);
+Groups plan(const Index& index, Device device, const GroupOptions& options) {
+  return is_cpu(device) ? cpu::group(index, {}) : cuda::plan(index, device.index, options);
 }
 
 void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions& options) {
@@ -23,14 +21,17 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
 }
 
 void group_and_fold(const GroupProblem& problem, const GroupOptions& options) {
-  fold(problem, group(problem.index, problem.index_shape, problem.device, false, options), options);
+  fold(problem,
+       is_cpu(problem.device) ? cpu::group(problem.index, problem.index_shape)
+                              : cuda::group(problem, options),
+       options);
 }
 
 }  // namespace
 
 ScatterPlan::ScatterPlan(const View& index, std::int64_t size, Stream stream, Allocator* allocator)
-    : groups_(std::make_shared<Groups>(group(make_plan_index(index, size), {}, index.device, true,
-                                             {.stream = stream, .allocator = allocator}))) {}
+    : groups_(std::make_shared<Groups>(plan(make_plan_index(index, size), index.device,
+                                            {.stream = stream, .allocator = allocator}))) {}
 
 void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
                   const View& src, const MutableView& out, const GroupOptions& options) {

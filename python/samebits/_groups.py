@@ -1,15 +1,13 @@
 """Scatter, index and segment reductions."""
 
-import functools
 import operator
-from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
 from . import _core
 from ._dtypes import code_of, numpy_dtype
-from ._libraries import LIBRARIES
+from ._libraries import invoke
 
 ArrayT = TypeVar("ArrayT")
 # In the order of GroupReduction.
@@ -23,18 +21,6 @@ def _code(reduce: str) -> int:
     return _REDUCTIONS.index(reduce)
 
 
-def _invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any = None) -> Any:
-    library = LIBRARIES[type(next(iter(arrays.values())))]
-    for name, array in (arrays if out is None else {**arrays, "out": out}).items():
-        if library is None or LIBRARIES[type(array)] is not library:
-            raise TypeError(
-                f"{name} is a {type(array).__name__}, but the arrays of a call must all be "
-                "NumPy's, torch's, CuPy's or JAX's"
-            )
-    assert library is not None
-    return library.invoke(function, arrays, out)
-
-
 class ScatterPlan:
     """A 1-D index into `size` slots, checked and grouped once. It stands wherever that index does.
 
@@ -45,7 +31,7 @@ class ScatterPlan:
         self.size = operator.index(size)
         if self.size.bit_length() > 63:
             raise ValueError(f"size {size} is past the limit of 2^32 - 1 slots")
-        self._plan = _invoke(functools.partial(_core.plan, self.size), {"the index": index})
+        self._plan = invoke(_core.plan, (self.size,), {"the index": index})
         self._entries = len(index)
 
 
@@ -63,14 +49,12 @@ def _scatter(
     settings = (_code(reduce), axis, elementwise, bool(include_self), bool(check))
     if not isinstance(index, ScatterPlan):
         arrays = {"the index": index, "x": x, "src": src}
-        return _invoke(functools.partial(_core.scatter, *settings), arrays, out)
+        return invoke(_core.scatter, settings, arrays, out)
     if elementwise:
         if np.ndim(x) != 1 or np.ndim(src) != 1:
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
         src = src[: index._entries]
-    return _invoke(
-        functools.partial(_core.scatter, *settings, index._plan), {"x": x, "src": src}, out
-    )
+    return invoke(_core.scatter, (*settings, index._plan), {"x": x, "src": src}, out)
 
 
 def scatter_reduce(
@@ -134,8 +118,8 @@ def segment_reduce(
     An empty segment gives `fill`, or else 1 for prod and 0 for the others.
     """
     element = _element(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
-    function = functools.partial(_core.segments, _code(reduce), axis, element, bool(check))
-    result: ArrayT = _invoke(function, {"src": src, "offsets": offsets}, out)
+    settings = (_code(reduce), axis, element, bool(check))
+    result: ArrayT = invoke(_core.segments, settings, {"src": src, "offsets": offsets}, out)
     return result
 
 

@@ -1,6 +1,6 @@
 #include "cpu/groups.hpp"
 
-#include <numeric>
+#include <algorithm>
 #include <vector>
 
 #include "cpu/fold.hpp"

@@ -17,9 +17,8 @@ namespace {
 
 int multiprocessors(int /*device*/) { refuse(); }
 void launch(const Problem&, const Plan&, Stream, Allocator*) { refuse(); }
-Groups group(const Index&, const Dims&, int /*device*/, bool /*lasting*/, const GroupOptions&) {
-  refuse();
-}
+Groups group(const GroupProblem&, const GroupOptions&) { refuse(); }
+Groups plan(const Index&, int /*device*/, const GroupOptions&) { refuse(); }
 void reduce_groups(const GroupProblem&, const Groups&, const GroupOptions&) { refuse(); }
 void check_indices(int /*device*/) { refuse(); }
 void synchronize(int /*device*/, Stream) { refuse(); }

@@ -36,25 +36,11 @@ fold_columns(const __grid_constant__ KernelArgs args) {
   const char* top = args.source.data + args.kept.offset(pack);
   begin_pass(args.sync);
 
-  // Shared memory holds one finished subtree for each set bit of the step count. The last step
-  // joins them all.
-  States states;
-#pragma unroll 1
-  for (int step = 0;; ++step) {
-    const int left = rows - step * Loads;
-    const int64_t row = first + step * Loads;
+  States states = fold_steps<Op>(rows, Loads, slot, threads, [&](int done, int left) {
     // The same call twice, so that whole strips compile without masks.
-    states = left >= Loads ? fold_strip<Op, Loader, Loads>(args, top, row, Loads)
-                           : fold_strip<Op, Loader, Loads>(args, top, row, left);
-    const bool last = left <= Loads;
-    States* level = slot;
-#pragma unroll 1
-    for (int bits = step; last ? bits != 0 : bits & 1; bits /= 2, level += threads) {
-      if (bits & 1) states = join_packs<Op>(*level, states);
-    }
-    if (last) break;
-    *level = states;
-  }
+    return left >= Loads ? fold_strip<Op, Loader, Loads>(args, top, first + done, Loads)
+                         : fold_strip<Op, Loader, Loads>(args, top, first + done, left);
+  });
   fold_groups<Op>(states, slot);
 
   if (threadIdx.y == 0 && pack < args.packs) {

@@ -78,6 +78,26 @@ __device__ __forceinline__ Pack<typename Op::State, N> join_packs(
   return right;
 }
 
+/// The tree over `count` inputs, of which `strip(first, left)` folds up to `per_step`, a power of
+/// two. `stack` holds a finished subtree for each set bit of the step count, `pitch` apart.
+template <class Op, class States, class Strip>
+__device__ __forceinline__ States fold_steps(int count, int per_step, States* stack, int pitch,
+                                             Strip strip) {
+#pragma unroll 1
+  for (int step = 0;; ++step) {
+    const int left = count - step * per_step;
+    States states = strip(step * per_step, left);
+    const bool last = left <= per_step;
+    States* level = stack;
+#pragma unroll 1
+    for (int bits = step; last ? bits != 0 : bits & 1; bits /= 2, level += pitch) {
+      if (bits & 1) states = join_packs<Op>(*level, states);
+    }
+    if (last) return states;
+    *level = states;
+  }
+}
+
 /// The tree over threadIdx.y, which ends in the threads of y = 0. `slot` is the calling thread's
 /// own, in an array of one for each thread of the block.
 template <class Op, int N>

@@ -1,163 +1,42 @@
-// Checks an index and sorts its positions by slot. CUB's sorts are compiled here alone.
-#include <cub/block/block_radix_sort.cuh>
+// Checks an index and sorts it by slot. CUB's sorts are compiled here alone.
 #include <cub/device/device_radix_sort.cuh>
+#include <utility>
 
+#include "cuda/grouping.cuh"
 #include "cuda/groups.hpp"
 #include "cuda/runtime.hpp"
 
 namespace samebits::detail::cuda {
 namespace {
 
-using Word = unsigned long long;
+int bits_for(int64_t keys) { return std::bit_width<uint64_t>(std::max<int64_t>(keys - 1, 1)); }
 
-constexpr int kThreads = 256;
-// One block sorts as many entries as fit its shared memory.
-constexpr int kSmallThreads = 1024;
-constexpr int kSmallItems = 11;
-// Shorter groups are not worth an atomic.
-constexpr int64_t kShortGroup = 31;
+// Hands out aligned pieces of one allocation. Without memory it only measures.
+class Pieces {
+ public:
+  explicit Pieces(void* memory = nullptr) : base_(reinterpret_cast<std::uintptr_t>(memory)) {}
+  template <class T>
+  T* take(int64_t count) {
+    const std::size_t start = std::exchange(bytes_, bytes_ + ceil_div(count * sizeof(T), 16) * 16);
+    return count == 0 ? nullptr : reinterpret_cast<T*>(base_ + start);
+  }
+  Entries take_entries(int64_t count) { return {take<uint32_t>(count), take<uint32_t>(count)}; }
+  std::size_t bytes() const { return bytes_; }
 
-// Starts as all ones, and both words only fall.
-struct Findings {
-  Word first_bad;
-  Word inverted_longest;
-  Fault fault;
+ private:
+  std::uintptr_t base_;
+  std::size_t bytes_ = 0;
 };
 
-struct GroupingArgs {
-  Index index;
-  int key_bits;
-  bool checked;
-  int64_t* bounds;
-  uint32_t* keys;
-  uint32_t* order;
-  Findings* findings;
-};
-
-// The first fault of an unchecked call, until check_indices takes it.
-struct Unreported {
-  int taken;
-  Fault fault;
-};
-__device__ Unreported unreported;
-
-__device__ uint32_t checked_key(const GroupingArgs& args, int64_t position) {
-  const int64_t value = args.index.at(position);
-  if (args.index.is_bad(position, value)) atomicMin(&args.findings->first_bad, Word(position));
-  return args.index.slot(position, value);
-}
-
-// The first sorted position from `low` on whose key is at least `key`.
-__device__ int64_t lower_bound(const GroupingArgs& args, uint32_t low, uint32_t high, int64_t key) {
-  while (low < high) {
-    const uint32_t middle = (low + high) / 2;
-    args.keys[middle] < key ? low = middle + 1 : high = middle;
-  }
-  return low;
-}
-
-// For `group` from 0 to the number of groups, inclusive.
-__device__ void set_bound(const GroupingArgs& args, int64_t group, Word first_bad) {
-  const Index& index = args.index;
-  if (first_bad != ~Word{0}) {
-    args.bounds[group] = 0;
-    if (group > 0) return;
-    const Fault fault{int64_t(first_bad), index.at(first_bad), index.size, index.offsets};
-    args.findings->fault = fault;
-    if (!args.checked && atomicExch(&unreported.taken, 1) == 0) unreported.fault = fault;
-    return;
-  }
-  const bool last = group == index.groups();
-  int64_t begin = index.count;
-  int64_t length = 0;
-  if (index.offsets) {
-    begin = index.at(group);
-    if (!last) length = index.at(group + 1) - begin;
-  } else if (!last) {
-    int64_t key = group;
-    if (index.is_sparse()) {
-      key = args.keys[group];
-      const bool first = group == 0 || args.keys[group - 1] != key;
-      begin = first ? group : lower_bound(args, group, index.count, key + 1);
-    } else {
-      begin = lower_bound(args, 0, index.count, key);
-    }
-    const bool is_long = begin + kShortGroup < index.count && args.keys[begin + kShortGroup] == key;
-    if (is_long) length = lower_bound(args, begin, index.count, key + 1) - begin;
-  }
-  args.bounds[group] = begin;
-  if (length > kShortGroup) atomicMin(&args.findings->inverted_longest, ~Word(length));
-}
-
-__global__ void read_keys(const __grid_constant__ GroupingArgs args, uint32_t* keys,
-                          uint32_t* positions) {
-  const int64_t position = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (position >= args.index.count) return;
-  const uint32_t key = checked_key(args, position);
-  if (args.index.offsets) return;
-  keys[position] = key;
-  positions[position] = position;
-}
-
-__global__ void set_bounds(const __grid_constant__ GroupingArgs args) {
-  const int64_t group = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (group <= args.index.groups()) set_bound(args, group, args.findings->first_bad);
-}
-
-// All of the above in one launch.
-__global__ __launch_bounds__(kSmallThreads) void group_in_one_block(
-    const __grid_constant__ GroupingArgs args) {
-  using Sort = cub::BlockRadixSort<uint32_t, kSmallThreads, kSmallItems, uint32_t>;
-  __shared__ typename Sort::TempStorage storage;
-  if (threadIdx.x == 0) *args.findings = {~Word{0}, ~Word{0}, {}};
-  __syncthreads();
-  uint32_t keys[kSmallItems];
-  uint32_t positions[kSmallItems];
-#pragma unroll
-  for (int i = 0; i < kSmallItems; ++i) {
-    positions[i] = threadIdx.x * kSmallItems + i;
-    keys[i] = positions[i] < args.index.count ? checked_key(args, positions[i]) : ~0U;
-  }
-  if (!args.index.offsets) {
-    Sort(storage).SortBlockedToStriped(keys, positions, 0, args.key_bits);
-#pragma unroll
-    for (int i = 0; i < kSmallItems; ++i) {
-      const int at = i * kSmallThreads + threadIdx.x;
-      if (at >= args.index.count) break;
-      args.keys[at] = keys[i];
-      args.order[at] = positions[i];
-    }
-  }
-  __syncthreads();
-  const Word first_bad = *static_cast<volatile Word*>(&args.findings->first_bad);
-  for (int group = threadIdx.x; group <= args.index.groups(); group += kSmallThreads)
-    set_bound(args, group, first_bad);
-}
-
-void group_in_many_blocks(const GroupingArgs& args, int device, const GroupOptions& options) {
-  const int count = args.index.count;
-  const Stream stream = options.stream;
-  check(cudaMemsetAsync(args.findings, 0xFF, sizeof(Findings), stream), "start checking an index");
-  if (args.index.offsets) {
-    read_keys<<<ceil_div<int64_t>(count, kThreads), kThreads, 0, stream>>>(args, nullptr, nullptr);
-  } else {
-    const auto sort = [&](void* work, std::size_t& bytes, const uint32_t* keys,
-                          const uint32_t* positions) {
-      check(cub::DeviceRadixSort::SortPairs(work, bytes, keys, args.keys, positions, args.order,
-                                            count, 0, args.key_bits, stream),
-            "sort an index");
-    };
-    std::size_t work_bytes = 0;
-    sort(nullptr, work_bytes, nullptr, nullptr);
-    const int64_t pitch = ceil_div<int64_t>(count, 64) * 64;
-    const auto scratch =
-        take_scratch(2 * pitch * sizeof(uint32_t) + work_bytes, device, stream, options.allocator);
-    auto* keys = static_cast<uint32_t*>(scratch.get());
-    read_keys<<<ceil_div<int64_t>(count, kThreads), kThreads, 0, stream>>>(args, keys,
-                                                                           keys + pitch);
-    sort(keys + 2 * pitch, work_bytes, keys, keys + pitch);
-  }
-  set_bounds<<<args.index.groups() / kThreads + 1, kThreads, 0, stream>>>(args);
+// Calls `carve(pieces)` to measure, and again on the memory that `allocate(bytes)` gives.
+template <class Allocate, class Carve>
+std::shared_ptr<void> carved(Allocate allocate, Carve carve) {
+  Pieces measured;
+  carve(measured);
+  const std::shared_ptr<void> memory = allocate(measured.bytes());
+  Pieces pieces(memory.get());
+  carve(pieces);
+  return memory;
 }
 
 std::shared_ptr<void> take_lasting(std::size_t bytes) {
@@ -166,55 +45,227 @@ std::shared_ptr<void> take_lasting(std::size_t bytes) {
   return {memory, cudaFree};  // which waits for every stream that may still use it
 }
 
+// The check sets this word, so that the host learns of a bad index without a copy in the stream.
+int* cleared_alarm() {
+  thread_local const std::shared_ptr<void> alarm = [] {
+    void* word = nullptr;
+    check(cudaHostAlloc(&word, sizeof(int), cudaHostAllocPortable | cudaHostAllocMapped),
+          "allocate pinned memory");
+    return std::shared_ptr<void>(word, cudaFreeHost);
+  }();
+  return new (alarm.get()) int(0);
+}
+
+bool is_capturing(Stream stream) {
+  cudaStreamCaptureStatus capture{};
+  check(cudaStreamIsCapturing(stream, &capture), "query the stream");
+  return capture != cudaStreamCaptureStatusNone;
+}
+
+class Grouper {
+ public:
+  Grouper(const Index& index, int device, const GroupOptions& options)
+      : device_(device), stream_(options.stream), allocator_(options.allocator) {
+    args_.index = index;
+    args_.key_bits = bits_for(index.slots);
+    args_.tile_entries = kSortedTile;
+    if (index.offsets || index.count == 0) {
+      sort_ = Sort::none;
+    } else if (index.length <= kSortedTile) {
+      sort_ = Sort::lines;
+      const int64_t lines = std::min<int64_t>(kSortedTile, index.count) / index.length;
+      args_.tile_entries = static_cast<int>(lines * index.length);
+      args_.tile_slots = std::max<int64_t>(lines * index.size, 1);
+      args_.key_bits = bits_for(args_.tile_slots);
+    } else {
+      sort_ = index.count <= kMostMergedTiles * kSortedTile ? Sort::merged_tiles : Sort::whole;
+    }
+  }
+
+  Groups for_call(const GroupProblem& problem, bool checked) {
+    if (sorts_sources(problem)) {
+      args_.source = problem.source;
+      args_.source_bytes = size_of(problem.stored);
+      args_.positions = Layout(problem.positions, &Axis::in_stride);
+      sources_are_words_ = args_.source_bytes == 4 && problem.positions.size() == 1 &&
+                           problem.positions[0].in_stride == 4;
+    }
+    const auto memory = take_scratch_for([&](Pieces& pieces) {
+      carve_lists(pieces);
+      carve_work(pieces);
+    });
+    run(checked, problem.index_shape);
+    Groups groups = groups_in(memory);
+    if (args_.source != nullptr) {
+      groups.sorted_sources =
+          reinterpret_cast<const char*>(std::exchange(groups.lists.order, nullptr));
+    }
+    return groups;
+  }
+
+  Groups for_plan() {
+    const int64_t count = args_.index.count;
+    const int64_t staged = count >= kFewestStaged ? count : 0;
+    const int64_t blocks = count / kGroupingThreads + 1;
+    std::uint16_t* tile_order = nullptr;
+    uint32_t* staged_order = nullptr;
+    const auto memory = carved(take_lasting, [&](Pieces& pieces) {
+      carve_lists(pieces);
+      tile_order = pieces.take<std::uint16_t>(staged);
+      staged_order = pieces.take<uint32_t>(staged);
+    });
+    const auto work = take_scratch_for([&](Pieces& pieces) { carve_work(pieces); });
+    run(true, {});
+    find_shuffled<<<blocks, kGroupingThreads, 0, stream_>>>(args_.sorted.values, count,
+                                                            args_.findings);
+    if (staged > 0) {
+      count_up<<<blocks, kGroupingThreads, 0, stream_>>>(staged_order, count);
+      sort_pairs(args_.sorted.values, staged_order, args_.unsorted,
+                 std::countr_zero<unsigned>(kStagedTile), bits_for(count));
+      set_staging<<<blocks, kGroupingThreads, 0, stream_>>>(args_.unsorted, count, tile_order,
+                                                            staged_order);
+    }
+    check(cudaGetLastError(), "launch a kernel");
+
+    const Findings findings = wait_for_findings();
+    Groups groups = groups_in(memory);
+    groups.longest = static_cast<int64_t>(findings.longest);
+    groups.most_long_groups = findings.long_count;
+    if (findings.shuffled == 0) {
+      groups.lists.order = nullptr;
+    } else {
+      groups.tile_order = tile_order;
+      groups.staged_order = staged_order;
+    }
+    return groups;
+  }
+
+ private:
+  enum class Sort : std::uint8_t { none, lines, merged_tiles, whole };
+
+  int64_t sources() const { return args_.index.offsets ? args_.index.size : args_.index.count; }
+  int64_t most_long_groups() const {
+    return std::min(args_.index.groups(), sources() / (kShortGroup + 1));
+  }
+
+  template <class Carve>
+  std::shared_ptr<void> take_scratch_for(Carve carve) const {
+    return carved(
+        [&](std::size_t bytes) { return take_scratch(bytes, device_, stream_, allocator_); },
+        carve);
+  }
+
+  void carve_lists(Pieces& pieces) {
+    args_.findings = pieces.take<Findings>(1);
+    args_.bounds = pieces.take<int64_t>(args_.index.groups() + 1);
+    args_.long_groups = pieces.take<uint32_t>(most_long_groups());
+    args_.sorted = pieces.take_entries(sort_ == Sort::none ? 0 : args_.index.count);
+  }
+
+  void carve_work(Pieces& pieces) {
+    if (sort_ < Sort::merged_tiles) return;
+    const int64_t count = args_.index.count;
+    const bool in_place = sort_ == Sort::whole && sources_are_words_;
+    args_.unsorted = {pieces.take<uint32_t>(count), pieces.take<uint32_t>(in_place ? 0 : count)};
+    if (sort_ != Sort::whole) return;
+    if (sort_bytes_ == 0) sort_pairs(nullptr, nullptr, {}, 0, 32);  // measures, for any bits
+    sort_work_ = pieces.take<char>(static_cast<int64_t>(sort_bytes_));
+  }
+
+  void sort_pairs(const uint32_t* keys, const uint32_t* values, Entries to, int first_bit,
+                  int end_bit) {
+    check(cub::DeviceRadixSort::SortPairs(sort_work_, sort_bytes_, keys, to.keys, values, to.values,
+                                          static_cast<int>(args_.index.count), first_bit, end_bit,
+                                          stream_),
+          "sort an index");
+  }
+
+  void launch(void (*kernel)(GroupingArgs), int64_t blocks, dim3 threads) const {
+    enqueue(kernel, blocks, threads, args_, device_, stream_);
+  }
+
+  // The host waits for the first kernel alone, and meanwhile the GPU has the others to run.
+  void run(bool checked, const Dims& shape) {
+    const int64_t count = args_.index.count;
+    const int64_t tiles = ceil_div(count, args_.tile_entries);
+    if (checked) args_.alarm = cleared_alarm();
+    check(cudaMemsetAsync(args_.findings, 0, sizeof(Findings), stream_), "start checking an index");
+    if (sort_ == Sort::lines || sort_ == Sort::merged_tiles) {
+      launch(sort_tiles, tiles, kTileThreads);
+    } else {
+      launch(read_entries, ceil_div(count, kGroupingThreads * kReadItems), kGroupingThreads);
+    }
+    const Event read = checked ? record_event() : Event(nullptr, cudaEventDestroy);
+    if (sort_ == Sort::merged_tiles) {
+      launch(merge_tiles, ceil_div(count, kMergedEntries), dim3(kMergedEntries, tiles));
+    } else if (sort_ == Sort::whole) {
+      const auto* values = sources_are_words_ ? reinterpret_cast<const uint32_t*>(args_.source)
+                                              : args_.unsorted.values;
+      sort_pairs(args_.unsorted.keys, values, args_.sorted, 0, args_.key_bits);
+    }
+    launch(set_bounds, args_.index.groups() / kGroupingThreads + 1, kGroupingThreads);
+    if (!checked) return;
+    check(cudaEventSynchronize(read.get()), "check an index");
+    if (*args_.alarm != 0) throw_fault(wait_for_findings().fault, shape);
+  }
+
+  using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+  Event record_event() const {
+    cudaEvent_t created = nullptr;
+    check(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "create an event");
+    Event event(created, cudaEventDestroy);
+    check(cudaEventRecord(created, stream_), "record an event");
+    return event;
+  }
+
+  Findings wait_for_findings() const {
+    Findings findings;
+    check(cudaMemcpyAsync(&findings, args_.findings, sizeof findings, cudaMemcpyDeviceToHost,
+                          stream_),
+          "check an index");
+    check(cudaStreamSynchronize(stream_), "check an index");
+    return findings;
+  }
+
+  Groups groups_in(const std::shared_ptr<void>& memory) const {
+    const Index& index = args_.index;
+    return {.lists = {args_.bounds, args_.sorted.values,
+                      index.is_sparse() ? args_.sorted.keys : nullptr, index.groups()},
+            .device = Device::cuda(device_),
+            .sources = sources(),
+            .size = index.size,
+            .longest = index.offsets ? index.size : index.length,
+            .memory = memory,
+            .long_groups = args_.long_groups,
+            .long_count = &args_.findings->long_count,
+            .most_long_groups = most_long_groups()};
+  }
+
+  int device_;
+  Stream stream_;
+  Allocator* allocator_;
+  GroupingArgs args_{};
+  Sort sort_;
+  bool sources_are_words_ = false;  // so CUB reads them where they are
+  void* sort_work_ = nullptr;
+  std::size_t sort_bytes_ = 0;
+};
+
 }  // namespace
 
-Groups group(const Index& index, const Dims& shape, int device, bool lasting,
-             const GroupOptions& options) {
+Groups group(const GroupProblem& problem, const GroupOptions& options) {
+  const OnDevice current(problem.device.index);
+  return Grouper(problem.index, problem.device.index, options)
+      .for_call(problem, options.check && !is_capturing(options.stream));
+}
+
+Groups plan(const Index& index, int device, const GroupOptions& options) {
   const OnDevice current(device);
-  cudaStreamCaptureStatus capture{};
-  check(cudaStreamIsCapturing(options.stream, &capture), "query the stream");
-  const bool can_wait = capture == cudaStreamCaptureStatusNone;
-  if (lasting && !can_wait)
+  if (is_capturing(options.stream)) {
     throw std::invalid_argument("a ScatterPlan cannot be made during a graph capture");
-
-  const int64_t sorted = index.offsets ? 0 : ceil_div(index.count, 4) * 4;
-  const int64_t bounds = ceil_div(index.groups() + 1, 2) * 2;
-  const std::size_t bytes =
-      bounds * sizeof(int64_t) + 2 * sorted * sizeof(uint32_t) + sizeof(Findings);
-  const auto memory = lasting ? take_lasting(bytes)
-                              : take_scratch(bytes, device, options.stream, options.allocator);
-  GroupingArgs args{
-      index, std::max<int>(1, std::bit_width<uint64_t>(std::max<int64_t>(index.slots - 1, 0))),
-      options.check && can_wait, static_cast<int64_t*>(memory.get())};
-  args.keys = reinterpret_cast<uint32_t*>(args.bounds + bounds);
-  args.order = args.keys + sorted;
-  args.findings = reinterpret_cast<Findings*>(args.order + sorted);
-
-  if (index.count <= kSmallThreads * kSmallItems) {
-    group_in_one_block<<<1, kSmallThreads, 0, options.stream>>>(args);
-  } else {
-    group_in_many_blocks(args, device, options);
   }
-  check(cudaGetLastError(), "launch a kernel");
-
-  const int64_t sources = index.offsets ? index.size : index.count;
-  int64_t longest = sources;
-  if (args.checked) {
-    Findings findings;
-    check(cudaMemcpyAsync(&findings, args.findings, sizeof findings, cudaMemcpyDeviceToHost,
-                          options.stream),
-          "check an index");
-    check(cudaStreamSynchronize(options.stream), "check an index");
-    if (findings.first_bad != ~Word{0}) throw_fault(findings.fault, shape);
-    longest = std::max<int64_t>(~findings.inverted_longest, kShortGroup);
-  }
-  return {{args.bounds, index.offsets ? nullptr : args.order,
-           index.is_sparse() ? args.keys : nullptr, index.groups()},
-          Device::cuda(device),
-          sources,
-          index.size,
-          longest,
-          memory};
+  return Grouper(index, device, options).for_plan();
 }
 
 void check_indices(int device) {

@@ -1,93 +1,66 @@
-// Folds grouped sources. A thread owns one pack of lanes of one group.
-//
-// So that a hot slot costs no more than cold ones, earlier launches fold the whole chunks of long
-// groups: level 0 those of C sources, level 1 those of C chunks, and so on. Chunks of one length do
-// not overlap, so at most one starts in each window of that length, and the window's number is its
-// place in that level's states.
+// Folds grouped sources. plan/group_passes.hpp describes how the work is shared out.
 #pragma once
 
 #include "cuda/loaders.cuh"
 #include "ops/grouped.hpp"
-#include "plan/groups.hpp"
+#include "plan/group_passes.hpp"
 
 namespace samebits::detail::cuda {
 
-inline constexpr int kGroupThreads = 128;
-inline constexpr int kMinChunkBits = 5;
-inline constexpr int kMaxChunkBits = 12;
-inline constexpr int kMaxLevels = 48 / kMinChunkBits + 1;
-
-struct GroupArgs {
-  GroupLists lists;
-  int64_t tasks;  // the windows or groups, times `packs`
-  int64_t packs;
-  Divisor by_packs;
-  int chunk_bits;
-  int level;      // the levels below it are ready
-  bool finishes;  // folds groups into their slots, and not chunks into states
-  bool include_self;
-  bool fills_empty;
-  DType written;
-  Finish finish;
-  Source source;
-  char* target;
-  alignas(16) char fill[16];
-  char* states[kMaxLevels];
-  Layout positions;
-  Layout slots;
-  Layout source_lanes;
-  Layout target_lanes;
-};
-
-// The tree over `count` inputs, of which `strip(first, left)` folds up to Loads.
-template <class Op, int Loads, class Strip>
-__device__ __forceinline__ auto fold_strips(int count, Strip strip) {
-  decltype(strip(0, 0)) stack[kMaxChunkBits];
-#pragma unroll 1
-  for (int step = 0;; ++step) {
-    const int left = count - step * Loads;
-    auto states = strip(step * Loads, left);
-    const bool last = left <= Loads;
-    int level = 0;
-#pragma unroll 1
-    for (int bits = step; last ? bits != 0 : bits & 1; bits /= 2, ++level) {
-      if (bits & 1) states = join_packs<Op>(stack[level], states);
-    }
-    if (last) return states;
-    stack[level] = states;
-  }
-}
-
+// Folds one pack of lanes. `across` is kWarpSize for a thread that works alone.
 template <class Op, class Loader>
 class GroupFolder {
  public:
   static constexpr int kWidth = Loader::kWidth;
   using States = Pack<typename Op::State, kWidth>;
 
-  __device__ GroupFolder(const GroupArgs& args, int64_t pack) : args_(args), pack_(pack) {}
+  __device__ GroupFolder(const GroupArgs& args, int64_t pack, int across)
+      : args_(args), pack_(pack), across_(across) {}
 
   // Each level's leftover items fold with all that follows them as one more item.
-  __device__ __forceinline__ States fold(int64_t begin, int64_t length) const {
+  __device__ __forceinline__ States fold(int64_t begin, int64_t length, int top_level) const {
+    States stack[kMaxChunkBits];
     States total;
 #pragma unroll 1
-    for (int level = 0; level <= args_.level; ++level) {
+    for (int level = 0; level <= top_level; ++level) {
       const int unit = level * args_.chunk_bits;
       const int above = unit + args_.chunk_bits;
-      const int64_t skipped = level == args_.level ? 0 : length >> above << above;
+      const int64_t skipped = level == top_level ? 0 : length >> above << above;
       const auto count = static_cast<int>((length - skipped) >> unit);
       if (level == 0) {
-        total = fold_sources(begin + skipped, count);
+        total = fold_sources(begin + skipped, count, stack);
       } else if (count > 0) {
-        total = fold_chunks(states(level - 1, (begin + skipped) >> unit), count, total);
+        total = fold_chunks(states(level - 1, (begin + skipped) >> unit), count, total, stack);
       }
     }
     return total;
   }
 
   __device__ States* states(int level, int64_t window) const {
-    return reinterpret_cast<States*>(args_.states[level]) + window * args_.packs + pack_;
+    return reinterpret_cast<States*>(args_.scratch + args_.level_starts[level]) +
+           window * args_.packs + pack_;
   }
 
+  __device__ __forceinline__ void finish(States total, char* target, int64_t length) const {
+    if (args_.include_self) {
+      const char* const at[] = {target};
+      total = join_packs<Op>(load(at, 1), total);
+    }
+    const Finish how{max(length + args_.include_self, int64_t{1}), args_.finish.mean,
+                     args_.finish.signed_input};
+    visit_type(typename Op::Outputs{}, args_.written, [&](auto out) {
+      using Out = decltype(out);
+      Pack<Out, kWidth> results;
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        results.at[i] = length == 0 ? *reinterpret_cast<const Out*>(args_.fill)
+                                    : finish_slot<Op, Out>(total.at[i], how);
+      }
+      store(target, sizeof(Out), results, kWidth);
+    });
+  }
+
+ private:
   template <int N>
   __device__ __forceinline__ States load(const char* const (&at)[N], int live) const {
     typename Loader::Items packs[N];
@@ -95,28 +68,43 @@ class GroupFolder {
     return fold_packs<Op, Loader>(packs, 0, live);
   }
 
- private:
-  __device__ __forceinline__ States fold_sources(int64_t begin, int count) const {
-    constexpr int kLoads = 8;
+  // In each step, every seat's `strip` folds Loads items, and then the seats join.
+  template <int Loads, class Strip>
+  __device__ __forceinline__ States fold_seated(int count, States* stack, Strip strip) const {
+    const int across_bits = 31 - __clz(across_);
+    const int mine = (threadIdx.x % kWarpSize >> across_bits) * Loads;
+    const int per_step = Loads * kWarpSize >> across_bits;
+    return fold_steps<Op>(count, per_step, stack, 1, [&](int first, int left) {
+      States states = strip(first + mine, left - mine);
+#pragma unroll 1
+      for (int distance = across_; distance < kWarpSize; distance *= 2) {
+#pragma unroll
+        for (auto& state : states.at)
+          state = exchange(state, state, distance, Join<Op>{}, kAllLanes);
+      }
+      return states;
+    });
+  }
+
+  __device__ __forceinline__ States fold_sources(int64_t begin, int count, States* stack) const {
     const char* lane = args_.source.data + args_.source_lanes.offset(pack_);
     const uint32_t* order = args_.lists.order;
-    return fold_strips<Op, kLoads>(count, [&](int first, int left) {
-      uint32_t sorted[kLoads];
+    return fold_seated<kGroupLoads>(count, stack, [&](int first, int left) {
+      uint32_t sorted[kGroupLoads];
 #pragma unroll
-      for (int i = 0; i < kLoads; ++i)
+      for (int i = 0; i < kGroupLoads; ++i) {
         sorted[i] = order != nullptr && i < left ? order[begin + first + i] : i;
-      const int64_t start = order != nullptr ? 0 : begin + first;
-      const char* at[kLoads];
-#pragma unroll
-      for (int i = 0; i < kLoads; ++i) at[i] = lane + args_.positions.offset(start + sorted[i]);
+      }
+      const char* at[kGroupLoads];
+      args_.positions.gather(lane, order != nullptr ? 0 : begin + first, sorted, at);
       return load(at, left);
     });
   }
 
-  __device__ __forceinline__ States fold_chunks(const States* chunks, int count,
-                                                States rest) const {
+  __device__ __forceinline__ States fold_chunks(const States* chunks, int count, States rest,
+                                                States* stack) const {
     constexpr int kLoads = 4;
-    return fold_strips<Op, kLoads>(count + 1, [&](int first, int left) {
+    return fold_seated<kLoads>(count + 1, stack, [&](int first, int left) {
       States items[kLoads];
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
@@ -131,17 +119,18 @@ class GroupFolder {
 
   const GroupArgs& args_;
   int64_t pack_;
+  int across_;
 };
 
-// The start of the whole chunk of 2^bits sources that begins in `window`, or -1. Such a chunk holds
-// the window's last position.
+// For a whole warp: the start of the whole chunk of 2^bits sources that begins in `window`, or -1.
+// Such a chunk holds the window's last position.
 __device__ __forceinline__ int64_t find_chunk(const GroupLists& lists, int64_t window, int bits) {
   const int64_t position = ((window + 1) << bits) - 1;
-  int64_t low = 0;
-  int64_t high = lists.count + 1;
-  while (low < high) {
-    const int64_t middle = (low + high) / 2;
-    lists.bounds[middle] <= position ? low = middle + 1 : high = middle;
+  int64_t low = 0;  // so many bounds are at most `position`
+  for (int shift = (63 - __clzll(lists.count + 1)) / 5 * 5; shift >= 0; shift -= 5) {
+    const int64_t probe = low + (int64_t{lane_id() + 1} << shift) - 1;
+    const bool below = probe <= lists.count && lists.bounds[probe] <= position;
+    low += int64_t{__popc(__ballot_sync(kAllLanes, below))} << shift;
   }
   if (low == 0 || low > lists.count) return -1;
   const int64_t begin = lists.bounds[low - 1];
@@ -150,43 +139,50 @@ __device__ __forceinline__ int64_t find_chunk(const GroupLists& lists, int64_t w
 }
 
 template <class Op, class Loader>
-__global__ __launch_bounds__(kGroupThreads) void fold_grouped(
-    const __grid_constant__ GroupArgs args) {
-  constexpr int kWidth = Loader::kWidth;
-  const int64_t task = int64_t{blockIdx.x} * kGroupThreads + threadIdx.x;
-  if (task >= args.tasks) return;
-  const int64_t unit = args.by_packs.quotient(task);
-  const int64_t pack = task - unit * args.packs;
-  const int bits = (args.level + 1) * args.chunk_bits;
-  const int64_t begin =
-      args.finishes ? args.lists.bounds[unit] : find_chunk(args.lists, unit, bits);
-  const int64_t length = args.finishes ? args.lists.bounds[unit + 1] - begin : int64_t{1} << bits;
-  if (begin < 0 || (length == 0 && !args.fills_empty)) return;
+__global__ __launch_bounds__(kGroupThreads,
+                             8) void fold_grouped(const __grid_constant__ GroupArgs args) {
+  const GroupPass& pass = args.pass;
+  const GroupLists& lists = args.lists;
+  const bool by_warp = blockIdx.x < pass.warp_blocks;
+  const int across = by_warp ? args.across : kWarpSize;
+  begin_pass(Sync::first);
+  int64_t task = int64_t{blockIdx.x - pass.warp_blocks} * kGroupThreads + threadIdx.x;
+  int64_t tasks = lists.count * args.packs;
+  if (by_warp) {
+    task = (blockIdx.x * kGroupThreads + threadIdx.x) / kWarpSize;
+    tasks = (pass.finishes ? *args.long_count : pass.windows) * args.tiles;
+  }
+#pragma unroll 1
+  for (; task < tasks; task += by_warp ? pass.warp_blocks * (kGroupThreads / kWarpSize) : tasks) {
+    int64_t unit = (by_warp ? args.by_tiles : args.by_packs).quotient(task);
+    int64_t pack = task - unit * args.packs;
+    if (by_warp) pack = (task - unit * args.tiles) * across + (threadIdx.x & (across - 1));
+    // Lanes past the last pack repeat it, since they take part in the shuffles.
+    const bool writes = pack < args.packs && threadIdx.x % kWarpSize < across;
+    pack = min(pack, args.packs - 1);
 
-  const GroupFolder<Op, Loader> folder(args, pack);
-  auto total = folder.fold(begin, length);
-  if (!args.finishes) {
-    *folder.states(args.level, unit) = total;
-    return;
-  }
-  const int64_t slot = args.lists.slots != nullptr ? args.lists.slots[unit] : unit;
-  char* target = args.target + args.slots.offset(slot) + args.target_lanes.offset(pack);
-  if (args.include_self) {
-    const char* const at[] = {target};
-    total = join_packs<Op>(folder.load(at, 1), total);
-  }
-  const Finish how{max(length + args.include_self, int64_t{1}), args.finish.mean,
-                   args.finish.signed_input};
-  visit_type(typename Op::Outputs{}, args.written, [&](auto out) {
-    using Out = decltype(out);
-    Pack<Out, kWidth> results;
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      results.at[i] = length == 0 ? *reinterpret_cast<const Out*>(args.fill)
-                                  : finish_slot<Op, Out>(total.at[i], how);
+    const int bits = (pass.level + 1) * args.chunk_bits;
+    if (by_warp && pass.finishes) unit = args.long_groups[unit];
+    const int64_t begin = pass.finishes ? lists.bounds[unit] : find_chunk(lists, unit, bits);
+    const int64_t length = pass.finishes ? lists.bounds[unit + 1] - begin : int64_t{1} << bits;
+    if (begin < 0 || (length == 0 && !args.fills_empty) || (!by_warp && length > kShortGroup))
+      continue;
+
+    char* target = nullptr;
+    if (pass.finishes) {
+      const int64_t slot = lists.slots != nullptr ? lists.slots[unit] : unit;
+      target = args.target + args.slots.offset(slot) + args.target_lanes.offset(pack);
+      if (args.include_self) asm volatile("prefetch.L2 [%0];" ::"l"(target));
     }
-    store(target, sizeof(Out), results, kWidth);
-  });
+    const GroupFolder<Op, Loader> folder(args, pack, across);
+    const auto total = folder.fold(begin, length, by_warp ? pass.level : 0);
+    if (!writes) continue;
+    if (pass.finishes) {
+      folder.finish(total, target, length);
+    } else {
+      *folder.states(pass.level, unit) = total;
+    }
+  }
 }
 
 }  // namespace samebits::detail::cuda

@@ -5,10 +5,12 @@
 
 namespace samebits::detail::cuda {
 
-/// With `options.check`, outside a graph capture, this waits, and throws on a bad entry. Otherwise
-/// a bad entry leaves every group empty. The lists are scratch unless they are `lasting`.
-Groups group(const Index& index, const Dims& shape, int device, bool lasting,
-             const GroupOptions& options);
+/// Groups the index of one call, in scratch. With `options.check`, outside a graph capture, this
+/// waits for the check and throws on a bad entry. Otherwise a bad entry leaves every group empty.
+Groups group(const GroupProblem& problem, const GroupOptions& options);
+
+/// Groups an index in memory that lasts, and waits until that is done.
+Groups plan(const Index& index, int device, const GroupOptions& options);
 
 void reduce_groups(const GroupProblem& problem, const Groups& groups, const GroupOptions& options);
 

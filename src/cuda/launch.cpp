@@ -92,8 +92,7 @@ Allocator& pool_of(int device) {
   return *gpu.pool;
 }
 
-void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream stream,
-                 bool dependent_launch) {
+void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream stream) {
   KernelArgs args = pass.args;
   if (pass.route == Route::combine || pass.route == Route::chain) {
     args.source.data = scratch + pass.scratch_read;
@@ -102,23 +101,28 @@ void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream
 
   if (pass.followed) args.followed = scratch;
 
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(pass.blocks)),
-                                  .blockDim = dim3(pass.shape.x, pass.shape.y),
-                                  .dynamicSmemBytes = static_cast<std::size_t>(pass.shared_bytes),
-                                  .stream = stream,
-                                  .attrs = &overlap,
-                                  .numAttrs = dependent_launch ? 1U : 0U};
-  void* parameters[] = {&args};
-  const void* kernel = kernel_for(problem.operation.index, pass.route, problem.conversion.stored);
-  check(cudaLaunchKernelExC(&config, kernel, parameters), "launch a kernel");
+  enqueue(kernel_for(problem.operation.index, pass.route, problem.conversion.stored), pass.blocks,
+          dim3(pass.shape.x, pass.shape.y), pass.shared_bytes, &args, problem.device.index, stream);
 }
 
 }  // namespace
 
 int multiprocessors(int device) { return gpu_at(device).multiprocessors; }
+
+void enqueue(const void* kernel, int64_t blocks, dim3 threads, int shared_bytes,
+             const void* argument, int device, Stream stream) {
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(blocks)),
+                                  .blockDim = threads,
+                                  .dynamicSmemBytes = static_cast<std::size_t>(shared_bytes),
+                                  .stream = stream,
+                                  .attrs = &overlap,
+                                  .numAttrs = gpu_at(device).dependent_launch ? 1U : 0U};
+  void* parameters[] = {const_cast<void*>(argument)};
+  check(cudaLaunchKernelExC(&config, kernel, parameters), "launch a kernel");
+}
 
 std::shared_ptr<void> take_scratch(std::size_t bytes, int device, Stream stream,
                                    Allocator* allocator) {
@@ -136,14 +140,12 @@ std::shared_ptr<void> take_scratch(std::size_t bytes, int device, Stream stream,
 
 void launch(const Problem& problem, const Plan& plan, Stream stream, Allocator* allocator) {
   const int device = problem.device.index;
-  const bool dependent_launch = gpu_at(device).dependent_launch;
+
   const OnDevice current(device);
 
   const auto scratch = take_scratch(plan.scratch_bytes, device, stream, allocator);
   auto* address = static_cast<char*>(scratch.get());
-  for (const Pass& pass : plan.passes) {
-    launch_pass(problem, pass, address, stream, dependent_launch);
-  }
+  for (const Pass& pass : plan.passes) launch_pass(problem, pass, address, stream);
 }
 
 void synchronize(int device, Stream stream) {

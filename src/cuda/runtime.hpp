@@ -32,6 +32,17 @@ class OnDevice {
   int previous_ = 0;
 };
 
+/// Queues a kernel that takes one argument and starts with `begin_pass`, on the current device.
+void enqueue(const void* kernel, int64_t blocks, dim3 threads, int shared_bytes,
+             const void* argument, int device, Stream stream);
+
+template <class Args>
+void enqueue(void (*kernel)(Args), int64_t blocks, dim3 threads, const Args& args, int device,
+             Stream stream) {
+  if (blocks == 0) return;
+  enqueue(reinterpret_cast<const void*>(kernel), blocks, threads, 0, &args, device, stream);
+}
+
 /// Memory that is freed in stream order. `allocator` may be null, and no bytes give null.
 std::shared_ptr<void> take_scratch(std::size_t bytes, int device, Stream stream,
                                    Allocator* allocator);

@@ -43,9 +43,10 @@ Index make_index(const View& view, const PerAxis<Axis>& axes, int64_t length, in
   index.count = Geometry::count(axes);
   index.size = size;
   index.slots = slots;
+  index.length = length;
   index.inner = inner;
   index.by_inner = Divisor(inner);
-  index.by_outer_stride = Divisor(inner * length);
+  index.by_length = Divisor(length);
   index.layout = Layout(merged(axes, "index"), &Axis::in_stride);
   if (index.count > kMaxIndices)
     refuse("the index has " + std::to_string(index.count) + " entries, past the limit of 2^31 - 1");
@@ -137,6 +138,7 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
   PerAxis<Axis> entries;
   int64_t inner = 1;
   problem.index_shape = index.shape;
+  problem.slots = {{out.shape[axis], 0, out.byte_strides[axis]}};
   for (int i = rank - 1; i >= 0; --i) {
     if (i != axis && index.byte_strides[i] == 0 && index.shape[i] > 0) {
       problem.lanes.push_back({index.shape[i], src.byte_strides[i], out.byte_strides[i]});
@@ -146,7 +148,7 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
     if (i > axis) inner *= index.shape[i];
     entries.push_back({index.shape[i], index.byte_strides[i], 0});
     problem.positions.push_back({index.shape[i], src.byte_strides[i], 0});
-    problem.slots.push_back({(i == axis ? out : index).shape[i], 0, out.byte_strides[i]});
+    if (i != axis) problem.slots.push_back({index.shape[i], 0, out.byte_strides[i]});
   }
   problem.index = make_index(index, entries, index.shape[axis], out.shape[axis], inner,
                              Geometry::count(problem.slots));

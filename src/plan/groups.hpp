@@ -12,8 +12,13 @@ namespace samebits::detail {
 inline constexpr int64_t kMaxIndices = (int64_t{1} << 31) - 1;
 inline constexpr int64_t kMaxSlots = (int64_t{1} << 32) - 1;
 
-/// An index as `outer x length x inner` positions, each of which names one of `outer x size x
-/// inner` slots. Or the offsets of segments, in a source of `size` slices.
+/// A thread folds a group of up to this many sources. Longer ones take a warp.
+inline constexpr int kShortGroup = 32;
+/// A plan can have narrow rows sorted within tiles of this many: see cuda/staging.cuh.
+inline constexpr int kStagedTile = 4096;
+
+/// An index as `outer x length x inner` positions. Each of its `outer x inner` lines points into
+/// `size` slots of its own. Or the offsets of segments, in a source of `size` slices.
 struct Index {
   const char* data;
   bool wide;  // int64, not int32
@@ -21,9 +26,10 @@ struct Index {
   int64_t count;
   int64_t size;
   int64_t slots;
+  int64_t length;
   int64_t inner;
+  Divisor by_length;
   Divisor by_inner;
-  Divisor by_outer_stride;
   Layout layout;
 
   SAMEBITS_SHARED int64_t at(int64_t position) const {
@@ -37,9 +43,16 @@ struct Index {
   }
 
   SAMEBITS_SHARED uint32_t slot(int64_t position, int64_t value) const {
-    const int64_t within = position - by_inner.quotient(position) * inner;
-    return static_cast<uint32_t>((by_outer_stride.quotient(position) * size + value) * inner +
-                                 within);
+    const int64_t row = by_inner.quotient(position);
+    const int64_t line = (by_length.quotient(row) - row) * inner + position;
+    return static_cast<uint32_t>(line * size + value);
+  }
+
+  /// The position of an entry, where entries are counted line after line.
+  SAMEBITS_SHARED int64_t position_of(int64_t entry) const {
+    const int64_t line = by_length.quotient(entry);
+    const int64_t outer = by_inner.quotient(line);
+    return (outer * (length - 1) + entry - line * length) * inner + line;
   }
 
   /// Where slots outnumber positions, there is a group for each position, so that memory follows
@@ -50,11 +63,13 @@ struct Index {
  private:
   template <class T>
   static SAMEBITS_SHARED T read(const char* address) {
-    if (reinterpret_cast<std::uintptr_t>(address) % sizeof(T) == 0)
+    if (reinterpret_cast<std::uintptr_t>(address) % sizeof(T) == 0) {
       return *reinterpret_cast<const T*>(address);
+    }
     uint64_t bits = 0;
-    for (int i = sizeof(T) - 1; i >= 0; --i)
+    for (int i = sizeof(T) - 1; i >= 0; --i) {
       bits = bits << 8 | static_cast<std::uint8_t>(address[i]);
+    }
     return static_cast<T>(bits);
   }
 };
@@ -73,8 +88,17 @@ struct Groups {
   Device device;
   int64_t sources;
   int64_t size;
-  int64_t longest;  // no group has more sources
+  int64_t longest;  // no group that fills a chunk has more sources
   std::shared_ptr<void> memory;
+
+  // The rest is set on a GPU alone.
+  const uint32_t* long_groups = nullptr;  // in no order
+  const uint32_t* long_count = nullptr;
+  int64_t most_long_groups = 0;
+  const char* sorted_sources =
+      nullptr;  // single elements that were sorted with the index, a word each
+  const std::uint16_t* tile_order = nullptr;
+  const uint32_t* staged_order = nullptr;
 };
 
 /// The first bad entry of an index.

@@ -89,6 +89,18 @@ class Layout {
     for (int i = 0; i < N; ++i) result[i] = base + static_cast<int64_t>(further[i]);
   }
 
+  /// The addresses of the positions `first + later[i]`.
+  template <int N>
+  SAMEBITS_SHARED void gather(const char* base, int64_t first, const uint32_t (&later)[N],
+                              const char* (&result)[N]) const {
+    if (wraps_ == 0) {
+      for (int i = 0; i < N; ++i)
+        result[i] = base + static_cast<int64_t>(first * stride_ + later[i] * stride_);
+    } else {
+      for (int i = 0; i < N; ++i) result[i] = base + offset(first + later[i]);
+    }
+  }
+
   SAMEBITS_SHARED int64_t offset(int64_t position) const {
     uint64_t further[1];
     return offsets(position, 0, further);

@@ -1,7 +1,5 @@
 #include "plan/plan.hpp"
 
-#include <limits>
-
 #include "plan/transposed.hpp"
 #include "plan/tuning.hpp"
 
@@ -170,11 +168,8 @@ class Planner {
     args.parts = work.parts(shape);
     args.tiles = ceil_div(args.packs, work.route == Route::slabs ? shape.x * shape.steps : shape.x);
     args.by_fastest = Divisor(is_columns(work.route) ? args.tiles : args.parts);
-    pass.blocks =
-        is_rows(work.route) ? ceil_div(args.packs * args.parts, shape.y) : args.tiles * args.parts;
-    if (pass.blocks >= std::numeric_limits<int>::max()) {
-      throw std::invalid_argument("the input needs more than the GPU's limit of 2^31 blocks");
-    }
+    pass.blocks = checked_blocks(is_rows(work.route) ? ceil_div(args.packs * args.parts, shape.y)
+                                                     : args.tiles * args.parts);
     return pass;
   }
 

@@ -1,5 +1,7 @@
 #include "plan/routes.hpp"
 
+#include <limits>
+
 namespace samebits::detail {
 namespace {
 
@@ -87,6 +89,13 @@ bool input_is_aligned(const Problem& problem, int bytes) {
                         stride_bits(problem.geometry.kept, 0) |
                         stride_bits(problem.geometry.reduced, 0);
   return bits % bytes == 0;
+}
+
+int64_t checked_blocks(int64_t blocks) {
+  if (blocks >= std::numeric_limits<int>::max()) {
+    throw std::invalid_argument("the input needs more than the GPU's limit of 2^31 blocks");
+  }
+  return blocks;
 }
 
 bool can_serve(Route route, const Problem& problem) {

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "plan/group_passes.hpp"
 #include "reference.hpp"
 
 namespace samebits {
@@ -46,6 +47,40 @@ TEST(Groups, AnExpandedIndexIsSortedOnceForWholeRows) {
   EXPECT_EQ(problem_for({8, 0}).index.count, 1280);
   EXPECT_EQ(problem_for({8, 0}).lanes[0].extent, 24);
   EXPECT_EQ(problem_for({24 * 8, 8}).index.count, 1280 * 24);
+}
+
+TEST(Groups, EntriesAreCountedLineAfterLine) {
+  const auto at = [](int place) { return reinterpret_cast<void*>(std::uintptr_t{1} << place); };
+  const View x(at(30), kFloat, {3, 7, 4});
+  const View src(at(31), kFloat, {3, 5, 4});
+  const View entries(at(32), DType::int32, src.shape);
+  const detail::Index index =
+      detail::make_scatter(GroupReduction::sum, x, 1, &entries, nullptr, true, src, x, {}).index;
+  for (int entry = 0; entry < index.count; ++entry) {
+    const int line = entry / 5;
+    EXPECT_EQ(index.position_of(entry), line / 4 * 20 + entry % 5 * 4 + line % 4);
+    EXPECT_EQ(index.slot(index.position_of(entry), 6), line * 7 + 6);
+  }
+}
+
+TEST(Groups, RoutesAndScratchFollowTheIndexAndNotTheWidth) {
+  const auto at = [](int place) { return reinterpret_cast<void*>(std::uintptr_t{1} << place); };
+  constexpr std::int64_t kCount = 1 << 23;
+  for (const std::int64_t width : {1, 3, 4, 5, 128, 2048}) {
+    const View x(at(40), kFloat, {100, width});
+    const View src(at(41), kFloat, {kCount, width});
+    const View index(at(42), DType::int32, {kCount});
+    const auto problem =
+        detail::make_scatter(GroupReduction::sum, x, 0, &index, nullptr, false, src, x, {});
+    detail::Groups groups{{nullptr, nullptr, nullptr, 100}, {}, kCount, 100, kCount, nullptr};
+    groups.tile_order = static_cast<const std::uint16_t*>(at(43));
+    const detail::GroupPlan plan = detail::plan_groups(problem, groups);
+    EXPECT_EQ(plan.packed, width % 4 == 0);
+    EXPECT_EQ(detail::sorts_sources(problem), width == 1);
+    EXPECT_EQ(detail::stages_sources(problem, groups), width <= 4);
+    EXPECT_LE(kCount >> (plan.levels + 1) * plan.args.chunk_bits, 0);
+    EXPECT_LE(plan.scratch_bytes(), 17 << 20);
+  }
 }
 
 }  // namespace

@@ -65,30 +65,71 @@ def test_each_reduction_and_type(op, dtype, device):
             assert_same_bits(actual, by_rows(op, x, index, src, include_self))
 
 
-# Around the one-block sort, more slots than entries, and chunks of one, two and three levels.
+# Around one sorted tile, merged tiles and the whole sort; more slots than entries; hot slots.
 @pytest.mark.parametrize(
     ("count", "slots"),
     [
         (0, 5),
         (1, 1),
         (32, 1),
+        (33, 1),
         (50, 9000),
-        (1025, 1),
-        (11_264, 256),
-        (11_265, 700),
+        (4096, 256),
+        (4097, 700),
         (12_000, 50_000),
+        (65_536, 3),
+        (65_537, 100_000),
         (70_001, 2),
     ],
 )
-def test_checked_unchecked_and_planned_calls_agree(count, slots, device):
+@pytest.mark.parametrize("width", [1, 4])
+def test_checked_unchecked_and_planned_calls_agree(count, slots, width, device):
     index = skewed(count, slots + 1, np.int32)
-    x, src = sample((slots, 4), seed=1), sample((count, 4))
+    x, src = sample((slots, width), seed=1), sample((count, width))
     expected = by_rows("sum", x, index, src)
     entries, sources = on(device, index, src)
     for way, check in [(entries, True), (entries, False), (sb.ScatterPlan(entries, slots), True)]:
         target = place(x.copy(), device)
         assert sb.index_reduce(target, 0, way, sources, "sum", check=check, out=target) is target
         assert_same_bits(target, expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("count", [3000, 9000, 70_000])
+def test_single_elements_that_are_sorted_with_their_index(count, dtype, device):
+    index = skewed(count, 300)
+    x, src = sample(300, dtype, seed=1), sample(2 * count, dtype)[::2]
+    actual = sb.index_reduce(place(x, device), 0, *on(device, index, src), "sum")
+    assert_same_bits(actual, by_rows("sum", x, index, src))
+
+
+# Wide rows have the shortest chunks, so a hot slot needs two levels of them.
+@pytest.mark.parametrize(("count", "width"), [(140_003, 17), (600_001, 36)])
+def test_a_hot_slot_of_wide_rows(count, width, device):
+    index = (np.arange(count) % 20 == 0).astype(np.int32)
+    x, src = sample((2, width), seed=1), sample((count, width))
+    actual = sb.index_reduce(place(x, device), 0, *on(device, index, src), "sum")
+    assert_same_bits(actual, by_rows("sum", x, index, src))
+
+
+@pytest.mark.gpu
+@pytest.mark.huge
+@pytest.mark.parametrize(
+    ("count", "width", "dtype"),
+    [
+        (7_000_001, 1, "f4"),
+        (2_200_000, 3, "f4"),
+        (2_100_000, 2, "f8"),
+        (2_100_000, 8, "f2"),
+        (2_100_000, 13, "u1"),
+    ],
+)
+def test_a_plan_for_narrow_rows_beyond_the_cache(count, width, dtype):
+    x, src = sample((999, width), dtype, seed=1), sample((count, width), dtype)
+    for index in (skewed(count, 999), np.sort(skewed(count, 999))):
+        plan = sb.ScatterPlan(place(index, "cuda"), 999)
+        actual = sb.index_reduce(place(x, "cuda"), 0, plan, place(src, "cuda"), "sum")
+        assert_same_bits(actual, by_rows("sum", x, index, src))
 
 
 @pytest.mark.parametrize("width", [1, 8, 36])
@@ -112,17 +153,20 @@ def test_layouts_and_axes(width, device):
             assert_same_bits(target, wanted)
 
 
-@pytest.mark.parametrize("op", REDUCTIONS)
+# Many lines to a sorted tile, one, and lines that span tiles.
+@pytest.mark.parametrize(
+    ("op", "length"), [*zip(REDUCTIONS, [600, 90, 3, 4096, 600], strict=True), ("sum", 4500)]
+)
 @pytest.mark.parametrize("axis", [0, 1, 2])
-def test_an_elementwise_index_smaller_than_its_source(op, axis, device):
+def test_an_elementwise_index_smaller_than_its_source(op, length, axis, device):
     shape, smaller = [5, 6, 7], [4, 6, 5]
-    smaller[axis] = 600
+    smaller[axis] = length
     index = np.random.default_rng(0).integers(0, shape[axis] - 1, smaller)
     x, src = sample(shape, op=op, seed=1), sample([n + 1 for n in smaller], op=op)
     expected = x.copy()
     lines, entries, sources = (np.moveaxis(a, axis, -1) for a in (expected, index, src))
     for at in np.ndindex(entries.shape[:-1]):
-        lines[at] = by_rows(op, lines[at], entries[at], sources[at][:600])
+        lines[at] = by_rows(op, lines[at], entries[at], sources[at][:length])
     assert_same_bits(
         sb.scatter_reduce(place(x, device), axis, *on(device, index, src), op), expected
     )
@@ -202,7 +246,7 @@ def test_offsets_past_2_to_the_31():
     assert src[-65:].tolist() == [1] + [2] * 63 + [10]
 
 
-@pytest.mark.parametrize("count", [100, 20_000])
+@pytest.mark.parametrize("count", [100, 20_000, 70_000])
 def test_a_bad_entry_is_named_and_nothing_is_written(count, device):
     before, src = sample((5, 4), seed=1), place(sample((count, 4)), device)
     x = place(before.copy(), device)
@@ -272,7 +316,7 @@ def test_torch_and_jax(device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("count", [100, 20_000])
+@pytest.mark.parametrize("count", [100, 20_000, 70_000])
 def test_in_a_graph_a_bad_index_reduces_nothing_and_is_reported_later(count):
     arrays = sample((9, 4), seed=1), skewed(count, 9), sample((count, 4))
     x, index, src = (torch.from_numpy(array).cuda() for array in arrays)

@@ -10,8 +10,14 @@ class Library(Protocol):
     def reduce(self, *arguments: Any) -> Any:
         """(reduction, x, axis, keepdims, dtype, out, inner_tree, explain), as in _core.reduce."""
 
-    def invoke(self, function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
-        """Calls `function(*arrays, out, empty, stream, wait)` with the named arrays borrowed."""
+    def invoke(
+        self,
+        function: Callable[..., Any],
+        settings: tuple[Any, ...],
+        arrays: dict[str, Any],
+        out: Any,
+    ) -> Any:
+        """Calls `function(*settings, *arrays, out, empty, stream, wait)` on borrowed arrays."""
 
 
 _ARRAY_TYPES = (
@@ -36,3 +42,26 @@ class _Libraries(dict[type, Library | None]):
 
 
 LIBRARIES = _Libraries()
+
+
+def invoke(
+    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any = None
+) -> Any:
+    """Calls a function of the core through the adapter that the named arrays share."""
+    library = None
+    for name, array in arrays.items():
+        own = LIBRARIES[type(array)]
+        if own is None or (library is not None and own is not library):
+            raise _foreign(name, array)
+        library = own
+    if out is not None and LIBRARIES[type(out)] is not library:
+        raise _foreign("out", out)
+    assert library is not None
+    return library.invoke(function, settings, arrays, out)
+
+
+def _foreign(name: str, array: Any) -> TypeError:
+    return TypeError(
+        f"{name} is a {type(array).__name__}, but the arrays of a call must all be "
+        "NumPy's, torch's, CuPy's or JAX's"
+    )

@@ -17,11 +17,15 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
     return _borrow(cupy.empty(shape, numpy_dtype(dtype)))
 
 
-def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
+def invoke(
+    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
+) -> Any:
     borrowed = [_borrow(array) for array in arrays.values()]
     target = None if out is None else _borrow(out)
     with cupy.cuda.Device(borrowed[0].owner.device.id):
-        result = function(*borrowed, target, _empty, cupy.cuda.get_current_stream().ptr, False)
+        result = function(
+            *settings, *borrowed, target, _empty, cupy.cuda.get_current_stream().ptr, False
+        )
     return getattr(result, "owner", result)
 
 

@@ -34,15 +34,17 @@ def _check(x: Any, out: Any) -> None:
     code_of(x.dtype)  # refuses an unsupported dtype by name
 
 
-def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
+def invoke(
+    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
+) -> Any:
     for array in arrays.values():
         _check(array, out)
     devices = [device for array in arrays.values() for device in array.devices()]
     with jax.enable_x64(True):
         if all(device.platform == "cpu" for device in devices):
-            result = on_cpu.invoke(function, arrays, None)
+            result = on_cpu.invoke(function, settings, arrays, None)
             return jax.device_put(result, devices[0]) if isinstance(result, np.ndarray) else result
-        result = function(*map(_borrow, arrays.values()), None, _empty, 0, True)
+        result = function(*settings, *map(_borrow, arrays.values()), None, _empty, 0, True)
     return getattr(result, "owner", result)
 
 

@@ -32,8 +32,10 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
     return _core.from_buffer(np.empty(shape, numpy_dtype(dtype)), dtype)
 
 
-def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
-    result = function(*map(_borrow, arrays.values()), _borrow_out(out), _empty, 0, False)
+def invoke(
+    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
+) -> Any:
+    result = function(*settings, *map(_borrow, arrays.values()), _borrow_out(out), _empty, 0, False)
     return getattr(result, "owner", result) if out is None else out
 
 

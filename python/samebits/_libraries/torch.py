@@ -53,19 +53,32 @@ def _refuse_tracing() -> None:
         raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
 
 
-def invoke(function: Callable[..., Any], arrays: dict[str, Any], out: Any) -> Any:
-    _refuse_tracing()
+def _is_unusual(tensor: torch.Tensor) -> bool:
+    return bool(
+        tensor.requires_grad
+        or tensor.storage_offset()
+        or tensor.is_neg()
+        or tensor.is_conj()
+        or forward_ad._current_level >= 0
+    )
+
+
+def invoke(
+    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
+) -> Any:
+    if _jit_trace() or _dispatch_modes():
+        _refuse_tracing()
     for name, tensor in arrays.items():
-        _check(tensor, name)
-    if out is not None:
+        if _is_unusual(tensor):
+            _check(tensor, name)
+            arrays[name] = tensor.resolve_conj().resolve_neg()
+    if out is None:
+        return function(*settings, *arrays.values(), None, _empty, None, False)
+    if out is not arrays.get("x") and _is_unusual(out):
         _check_out(out)
-    tensors = [
-        t.resolve_conj().resolve_neg() if t.is_conj() or t.is_neg() else t for t in arrays.values()
-    ]
-    result = function(*tensors, out, _empty, None, False)
-    if out is not None:
-        torch.autograd.graph.increment_version(out)
-    return result
+    function(*settings, *arrays.values(), out, _empty, None, False)
+    torch._C._increment_version((out,))
+    return out
 
 
 def reduce(
