@@ -35,28 +35,6 @@ class ScatterPlan:
         self._entries = len(index)
 
 
-def _scatter(
-    x: Any,
-    axis: int,
-    index: Any,
-    src: Any,
-    reduce: str,
-    elementwise: bool,
-    include_self: bool,
-    check: bool,
-    out: Any,
-) -> Any:
-    settings = (_code(reduce), axis, elementwise, bool(include_self), bool(check))
-    if not isinstance(index, ScatterPlan):
-        arrays = {"the index": index, "x": x, "src": src}
-        return invoke(_core.scatter, settings, arrays, out)
-    if elementwise:
-        if np.ndim(x) != 1 or np.ndim(src) != 1:
-            raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
-        src = src[: index._entries]
-    return invoke(_core.scatter, (*settings, index._plan), {"x": x, "src": src}, out)
-
-
 def scatter_reduce(
     x: ArrayT,
     axis: int,
@@ -73,7 +51,13 @@ def scatter_reduce(
     The index is shaped as in torch. `out=x` works in place. With `check=False` a GPU call does not
     wait for the index to be checked: see `check_indices`.
     """
-    result: ArrayT = _scatter(x, axis, index, src, reduce, True, include_self, check, out)
+    if isinstance(index, ScatterPlan):
+        if np.ndim(x) != 1 or np.ndim(src) != 1:  # type: ignore[arg-type]
+            raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
+        used = src[: index._entries]  # type: ignore[index]
+        return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
+    settings = (_code(reduce), axis, True, bool(include_self), bool(check))
+    result: ArrayT = invoke(_core.scatter, settings, {"the index": index, "x": x, "src": src}, out)
     return result
 
 
@@ -89,7 +73,12 @@ def index_reduce(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """As `scatter_reduce`, for whole slices of `src` along `axis`, by a 1-D index or a plan."""
-    result: ArrayT = _scatter(x, axis, index, src, reduce, False, include_self, check, out)
+    settings = (_code(reduce), axis, False, bool(include_self), bool(check))
+    result: ArrayT
+    if isinstance(index, ScatterPlan):
+        result = invoke(_core.scatter, (*settings, index._plan), {"x": x, "src": src}, out)
+    else:
+        result = invoke(_core.scatter, settings, {"the index": index, "x": x, "src": src}, out)
     return result
 
 

@@ -69,6 +69,7 @@ class Grouper {
     args_.index = index;
     args_.key_bits = bits_for(index.slots);
     args_.tile_entries = kSortedTile;
+    args_.most_long_groups = std::min(index.groups(), sources() / (kShortGroup + 1));
     if (index.offsets || index.count == 0) {
       sort_ = Sort::none;
     } else if (index.length <= kSortedTile) {
@@ -87,8 +88,9 @@ class Grouper {
       args_.source = problem.source;
       args_.source_bytes = size_of(problem.stored);
       args_.positions = Layout(problem.positions, &Axis::in_stride);
-      sources_are_words_ = args_.source_bytes == 4 && problem.positions.size() == 1 &&
-                           problem.positions[0].in_stride == 4;
+      sources_are_words_ = sort_ == Sort::whole && args_.source_bytes == 4 &&
+                           problem.positions.size() == 1 && problem.positions[0].in_stride == 4;
+      if (sources_are_words_) args_.source_bytes = 0;
     }
     const auto memory = take_scratch_for([&](Pieces& pieces) {
       carve_lists(pieces);
@@ -144,9 +146,6 @@ class Grouper {
   enum class Sort : std::uint8_t { none, lines, merged_tiles, whole };
 
   int64_t sources() const { return args_.index.offsets ? args_.index.size : args_.index.count; }
-  int64_t most_long_groups() const {
-    return std::min(args_.index.groups(), sources() / (kShortGroup + 1));
-  }
 
   template <class Carve>
   std::shared_ptr<void> take_scratch_for(Carve carve) const {
@@ -158,15 +157,16 @@ class Grouper {
   void carve_lists(Pieces& pieces) {
     args_.findings = pieces.take<Findings>(1);
     args_.bounds = pieces.take<int64_t>(args_.index.groups() + 1);
-    args_.long_groups = pieces.take<uint32_t>(most_long_groups());
+    args_.long_groups = pieces.take<uint32_t>(args_.most_long_groups);
     args_.sorted = pieces.take_entries(sort_ == Sort::none ? 0 : args_.index.count);
   }
 
   void carve_work(Pieces& pieces) {
     if (sort_ < Sort::merged_tiles) return;
     const int64_t count = args_.index.count;
-    const bool in_place = sort_ == Sort::whole && sources_are_words_;
-    args_.unsorted = {pieces.take<uint32_t>(count), pieces.take<uint32_t>(in_place ? 0 : count)};
+
+    args_.unsorted = {pieces.take<uint32_t>(count),
+                      pieces.take<uint32_t>(sources_are_words_ ? 0 : count)};
     if (sort_ != Sort::whole) return;
     if (sort_bytes_ == 0) sort_pairs(nullptr, nullptr, {}, 0, 32);  // measures, for any bits
     sort_work_ = pieces.take<char>(static_cast<int64_t>(sort_bytes_));
@@ -184,16 +184,33 @@ class Grouper {
     enqueue(kernel, blocks, threads, args_, device_, stream_);
   }
 
+  void launch_read() const {
+    const bool offsets = args_.index.offsets;
+    launch(offsets ? check_offsets : read_entries,
+           args_.index.count / (kGroupingThreads * (offsets ? 1 : kReadItems)) + 1,
+           kGroupingThreads);
+  }
+  void launch_bounds() const {
+    launch(set_bounds, args_.index.groups() / kBoundsInBlock + 1, kGroupingThreads);
+  }
+  void clear_findings() const {
+    check(cudaMemsetAsync(args_.findings, 0, sizeof(Findings), stream_), "start checking an index");
+  }
+
   // The host waits for the first kernel alone, and meanwhile the GPU has the others to run.
   void run(bool checked, const Dims& shape) {
     const int64_t count = args_.index.count;
     const int64_t tiles = ceil_div(count, args_.tile_entries);
-    if (checked) args_.alarm = cleared_alarm();
-    check(cudaMemsetAsync(args_.findings, 0, sizeof(Findings), stream_), "start checking an index");
+    args_.unreported = !checked;
+    if (checked) {
+      args_.alarm = cleared_alarm();
+    } else {
+      clear_findings();
+    }
     if (sort_ == Sort::lines || sort_ == Sort::merged_tiles) {
       launch(sort_tiles, tiles, kTileThreads);
     } else {
-      launch(read_entries, ceil_div(count, kGroupingThreads * kReadItems), kGroupingThreads);
+      launch_read();
     }
     const Event read = checked ? record_event() : Event(nullptr, cudaEventDestroy);
     if (sort_ == Sort::merged_tiles) {
@@ -203,10 +220,14 @@ class Grouper {
                                               : args_.unsorted.values;
       sort_pairs(args_.unsorted.keys, values, args_.sorted, 0, args_.key_bits);
     }
-    launch(set_bounds, args_.index.groups() / kGroupingThreads + 1, kGroupingThreads);
+    launch_bounds();
     if (!checked) return;
     check(cudaEventSynchronize(read.get()), "check an index");
-    if (*args_.alarm != 0) throw_fault(wait_for_findings().fault, shape);
+    if (*std::exchange(args_.alarm, nullptr) == 0) return;
+    clear_findings();
+    launch_read();
+    launch_bounds();
+    throw_fault(wait_for_findings().fault, shape);
   }
 
   using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
@@ -239,7 +260,7 @@ class Grouper {
             .memory = memory,
             .long_groups = args_.long_groups,
             .long_count = &args_.findings->long_count,
-            .most_long_groups = most_long_groups()};
+            .most_long_groups = args_.most_long_groups};
   }
 
   int device_;

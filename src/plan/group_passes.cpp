@@ -8,7 +8,9 @@ namespace {
 // Chunks grow with the input to keep their states near this many.
 constexpr int64_t kStateBudget = 1 << 22;
 constexpr int kStepsInChunk = 16;
-constexpr int64_t kMostWarpBlocks = 8192;
+// A warp takes about as long over this many steps as a whole small call does.
+constexpr int kMostStepsWithoutChunks = 64;
+constexpr int64_t kMostWarpBlocks = 2048;
 // Below this, latency matters more than bandwidth.
 constexpr int64_t kSmallBytes = 8 << 20;
 // Random reads of less than this stay in the L2 cache.
@@ -30,6 +32,14 @@ uint64_t address_bits(const GroupProblem& problem, int first_lane) {
 int packs_across(int64_t packs, int pack_bytes, int64_t source_bytes) {
   const int wanted = (source_bytes <= kSmallBytes ? kPackBytes : 128) / pack_bytes;
   return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>({packs, wanted, 16})));
+}
+
+int chunk_bits(unsigned per_step, const Groups& groups, int64_t elements) {
+  // In a small call, another pass and its scratch would cost more than they can save.
+  const unsigned whole = per_step * kMostStepsWithoutChunks;
+  if (groups.sources < whole) return std::countr_zero(whole);
+  const int usual = std::countr_zero(std::min(per_step * kStepsInChunk, 4U << kMinChunkBits));
+  return std::clamp<int>(std::bit_width<uint64_t>(elements / kStateBudget), usual, kMaxChunkBits);
 }
 
 int warp_blocks(int64_t tasks) {
@@ -57,10 +67,7 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
   args.tiles = ceil_div(args.packs, args.across);
   args.by_packs = Divisor(args.packs);
   args.by_tiles = Divisor(args.tiles);
-  args.chunk_bits = std::clamp<int>(
-      std::bit_width<uint64_t>(elements / kStateBudget),
-      std::countr_zero<unsigned>(kWarpSize / args.across * kGroupLoads * kStepsInChunk),
-      kMaxChunkBits);
+  args.chunk_bits = chunk_bits(kWarpSize / args.across * kGroupLoads, groups, elements);
   args.include_self = problem.include_self;
   args.fills_empty = problem.fills_empty;
   args.written = problem.written;

@@ -2,6 +2,7 @@
 
 #include "ops/grouped.hpp"
 #include "plan/memory.hpp"
+#include "plan/routes.hpp"
 
 namespace samebits {
 namespace detail {
@@ -40,6 +41,9 @@ Index make_index(const View& view, const PerAxis<Axis>& axes, int64_t length, in
   Index index{};
   index.data = static_cast<const char*>(view.data);
   index.wide = view.dtype == DType::int64;
+  index.aligned =
+      (reinterpret_cast<std::uintptr_t>(view.data) | stride_bits(axes, 0)) % size_of(view.dtype) ==
+      0;
   index.count = Geometry::count(axes);
   index.size = size;
   index.slots = slots;

@@ -23,6 +23,7 @@ struct Index {
   const char* data;
   bool wide;  // int64, not int32
   bool offsets;
+  bool aligned;
   int64_t count;
   int64_t size;
   int64_t slots;
@@ -33,9 +34,14 @@ struct Index {
   Layout layout;
 
   SAMEBITS_SHARED int64_t at(int64_t position) const {
-    const char* address = data + layout.offset(position);
-    return wide ? read<int64_t>(address) : read<std::int32_t>(address);
+    return read(data + layout.offset(position));
   }
+
+  SAMEBITS_SHARED int64_t read(const char* address) const {
+    return wide ? read_as<int64_t>(address) : read_as<std::int32_t>(address);
+  }
+
+  SAMEBITS_SHARED bool is_one_line() const { return length == count; }
 
   SAMEBITS_SHARED bool is_bad(int64_t position, int64_t value) const {
     if (!offsets) return value < 0 || value >= size;
@@ -62,10 +68,8 @@ struct Index {
 
  private:
   template <class T>
-  static SAMEBITS_SHARED T read(const char* address) {
-    if (reinterpret_cast<std::uintptr_t>(address) % sizeof(T) == 0) {
-      return *reinterpret_cast<const T*>(address);
-    }
+  SAMEBITS_SHARED T read_as(const char* address) const {
+    if (aligned) return *reinterpret_cast<const T*>(address);
     uint64_t bits = 0;
     for (int i = sizeof(T) - 1; i >= 0; --i) {
       bits = bits << 8 | static_cast<std::uint8_t>(address[i]);

@@ -48,13 +48,14 @@ def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any = None
 ) -> Any:
     """Calls a function of the core through the adapter that the named arrays share."""
-    library = None
+    kind = library = None
     for name, array in arrays.items():
-        own = LIBRARIES[type(array)]
-        if own is None or (library is not None and own is not library):
-            raise _foreign(name, array)
-        library = own
-    if out is not None and LIBRARIES[type(out)] is not library:
+        if type(array) is not kind:
+            kind = type(array)
+            library = library or LIBRARIES[kind]
+            if library is None or LIBRARIES[kind] is not library:
+                raise _foreign(name, array)
+    if out is not None and type(out) is not kind and LIBRARIES[type(out)] is not library:
         raise _foreign("out", out)
     assert library is not None
     return library.invoke(function, settings, arrays, out)

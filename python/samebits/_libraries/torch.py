@@ -53,28 +53,20 @@ def _refuse_tracing() -> None:
         raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
 
 
-def _is_unusual(tensor: torch.Tensor) -> bool:
-    return bool(
-        tensor.requires_grad
-        or tensor.storage_offset()
-        or tensor.is_neg()
-        or tensor.is_conj()
-        or forward_ad._current_level >= 0
-    )
-
-
 def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
 ) -> Any:
     if _jit_trace() or _dispatch_modes():
         _refuse_tracing()
+    dual = forward_ad._current_level >= 0
     for name, tensor in arrays.items():
-        if _is_unusual(tensor):
+        if dual or tensor.requires_grad or tensor.storage_offset():
             _check(tensor, name)
+        if tensor.is_neg() or (tensor.dtype.is_complex and tensor.is_conj()):
             arrays[name] = tensor.resolve_conj().resolve_neg()
     if out is None:
         return function(*settings, *arrays.values(), None, _empty, None, False)
-    if out is not arrays.get("x") and _is_unusual(out):
+    if out is not arrays.get("x"):
         _check_out(out)
     function(*settings, *arrays.values(), out, _empty, None, False)
     torch._C._increment_version((out,))
