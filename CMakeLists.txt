@@ -22,6 +22,7 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${SAMEBITS_WERROR})
 
 add_library(samebits STATIC
   src/cpu/groups.cpp
+  src/cpu/normalize.cpp
   src/cpu/reduce.cpp
   src/groups.cpp
   src/plan/describe.cpp
@@ -29,9 +30,12 @@ add_library(samebits STATIC
   src/plan/groups.cpp
   src/plan/memory.cpp
   src/plan/names.cpp
+  src/plan/normalize.cpp
   src/plan/plan.cpp
   src/plan/problem.cpp
+  src/plan/recipes.cpp
   src/plan/routes.cpp
+  src/plan/scaling_passes.cpp
   src/plan/transposed.cpp
   src/plan/tuning.cpp
   src/run.cpp)
@@ -44,7 +48,7 @@ target_include_directories(samebits
 # The floating-point flags are part of the contract. They follow the user's, so they win.
 target_compile_options(samebits PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-Wall;-Wextra>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--ftz=false;--prec-div=true;--expt-relaxed-constexpr>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--ftz=false;--prec-div=true;--prec-sqrt=true;--expt-relaxed-constexpr>")
 
 if(SAMEBITS_CUDA)
   include(cmake/cuda.cmake)

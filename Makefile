@@ -12,6 +12,7 @@ demo: build
 test: build
 	build/tests/cpp/samebits_tests --gtest_brief=1
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_primitive_tests --gtest_brief=1
+	test ! -d build/tests/cuda || build/tests/cuda/samebits_elementary_tests --gtest_brief=1
 	$(BIN)/python -m pytest -q
 
 # The installed CMake package, a wheel without CUDA or torch, and other GPU architectures.

@@ -1,6 +1,5 @@
 """Times index_reduce and scatter_reduce beside torch's atomic and deterministic kernels."""
 
-import csv
 import functools
 import statistics
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tables import ratio_table, ratios, write_csv
 
 import samebits as sb
 
@@ -78,22 +78,14 @@ def measure_elements(axis: int) -> dict[str, Any]:
 
 
 def summarise(rows: list[dict[str, Any]]) -> str:
-    lines = ["| Ratio of times | Geometric mean | Worst case |", "|---|---|---|"]
     pairs = [("atomic", "planned"), ("atomic", "unplanned"), ("deterministic", "unplanned")]
-    for top, bottom in pairs + [("planned", name) for name in OTHERS]:
-        ratios = {row["case"]: row[f"{top}_us"] / row[f"{bottom}_us"] for row in rows}
-        worst = min(ratios, key=ratios.__getitem__)
-        mean = statistics.geometric_mean(ratios.values())
-        lines.append(f"| {top} / {bottom} | {mean:.2f} | {ratios[worst]:.2f} ({worst}) |")
-    return "\n".join(lines)
+    pairs += [("planned", name) for name in OTHERS]
+    return ratio_table({f"{top} / {bottom}": ratios(rows, top, bottom) for top, bottom in pairs})
 
 
 def main() -> None:
     rows = [measure_rows(*case) for case in CASES]
-    with Path(sys.argv[1]).open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows([*rows, measure_elements(0), measure_elements(1)])
+    write_csv(Path(sys.argv[1]), [*rows, measure_elements(0), measure_elements(1)])
     print(f"{torch.cuda.get_device_name()}\n{summarise(rows)}")
 
 

@@ -15,7 +15,7 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 find_package(CUDAToolkit 12.3 REQUIRED)
 message(STATUS "samebits: GPU architectures ${CMAKE_CUDA_ARCHITECTURES}")
 
-set(shards 8)
+set(shards 16)
 foreach(number RANGE 1 ${shards})
   math(EXPR shard "${number} - 1")
   set(source ${PROJECT_BINARY_DIR}/kernels_${shard}.cu)
@@ -23,8 +23,10 @@ foreach(number RANGE 1 ${shards})
        CONTENT "#define SAMEBITS_KERNEL_SHARD ${shard}\n#include \"cuda/kernels.cu\"\n")
   target_sources(samebits PRIVATE ${source})
 endforeach()
-target_sources(samebits PRIVATE src/cuda/grouping.cu src/cuda/groups.cu src/cuda/launch.cpp)
+target_sources(samebits PRIVATE
+  src/cuda/grouping.cu src/cuda/groups.cu src/cuda/launch.cpp src/cuda/normalize.cu)
 target_compile_definitions(samebits PRIVATE SAMEBITS_KERNEL_SHARDS=${shards})
+target_compile_options(samebits PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 set_target_properties(samebits PROPERTIES
   CUDA_STANDARD 20 CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
 # The static runtime loads the driver on first use, so the library also runs where there is none.

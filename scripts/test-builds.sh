@@ -25,7 +25,7 @@ if ! command -v nvcc >/dev/null; then
 fi
 echo "The kernels compile for sm_75 to sm_120"
 # Of the dense kernels, one operation's worth, which holds every template.
-printf '%s\n' {75,80,86,89,100,120}" kernels" {75,120}" "{groups,grouping} |
+printf '%s\n' {75,80,86,89,100,120}" kernels" {75,120}" "{groups,grouping,normalize} |
   xargs -P "$(nproc)" -L 1 sh -c 'nvcc -std=c++20 --expt-relaxed-constexpr -Werror all-warnings \
-    -arch=sm_$1 -Iinclude -Isrc -DSAMEBITS_KERNEL_SHARDS=1000 -DSAMEBITS_KERNEL_SHARD=5 \
+    -arch=sm_$1 -Iinclude -Isrc -DSAMEBITS_KERNEL_SHARDS=1000 -DSAMEBITS_KERNEL_SHARD=19 \
     -cubin src/cuda/$2.cu -o "$0/$2$1.cubin"' "$work"

@@ -23,6 +23,8 @@ struct GroupOptions {
   const void* fill = nullptr;
   Stream stream = nullptr;
   Allocator* allocator = nullptr;
+  /// In a call that does not wait, a bad index fails a device-side assertion, as in PyTorch.
+  bool asserts = false;
 };
 
 /// A 1-D index, checked and grouped once. Making one waits for `stream`; after that it serves any

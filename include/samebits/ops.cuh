@@ -9,6 +9,8 @@
 
 #include <type_traits>
 
+#include "samebits/detail/extreme.cuh"
+
 namespace samebits {
 namespace detail {
 
@@ -18,28 +20,6 @@ inline constexpr bool kIsInteger = std::is_integral_v<T> && sizeof(T) <= 8;
 // Signed integers wrap too.
 template <class T>
 using Wrapping = std::conditional_t<sizeof(T) <= 4, unsigned, unsigned long long>;
-
-template <bool Max>
-__device__ __forceinline__ float extreme(float a, float b) {
-  float result;
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  if (Max) asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  if (!Max) asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  return result;
-#else
-  if (Max) asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  if (!Max) asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  return a != a ? a : b != b ? b : result;
-#endif
-}
-
-template <bool Max>
-__device__ __forceinline__ double extreme(double a, double b) {
-  double result;
-  if (Max) asm("max.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
-  if (!Max) asm("min.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
-  return a != a ? a : b != b ? b : result;
-}
 
 template <bool Max>
 __device__ __forceinline__ __half extreme(__half a, __half b) {

@@ -17,7 +17,33 @@ namespace samebits {
 /// The same type as cudaStream_t.
 using Stream = CUstream_st*;
 
-enum class Reduction : std::uint8_t { sum, nansum, mean, nanmean, prod };
+/// docs/formulas.md defines these. Five have two results, and go to `reduce_pair`.
+enum class Reduction : std::uint8_t {
+  sum,
+  nansum,
+  mean,
+  nanmean,
+  prod,
+  amax,
+  amin,
+  aminmax,  // (minimum, maximum)
+  argmax,
+  argmin,
+  max_with_index,  // (value, position)
+  min_with_index,  // (value, position)
+  any,
+  all,
+  count_nonzero,
+  bitwise_and,
+  bitwise_or,
+  bitwise_xor,
+  var,
+  std,
+  var_mean,  // (variance, mean)
+  std_mean,  // (standard deviation, mean)
+  vector_norm,
+  logsumexp,
+};
 enum class Order : std::uint8_t { tree, inner_tree };
 
 /// A dtype that the call cannot take. Other bad input throws std::invalid_argument, and an axis
@@ -62,15 +88,27 @@ struct Options {
   Stream stream = nullptr;
   /// Null takes scratch from the library's stream-ordered pool.
   Allocator* allocator = nullptr;
+  /// A variance divides by the count less this.
+  double correction = 0;
+  /// The order of vector_norm.
+  double ord = 2;
 };
 
 Dims result_shape(const Dims& shape, const Axes& axes, bool keepdims = false);
 DType result_dtype(Reduction reduction, DType input, std::optional<DType> dtype = std::nullopt);
 
+/// Empty for a reduction with one result.
+std::optional<DType> second_dtype(Reduction reduction, DType input,
+                                  std::optional<DType> dtype = std::nullopt);
+
 /// Reduces `input` into `output`, which has the result's shape and dtype, lies on the same device
 /// and shares no byte with it. On a GPU the work is queued on `options.stream`.
 void reduce(Reduction reduction, const View& input, const Axes& axes, const MutableView& output,
             const Options& options = {});
+
+/// The same for two results. Outputs that are laid out alike take one pass, and others take two.
+void reduce_pair(Reduction reduction, const View& input, const Axes& axes, const MutableView& first,
+                 const MutableView& second, const Options& options = {});
 
 /// Describes what `reduce` would run, and runs nothing.
 std::string explain(Reduction reduction, const View& input, const Axes& axes,

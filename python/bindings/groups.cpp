@@ -11,6 +11,10 @@ namespace {
 using namespace nb::literals;
 using OptionalStream = std::optional<std::uintptr_t>;
 
+// The values of `check`, besides 0.
+constexpr int kWait = 1;
+constexpr int kAssert = 2;
+
 ScatterPlan make_plan(std::int64_t size, nb::handle index, nb::handle /*out*/, nb::handle empty,
                       OptionalStream stream, bool /*wait*/) {
   const View view = view_of(index);
@@ -21,7 +25,7 @@ ScatterPlan make_plan(std::int64_t size, nb::handle index, nb::handle /*out*/, n
   return plan.value();
 }
 
-nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_self, bool check,
+nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_self, int check,
                    nb::handle index, nb::handle x, nb::handle src, nb::object out, nb::handle empty,
                    OptionalStream stream, bool wait) {
   const auto reduction = static_cast<GroupReduction>(code);
@@ -35,7 +39,8 @@ nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_sel
   if (out.is_none()) out = allocator.array(original.shape, original.dtype);
   const MutableView target = view_of(out);
   run_released(x, original.device, stream, wait, [&](Stream queue) {
-    const GroupOptions options{include_self, check, nullptr, queue, &allocator};
+    const GroupOptions options{include_self, check == kWait, nullptr,
+                               queue,        &allocator,     check == kAssert};
     if (plan != nullptr)
       return index_reduce(reduction, original, along, *plan, source, target, options);
     if (elementwise)
@@ -45,7 +50,7 @@ nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_sel
   return out;
 }
 
-nb::object segments(int code, nb::handle axis, const std::optional<nb::bytes>& fill, bool check,
+nb::object segments(int code, nb::handle axis, const std::optional<nb::bytes>& fill, int check,
                     nb::handle src, nb::handle offsets, nb::object out, nb::handle empty,
                     OptionalStream stream, bool wait) {
   const View source = view_of(src);
@@ -58,7 +63,7 @@ nb::object segments(int code, nb::handle axis, const std::optional<nb::bytes>& f
   const MutableView target = view_of(out);
   run_released(src, source.device, stream, wait, [&](Stream queue) {
     segment_reduce(static_cast<GroupReduction>(code), source, along, bounds, target,
-                   {false, check, filler, queue, &allocator});
+                   {false, check == kWait, filler, queue, &allocator, check == kAssert});
   });
   return out;
 }

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 
 #include "call.hpp"
+#include "plan/recipes.hpp"
 #include "run.hpp"
 
 namespace samebits::python {
@@ -31,34 +32,84 @@ Dims to_dims(const nb::tuple& values) {
   return dims;
 }
 
-nb::object reduce(int code, nb::handle x, nb::handle axis, bool keepdims, std::optional<int> dtype,
-                  nb::object out, bool inner_tree, bool explain, nb::handle empty,
-                  std::optional<std::uintptr_t> stream, bool wait) {
+// A plan touches no memory, so it makes do with an address that no array has.
+MutableView imagined(const Dims& shape, DType dtype, Device device, int number = 0) {
+  return {reinterpret_cast<void*>(std::uintptr_t{1} << (61 + number)), dtype, shape, device};
+}
+
+nb::object reduce(int code, nb::handle axis, bool keepdims, std::optional<int> dtype,
+                  bool inner_tree, double parameter, bool explain, nb::handle x, nb::object out,
+                  nb::handle empty, std::optional<std::uintptr_t> stream, bool wait) {
   const auto reduction = static_cast<Reduction>(code);
   const View input = view_of(x);
   const Axes axes = to_axes(axis);
-  Options options{.keepdims = keepdims, .order = inner_tree ? Order::inner_tree : Order::tree};
+  Options options{.keepdims = keepdims,
+                  .order = inner_tree ? Order::inner_tree : Order::tree,
+                  .correction = parameter,
+                  .ord = parameter};
   if (dtype) options.dtype = static_cast<DType>(*dtype);
 
   LibraryAllocator allocator(empty, x);
-  MutableView output;
-  if (!out.is_none()) {
-    output = view_of(out);
-  } else {
-    const Dims shape = result_shape(input.shape, axes, keepdims);
-    const DType result = result_dtype(reduction, input.dtype, options.dtype);
-    if (!explain) out = allocator.array(shape, result);
-    // A plan touches no memory, so it makes do with an address that no array has.
-    output = explain ? MutableView(reinterpret_cast<void*>(std::uintptr_t{1} << 62), result, shape,
-                                   input.device)
-                     : view_of(out);
-  }
-  const detail::Problem problem = detail::make_problem(reduction, input, axes, output, options);
-  if (explain) return nb::cast(detail::explain(problem, forced));
+  const auto output = [&](nb::object& given, DType result, int number) {
+    if (given.is_none()) {
+      const Dims shape = result_shape(input.shape, axes, keepdims);
+      if (explain) return imagined(shape, result, input.device, number);
+      given = allocator.array(shape, result);
+    }
+    return view_of(given);
+  };
+  const auto finish = [&](const detail::Problem& problem,
+                          const detail::Problem* other) -> nb::object {
+    if (explain) {
+      return nb::cast(detail::explain(problem, forced) +
+                      (other != nullptr ? "\n" + detail::explain(*other, forced) : ""));
+    }
+    run_released(x, input.device, stream, wait, [&](Stream queue) {
+      detail::run(problem, queue, &allocator, forced);
+      if (other != nullptr) detail::run(*other, queue, &allocator, forced);
+    });
+    return out;
+  };
 
+  const DType result = result_dtype(reduction, input.dtype, options.dtype);
+  const auto second_result = second_dtype(reduction, input.dtype, options.dtype);
+  if (!second_result) {
+    return finish(detail::make_problem(reduction, input, axes, output(out, result, 0), options),
+                  nullptr);
+  }
+  nb::object first = out.is_none() ? out : out[0];
+  nb::object second = out.is_none() ? out : out[1];
+  const auto [problem, other] = detail::make_pair_problems(
+      reduction, input, axes, output(first, result, 0), output(second, *second_result, 1), options);
+  out = nb::make_tuple(first, second);
+  return finish(problem, other ? &*other : nullptr);
+}
+
+// `weight` is null or an array.
+nb::object normalize(int code, nb::handle axis, std::optional<int> dtype, double eps, bool explain,
+                     nb::handle x, nb::handle weight, nb::object out, nb::handle empty,
+                     std::optional<std::uintptr_t> stream, bool wait) {
+  const View input = view_of(x);
+  const Options options{.dtype = dtype ? static_cast<DType>(*dtype) : input.dtype};
+  const DType result = options.dtype.value_or(input.dtype);
+  const std::int64_t along = to_axis(axis);
+  std::optional<View> weights;
+  if (weight.is_valid()) weights = view_of(weight);
+  LibraryAllocator allocator(empty, x);
+  if (out.is_none() && !explain) out = allocator.array(input.shape, result);
+  const detail::Scaling scaling = make_scaling(
+      static_cast<detail::Normalization>(code), input, along, weights, eps,
+      out.is_none() ? imagined(input.shape, result, input.device) : view_of(out), options);
+  if (explain) return nb::cast(detail::explain(scaling, forced));
   run_released(x, input.device, stream, wait,
-               [&](Stream queue) { detail::run(problem, queue, &allocator, forced); });
+               [&](Stream queue) { detail::run(scaling, queue, &allocator, forced); });
   return out;
+}
+
+nb::object normalize_unweighted(int code, nb::handle axis, std::optional<int> dtype, double eps,
+                                bool explain, nb::handle x, nb::object out, nb::handle empty,
+                                std::optional<std::uintptr_t> stream, bool wait) {
+  return normalize(code, axis, dtype, eps, explain, x, {}, std::move(out), empty, stream, wait);
 }
 
 void force(const std::optional<std::string>& route,
@@ -86,7 +137,7 @@ NB_MODULE(_core, module) {
   }
   module.attr("DTYPES") = nb::tuple(dtypes);
   nb::list reductions;
-  for (int i = 0; i <= static_cast<int>(Reduction::prod); ++i) {
+  for (int i = 0; i < detail::kReductions; ++i) {
     reductions.append(detail::name_of(static_cast<Reduction>(i)));
   }
   module.attr("REDUCTIONS") = nb::tuple(reductions);
@@ -103,9 +154,14 @@ NB_MODULE(_core, module) {
                             {reinterpret_cast<void*>(pointer), static_cast<DType>(dtype),
                              to_dims(shape), to_dims(byte_strides), Device::cuda(device)}};
              });
-  module.def("reduce", &reduce, "reduction"_a, "x"_a, "axis"_a.none(), "keepdims"_a,
-             "dtype"_a.none(), "out"_a.none(), "inner_tree"_a, "explain"_a, "empty"_a,
+  module.def("reduce", &reduce, "reduction"_a, "axis"_a.none(), "keepdims"_a, "dtype"_a.none(),
+             "inner_tree"_a, "parameter"_a, "explain"_a, "x"_a, "out"_a.none(), "empty"_a,
              "stream"_a.none(), "wait"_a);
+  module.def("normalize", &normalize_unweighted, "kind"_a, "axis"_a.none(), "dtype"_a.none(),
+             "eps"_a, "explain"_a, "x"_a, "out"_a.none(), "empty"_a, "stream"_a.none(), "wait"_a);
+  module.def("normalize_weighted", &normalize, "kind"_a, "axis"_a.none(), "dtype"_a.none(), "eps"_a,
+             "explain"_a, "x"_a, "weight"_a, "out"_a.none(), "empty"_a, "stream"_a.none(),
+             "wait"_a);
   bind_groups(module);
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
   module.def("built_with_cuda", &built_with_cuda);

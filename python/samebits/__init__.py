@@ -4,24 +4,73 @@ from pathlib import Path
 
 from . import _core
 from ._core import CudaError, built_with_cuda
+from ._explain import explain
 from ._groups import ScatterPlan, check_indices, index_reduce, scatter_reduce, segment_reduce
-from ._reductions import explain, mean, nanmean, nansum, prod, sum
+from ._normalize import log_softmax, rms_norm, softmax
+from ._reductions import (
+    all,
+    amax,
+    amin,
+    aminmax,
+    any,
+    argmax,
+    argmin,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    count_nonzero,
+    logsumexp,
+    max_with_index,
+    mean,
+    min_with_index,
+    nanmean,
+    nansum,
+    prod,
+    std,
+    std_mean,
+    sum,
+    var,
+    var_mean,
+    vector_norm,
+)
 
 __all__ = [
     "CudaError",
     "ScatterPlan",
+    "all",
+    "amax",
+    "amin",
+    "aminmax",
+    "any",
+    "argmax",
+    "argmin",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
     "built_with_cuda",
     "check_indices",
+    "count_nonzero",
     "explain",
     "get_include",
     "index_reduce",
+    "log_softmax",
+    "logsumexp",
+    "max_with_index",
     "mean",
+    "min_with_index",
     "nanmean",
     "nansum",
     "prod",
+    "rms_norm",
     "scatter_reduce",
     "segment_reduce",
+    "softmax",
+    "std",
+    "std_mean",
     "sum",
+    "var",
+    "var_mean",
+    "vector_norm",
 ]
 
 

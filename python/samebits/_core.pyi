@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import Any
 
 class DTypeError(TypeError): ...
@@ -24,37 +23,41 @@ def from_cuda_pointer(
     /,
 ) -> Array: ...
 
-# `x`, `out` and what `empty(x, shape, strides, dtype)` returns are Arrays or torch tensors. A
-# stream of None is torch's current one. Returns `out`, a new output, or with `explain` the plan.
+# A call takes its settings, its arrays, and then `out`, `empty`, `stream` and `wait`. The arrays,
+# `out` and what `empty(x, shape, strides, dtype)` returns are Arrays or torch tensors. A stream of
+# None is torch's current one. It returns `out`, a new output, or with `explain` the plan.
 def reduce(
     reduction: int,
-    x: object,
     axis: object,
     keepdims: bool,
     dtype: int | None,
-    out: object,
     inner_tree: bool,
+    parameter: float,
     explain: bool,
-    empty: Callable[[Any, tuple[int, ...], tuple[int, ...], int], object],
-    stream: int | None,
-    wait: bool,
+    *arrays_and_context: Any,
 ) -> Any: ...
+def normalize(
+    kind: int, axis: object, dtype: int | None, eps: float, explain: bool, *arrays_and_context: Any
+) -> Any: ...
+
+normalize_weighted = normalize
+
 def force(route: str | None, shape: tuple[int, int, int] | None) -> None: ...
 def built_with_cuda() -> bool: ...
 
-# These take their settings, their arrays, and then `out`, `empty`, `stream` and `wait` as above.
 class Plan: ...
 
+# `check` is 1 to wait for a GPU's check of the index, 2 to assert there, and 0 for neither.
 def plan(size: int, *arrays_and_context: Any) -> Plan: ...
 def scatter(
     reduction: int,
     axis: object,
     elementwise: bool,
     include_self: bool,
-    check: bool,
+    check: int,
     *arrays_and_context: Any,
 ) -> Any: ...
 def segments(
-    reduction: int, axis: object, fill: bytes | None, check: bool, *arrays_and_context: Any
+    reduction: int, axis: object, fill: bytes | None, check: int, *arrays_and_context: Any
 ) -> Any: ...
 def check_indices(device: int, /) -> None: ...

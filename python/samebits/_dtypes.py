@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ._core import DTYPES, REDUCTIONS
+from ._core import DTYPES
 
 Dims = tuple[int, ...]
 
 CODES = {name: code for code, name in enumerate(DTYPES)}
-MEANS = frozenset(REDUCTIONS.index(name) for name in ("mean", "nanmean"))
 
 
 @functools.cache

@@ -56,7 +56,7 @@ def scatter_reduce(
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
         used = src[: index._entries]  # type: ignore[index]
         return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
-    settings = (_code(reduce), axis, True, bool(include_self), bool(check))
+    settings = (_code(reduce), axis, True, bool(include_self), 1 if check else 0)
     result: ArrayT = invoke(_core.scatter, settings, {"the index": index, "x": x, "src": src}, out)
     return result
 
@@ -73,7 +73,7 @@ def index_reduce(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """As `scatter_reduce`, for whole slices of `src` along `axis`, by a 1-D index or a plan."""
-    settings = (_code(reduce), axis, False, bool(include_self), bool(check))
+    settings = (_code(reduce), axis, False, bool(include_self), 1 if check else 0)
     result: ArrayT
     if isinstance(index, ScatterPlan):
         result = invoke(_core.scatter, (*settings, index._plan), {"x": x, "src": src}, out)
@@ -107,7 +107,7 @@ def segment_reduce(
     An empty segment gives `fill`, or else 1 for prod and 0 for the others.
     """
     element = _element(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
-    settings = (_code(reduce), axis, element, bool(check))
+    settings = (_code(reduce), axis, element, 1 if check else 0)
     result: ArrayT = invoke(_core.segments, settings, {"src": src, "offsets": offsets}, out)
     return result
 

@@ -71,8 +71,8 @@ void fold(const GroupProblem& problem, const Groups& groups) {
       }
       const State* totals = subtrees.total();
       if (problem.include_self) read(to, line.out_stride, lanes, old);
-      const Finish how{length + problem.include_self, problem.finish.mean,
-                       problem.finish.signed_input};
+      Settings how = problem.settings;
+      how.count = length + problem.include_self;
       visit_type(typename Op::Outputs{}, problem.written, [&, length]<class Out>(Out) {
         for (int lane = 0; lane < lanes; ++lane) {
           Out result;

@@ -34,7 +34,7 @@ class Folder {
         *subtrees.next() = fold_run(problem_.input + in.offset(row), first, run_of(length - first));
         subtrees.push();
       }
-      write(subtrees.total(), 1, problem_.output + out.offset(row));
+      write(subtrees.total(), 1, out.offset(row));
     }
   }
 
@@ -53,10 +53,12 @@ class Folder {
       for (int64_t row = 0; row < length; ++row) {
         read_(top + reduced_.offset(row), inner.in_stride, lanes, values_);
         State* states = subtrees.next();
-        for (int lane = 0; lane < lanes; ++lane) states[lane] = Op::load(values_[lane], row);
+        for (int lane = 0; lane < lanes; ++lane) {
+          states[lane] = moved<Op>(Op::load(values_[lane], problem_.settings), row);
+        }
         subtrees.push();
       }
-      write(subtrees.total(), lanes, problem_.output + out.offset(strip));
+      write(subtrees.total(), lanes, out.offset(strip));
     }
   }
 
@@ -73,7 +75,9 @@ class Folder {
     }
     State* from = levels_[0];
     State* to = levels_[1];
-    for (int i = 0; i < count; ++i) from[i] = Op::load(values_[i], first + i);
+    for (int i = 0; i < count; ++i) {
+      from[i] = moved<Op>(Op::load(values_[i], problem_.settings), first + i);
+    }
     for (int64_t n = count; n > 1; n = (n + 1) / 2) {
       for (int64_t i = 0; i < n / 2; ++i) to[i] = Op::join(from[2 * i], from[2 * i + 1]);
       if (n % 2 != 0) to[n / 2] = from[n - 1];
@@ -82,11 +86,21 @@ class Folder {
     return from[0];
   }
 
-  void write(const State* states, int count, char* to) const {
-    visit_type(typename Op::Outputs{}, problem_.written, [&]<class Out>(Out) {
+  void write(const State* states, int count, int64_t offset) const {
+    write_as({problem_.output, problem_.written, problem_.settings.result, 0}, states, count,
+             offset);
+    if (Op::paired && problem_.second.output != nullptr)
+      write_as(problem_.second, states, count, offset);
+  }
+
+  void write_as(const Second& to, const State* states, int count, int64_t offset) const {
+    Settings how = problem_.settings;
+    how.result = to.result;
+    visit_type(typename Op::Outputs{}, to.written, [&]<class Out>(Out) {
       for (int i = 0; i < count; ++i) {
-        const Out result = Op::template finish<Out>(states[i], problem_.finish);
-        std::memcpy(to + i * geometry_.kept[0].out_stride, &result, sizeof result);
+        const Out result = Op::template finish<Out>(states[i], how);
+        std::memcpy(to.output + ((offset + i * geometry_.kept[0].out_stride) << to.shift), &result,
+                    sizeof result);
       }
     });
   }

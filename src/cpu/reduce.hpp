@@ -1,7 +1,7 @@
 // The portable CPU back end.
 #pragma once
 
-#include "plan/problem.hpp"
+#include "plan/normalize.hpp"
 
 namespace samebits::detail::cpu {
 
@@ -9,5 +9,6 @@ namespace samebits::detail::cpu {
 bool folds_columns(const Geometry& geometry);
 
 void reduce(const Problem& problem);
+void normalize(const Scaling& scaling);
 
 }  // namespace samebits::detail::cpu

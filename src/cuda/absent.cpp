@@ -15,8 +15,9 @@ namespace {
 
 }  // namespace
 
-int multiprocessors(int /*device*/) { refuse(); }
+GpuLimits limits(int /*device*/) { refuse(); }
 void launch(const Problem&, const Plan&, Stream, Allocator*) { refuse(); }
+void normalize(const Scaling&, Stream, Allocator*, const Forced&) { refuse(); }
 Groups group(const GroupProblem&, const GroupOptions&) { refuse(); }
 Groups plan(const Index&, int /*device*/, const GroupOptions&) { refuse(); }
 void reduce_groups(const GroupProblem&, const Groups&, const GroupOptions&) { refuse(); }

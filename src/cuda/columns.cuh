@@ -15,7 +15,7 @@ __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_strip(
   typename Loader::Items packs[Loads];
   Loader::load(args.source, at, live, packs);
 
-  return fold_packs<Op, Loader>(packs, row, live);
+  return fold_packs<Op, Loader>(packs, row, live, args.settings);
 }
 
 template <class Op, class Loader, int Loads>

@@ -1,6 +1,8 @@
 // The pieces that every kernel shares: launch ordering, and writing states or results.
 #pragma once
 
+#include <numeric>
+
 #include "plan/pass.hpp"
 #include "samebits/detail/fold.cuh"
 
@@ -20,7 +22,7 @@ struct Join {
 };
 
 template <class T, int N>
-struct alignas(N * sizeof(T) % 16 == 0 ? 16 : N * alignof(T)) Pack {
+struct alignas(std::gcd(N * sizeof(T), 16)) Pack {
   T at[N];
 };
 
@@ -52,22 +54,48 @@ __device__ __forceinline__ void store(char* address, int64_t stride, const Pack<
   }
 }
 
+template <class Op, class Out>
+__device__ __noinline__ Out finish_apart(typename Op::State state, const Settings& how,
+                                         Result result) {
+  Settings chosen = how;
+  chosen.result = result;
+  return Op::template finish<Out>(state, chosen);
+}
+
 /// Writes one part of the first `count` outputs of a pack: as states, or finished.
 template <class Op, int N>
 __device__ __forceinline__ void emit(const KernelArgs& args, int64_t pack, int64_t part,
                                      const Pack<typename Op::State, N>& states, int count = N) {
   const Sink& sink = args.sink;
-  char* address = sink.data + args.written.offset(pack);
+  const int64_t offset = args.written.offset(pack);
   if (sink.partial) {
-    return store(address + part * sink.part_stride, sink.lane_stride, states, count);
+    return store(sink.data + offset + part * sink.part_stride, sink.lane_stride, states, count);
   }
-  visit_type(typename Op::Outputs{}, sink.dtype, [&](auto out) {
-    using Out = decltype(out);
-    Pack<Out, N> results;
+  Settings how = args.settings;
+  char* data = sink.data;
+  DType dtype = sink.dtype;
+  int64_t scale = 1;
+#pragma unroll 1
+  for (bool more = Op::paired && sink.second.output != nullptr;; more = false) {
+    visit_type(typename Op::Outputs{}, dtype, [&](auto out) {
+      using Out = decltype(out);
+      Pack<Out, N> results;
 #pragma unroll
-    for (int i = 0; i < N; ++i) results.at[i] = Op::template finish<Out>(states.at[i], sink.finish);
-    store(address, sink.lane_stride, results, count);
-  });
+      for (int i = 0; i < N; ++i) {
+        if constexpr (Op::long_finish) {
+          results.at[i] = finish_apart<Op, Out>(states.at[i], args.settings, how.result);
+        } else {
+          results.at[i] = Op::template finish<Out>(states.at[i], how);
+        }
+      }
+      store(data + offset * scale, sink.lane_stride * scale, results, count);
+    });
+    if (!more) return;
+    how.result = sink.second.result;
+    data = sink.second.output;
+    dtype = sink.second.written;
+    scale <<= sink.second.shift;
+  }
 }
 
 template <class Op, int N>

@@ -67,6 +67,7 @@ class Grouper {
   Grouper(const Index& index, int device, const GroupOptions& options)
       : device_(device), stream_(options.stream), allocator_(options.allocator) {
     args_.index = index;
+    args_.asserts = options.asserts;
     args_.key_bits = bits_for(index.slots);
     args_.tile_entries = kSortedTile;
     args_.most_long_groups = std::min(index.groups(), sources() / (kShortGroup + 1));

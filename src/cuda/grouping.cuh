@@ -1,6 +1,7 @@
 // The kernels that check an index, sort it by slot and find the groups.
 #pragma once
 
+#include <cstdio>
 #include <cub/block/block_radix_rank.cuh>
 
 #include "cuda/common.cuh"
@@ -38,6 +39,7 @@ struct GroupingArgs {
   // In host memory. If it is set, a bad entry only raises it, and the host looks for that entry.
   int* alarm;
   bool unreported;  // a fault is kept for check_indices
+  bool asserts;
   Findings* findings;
   Entries unsorted;  // null where they are not needed
   Entries sorted;
@@ -248,6 +250,12 @@ __global__ void merge_tiles(const __grid_constant__ GroupingArgs args) {
 __device__ __forceinline__ void record_fault(const GroupingArgs& args, int64_t position) {
   const Fault fault{position, args.index.at(position), args.index.size, args.index.offsets};
   args.findings->fault = fault;
+  if (args.asserts && args.unreported) {
+    printf("samebits: %lld at position %lld does not fit an axis of %lld\n",
+           static_cast<long long>(fault.value), static_cast<long long>(position),
+           static_cast<long long>(fault.size));
+    __assert_fail("index out of bounds", "samebits", __LINE__, __func__);
+  }
   if (args.unreported && atomicExch(&unreported.taken, 1) == 0) unreported.fault = fault;
 }
 

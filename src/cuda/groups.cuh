@@ -46,8 +46,8 @@ class GroupFolder {
       const char* const at[] = {target};
       total = join_packs<Op>(load(at, 1), total);
     }
-    const Finish how{max(length + args_.include_self, int64_t{1}), args_.finish.mean,
-                     args_.finish.signed_input};
+    Settings how = args_.settings;
+    how.count = max(length + args_.include_self, int64_t{1});
     visit_type(typename Op::Outputs{}, args_.written, [&](auto out) {
       using Out = decltype(out);
       Pack<Out, kWidth> results;
@@ -65,7 +65,7 @@ class GroupFolder {
   __device__ __forceinline__ States load(const char* const (&at)[N], int live) const {
     typename Loader::Items packs[N];
     Loader::load(args_.source, at, live, packs);
-    return fold_packs<Op, Loader>(packs, 0, live);
+    return fold_packs<Op, Loader>(packs, 0, live, args_.settings);
   }
 
   // In each step, every seat's `strip` folds Loads items, and then the seats join.

@@ -63,7 +63,8 @@ Kernel kernel_of(Route route, DType stored) {
     case Route::combine:
       return kernel_with<Route::combine, Combiner, StateLoader<Combiner>>();
     case Route::chain:
-      return fold_chain<Combiner>;
+      if constexpr (Op::chains) return fold_chain<Combiner>;
+      break;
     case Route::mark_pending:
       if constexpr (kFollowable<Op>) return mark_pending<typename Op::State>;
   }

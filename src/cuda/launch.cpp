@@ -15,6 +15,8 @@ bool built_with_cuda() { return true; }
 namespace detail::cuda {
 namespace {
 
+constexpr int kPortableCluster = 8;
+
 const void* kernel_for(int operation, Route route, DType stored) {
   static constexpr auto kFinders = []<int... Shard>(std::integer_sequence<int, Shard...>) {
     return std::array{&find_kernel<Shard>...};
@@ -57,11 +59,31 @@ class Pool final : public Allocator {
 
 struct Gpu {
   std::once_flag probed;
-  int multiprocessors = 0;
+  GpuLimits limits{};
   bool dependent_launch = false;
   std::once_flag pooled;
   std::optional<Pool> pool;
 };
+
+// Asks on behalf of the most demanding block that the planner makes.
+int largest_cluster(const GpuLimits& limits) {
+  const void* kernel = kernel_for(0, Route::combine, DType{});
+  const cudaLaunchConfig_t config{.gridDim = dim3(2 * kPortableCluster),
+                                  .blockDim = dim3(kMaxThreads),
+                                  .dynamicSmemBytes = static_cast<std::size_t>(limits.shared_bytes),
+                                  .stream = nullptr,
+                                  .attrs = nullptr,
+                                  .numAttrs = 0};
+  int blocks = 1;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             limits.shared_bytes),
+        "reserve shared memory");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+        "allow large clusters");
+  check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config),
+        "query the size of clusters");
+  return static_cast<int>(std::bit_floor<unsigned>(std::clamp(blocks, 1, 2 * kPortableCluster)));
+}
 
 Gpu& gpu_at(int device) {
   static std::vector<Gpu> gpus([] {
@@ -75,13 +97,16 @@ Gpu& gpu_at(int device) {
   Gpu& gpu = gpus[device];
   std::call_once(gpu.probed, [&] {
     const OnDevice current(device);
-    check(cudaDeviceGetAttribute(&gpu.multiprocessors, cudaDevAttrMultiProcessorCount, device),
-          "query the device");
+    check(
+        cudaDeviceGetAttribute(&gpu.limits.multiprocessors, cudaDevAttrMultiProcessorCount, device),
+        "query the device");
     // Code built for an older GPU runs on a newer one too, but does not wait for its predecessor.
     cudaFuncAttributes code{};
-    check(cudaFuncGetAttributes(&code, kernel_for(0, Route::chain, DType{})),
+    check(cudaFuncGetAttributes(&code, kernel_for(0, Route::combine, DType{})),
           "load samebits' kernels for this GPU");
     gpu.dependent_launch = code.ptxVersion >= 90;
+    gpu.limits.shared_bytes = code.ptxVersion >= 80 ? 96 << 10 : kMaxSharedBytes;
+    gpu.limits.cluster_blocks = code.ptxVersion >= 90 ? largest_cluster(gpu.limits) : 1;
   });
   return gpu;
 }
@@ -101,27 +126,41 @@ void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream
 
   if (pass.followed) args.followed = scratch;
 
-  enqueue(kernel_for(problem.operation.index, pass.route, problem.conversion.stored), pass.blocks,
-          dim3(pass.shape.x, pass.shape.y), pass.shared_bytes, &args, problem.device.index, stream);
+  enqueue({kernel_for(problem.operation.index, pass.route, problem.conversion.stored), pass.blocks,
+           dim3(pass.shape.x, pass.shape.y), pass.shared_bytes},
+          &args, problem.device.index, stream);
 }
 
 }  // namespace
 
-int multiprocessors(int device) { return gpu_at(device).multiprocessors; }
+GpuLimits limits(int device) { return gpu_at(device).limits; }
 
-void enqueue(const void* kernel, int64_t blocks, dim3 threads, int shared_bytes,
-             const void* argument, int device, Stream stream) {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(blocks)),
-                                  .blockDim = threads,
-                                  .dynamicSmemBytes = static_cast<std::size_t>(shared_bytes),
+void enqueue(const Launch& launch, const void* argument, int device, Stream stream) {
+  const Gpu& gpu = gpu_at(device);
+  if (launch.shared_bytes > kMaxSharedBytes) {
+    check(cudaFuncSetAttribute(launch.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               gpu.limits.shared_bytes),
+          "reserve shared memory");
+  }
+  if (launch.cluster_blocks > kPortableCluster) {
+    check(cudaFuncSetAttribute(launch.kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+          "allow large clusters");
+  }
+  cudaLaunchAttribute attributes[2]{};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {static_cast<unsigned>(launch.cluster_blocks), 1, 1};
+  const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(launch.blocks)),
+                                  .blockDim = launch.threads,
+                                  .dynamicSmemBytes = static_cast<std::size_t>(launch.shared_bytes),
                                   .stream = stream,
-                                  .attrs = &overlap,
-                                  .numAttrs = gpu_at(device).dependent_launch ? 1U : 0U};
+                                  .attrs = attributes,
+                                  .numAttrs = launch.cluster_blocks > 1 ? 2U
+                                              : gpu.dependent_launch    ? 1U
+                                                                        : 0U};
   void* parameters[] = {const_cast<void*>(argument)};
-  check(cudaLaunchKernelExC(&config, kernel, parameters), "launch a kernel");
+  check(cudaLaunchKernelExC(&config, launch.kernel, parameters), "launch a kernel");
 }
 
 std::shared_ptr<void> take_scratch(std::size_t bytes, int device, Stream stream,

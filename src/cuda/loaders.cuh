@@ -12,9 +12,16 @@ struct InputLoader {
   /// Whether a line always ends where a pack does.
   static constexpr bool kWholePacks = true;
 
+  /// `place` counts within a thread's run, and `placed` then says where that starts. So positions
+  /// are small constants until the run is folded.
   template <class T>
-  static __device__ __forceinline__ typename Op::State to_state(T item, int64_t position) {
-    return Op::load(convert<typename Op::Value>(item), position);
+  static __device__ __forceinline__ typename Op::State to_state(T item, int place,
+                                                                const Settings& how) {
+    return moved<Op>(Op::load(convert<typename Op::Value>(item), how), place);
+  }
+  static __device__ __forceinline__ typename Op::State placed(typename Op::State run,
+                                                              int64_t start) {
+    return moved<Op>(run, start);
   }
 };
 
@@ -27,17 +34,42 @@ __device__ __forceinline__ void load_each(const char* const (&at)[N], int live, 
 /// The tree over the first `live` of N packs, for each place in a pack. The first is input `row`.
 template <class Op, class Loader, int N>
 __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_packs(
-    const typename Loader::Items (&packs)[N], int64_t row, int live) {
+    const typename Loader::Items (&packs)[N], int64_t row, int live, const Settings& how) {
   Pack<typename Op::State, Loader::kWidth> states;
 #pragma unroll
   for (int j = 0; j < Loader::kWidth; ++j) {
     typename Op::State items[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i)
-      items[i] = i < live ? Loader::to_state(packs[i][j], row + i) : Op::identity();
-    states.at[j] = fold_items<N>(items, Join<Op>{});
+    for (int i = 0; i < N; ++i) {
+      items[i] = i < live ? Loader::to_state(packs[i][j], i, how) : Op::identity();
+    }
+    states.at[j] = Loader::placed(fold_items<N>(items, Join<Op>{}), row);
   }
   return states;
+}
+
+/// The tree over Loads packs from each of `lanes` lanes. The calling lane's first input is at
+/// `position`, and `left` remain from there, in `live` packs. A Full tile needs no masks.
+template <class Op, class Loader, bool Full, int Loads>
+__device__ __forceinline__ typename Op::State fold_striped_packs(
+    const typename Loader::Items (&packs)[Loads], int64_t position, int left, int live, int lanes,
+    const Settings& how) {
+  constexpr int kWidth = Loader::kWidth;
+  const int pitch = lanes * kWidth;
+  typename Op::State states[Loads];
+#pragma unroll
+  for (int i = 0; i < Loads; ++i) {
+    states[i] = Op::identity();
+    if (i >= live) continue;
+    typename Op::State items[kWidth];
+#pragma unroll
+    for (int j = 0; j < kWidth; ++j) {
+      const bool inside = Full || Loader::kWholePacks || j < left - i * pitch;
+      items[j] = inside ? Loader::to_state(packs[i][j], j, how) : Op::identity();
+    }
+    states[i] = Loader::placed(fold_items<kWidth>(items, Join<Op>{}), position + i * pitch);
+  }
+  return fold_striped(states, lanes, Join<Op>{});
 }
 
 /// A pack held as words, so that narrow elements stay packed until they are used.
@@ -181,7 +213,10 @@ struct StateLoader : InputLoader<Op, 1> {
   using State = typename Op::State;
   using Items = Single<State>;
 
-  static __device__ __forceinline__ State to_state(State state, int64_t) { return state; }
+  static __device__ __forceinline__ State to_state(State state, int, const Settings&) {
+    return state;
+  }
+  static __device__ __forceinline__ State placed(State state, int64_t) { return state; }
 
   template <int N>
   static __device__ __forceinline__ void load(const Source&, const char* const (&at)[N], int live,

@@ -26,21 +26,8 @@ __device__ __forceinline__ typename Op::State fold_tile(const KernelArgs& args, 
   typename Loader::Items packs[Loads];
   Loader::load(args.source, at, live, packs);
 
-  typename Op::State states[Loads];
-#pragma unroll
-  for (int i = 0; i < Loads; ++i) {
-    states[i] = Op::identity();
-    if (i >= live) continue;
-    typename Op::State items[kWidth];
-#pragma unroll
-    for (int j = 0; j < kWidth; ++j) {
-      const bool inside = Full || Loader::kWholePacks || j < left - i * pitch;
-      const int64_t position = pack * kWidth + i * pitch + j;
-      items[j] = inside ? Loader::to_state(packs[i][j], position) : Op::identity();
-    }
-    states[i] = fold_items<kWidth>(items, Join<Op>{});
-  }
-  return fold_striped(states, lanes, Join<Op>{});
+  return fold_striped_packs<Op, Loader, Full>(packs, pack * kWidth, left, live, lanes,
+                                              args.settings);
 }
 
 template <class Op, class Loader, int Loads>

@@ -32,15 +32,22 @@ class OnDevice {
   int previous_ = 0;
 };
 
+struct Launch {
+  const void* kernel;
+  int64_t blocks;
+  dim3 threads;
+  int shared_bytes = 0;
+  int cluster_blocks = 1;
+};
+
 /// Queues a kernel that takes one argument and starts with `begin_pass`, on the current device.
-void enqueue(const void* kernel, int64_t blocks, dim3 threads, int shared_bytes,
-             const void* argument, int device, Stream stream);
+void enqueue(const Launch& launch, const void* argument, int device, Stream stream);
 
 template <class Args>
 void enqueue(void (*kernel)(Args), int64_t blocks, dim3 threads, const Args& args, int device,
              Stream stream) {
-  if (blocks == 0) return;
-  enqueue(reinterpret_cast<const void*>(kernel), blocks, threads, 0, &args, device, stream);
+  if (blocks > 0)
+    enqueue({reinterpret_cast<const void*>(kernel), blocks, threads}, &args, device, stream);
 }
 
 /// Memory that is freed in stream order. `allocator` may be null, and no bytes give null.

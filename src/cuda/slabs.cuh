@@ -42,18 +42,19 @@ __device__ __forceinline__ unsigned stage(char* tile, const char* begin, unsigne
 // The tree over the first `live` of N staged elements, `pitch` bytes apart.
 template <class Op, class T, int N>
 __device__ __forceinline__ typename Op::State fold_staged(const char* tile, unsigned at,
-                                                          unsigned pitch, int64_t row, int live) {
+                                                          unsigned pitch, int row, int live,
+                                                          const Settings& how) {
   if constexpr (N > 4) {
-    const auto left = fold_staged<Op, T, N / 2>(tile, at, pitch, row, live);
+    const auto left = fold_staged<Op, T, N / 2>(tile, at, pitch, row, live, how);
     if (live <= N / 2) return left;
     return Op::join(left, fold_staged<Op, T, N / 2>(tile, at + N / 2 * pitch, pitch, row + N / 2,
-                                                    live - N / 2));
+                                                    live - N / 2, how));
   } else {
     typename Op::State items[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       const T* item = reinterpret_cast<const T*>(tile + swizzle(at + i * pitch));
-      items[i] = i < live ? InputLoader<Op, 1>::to_state(*item, row + i) : Op::identity();
+      items[i] = i < live ? InputLoader<Op, 1>::to_state(*item, row + i, how) : Op::identity();
     }
     return fold_items<N>(items, Join<Op>{});
   }
@@ -89,8 +90,9 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
     const int live = output < outputs ? rows - row : 0;
     // The same call twice, so that whole runs compile without masks.
     States states{live >= Loads
-                      ? fold_staged<Op, T, Loads>(shared, at, pitch, first_row + row, Loads)
-                      : fold_staged<Op, T, Loads>(shared, at, pitch, first_row + row, live)};
+                      ? fold_staged<Op, T, Loads>(shared, at, pitch, 0, Loads, args.settings)
+                      : fold_staged<Op, T, Loads>(shared, at, pitch, 0, live, args.settings)};
+    states.at[0] = moved<Op>(states.at[0], first_row + row);
     if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's slots have been read
     fold_groups<Op>(states, slot);
     if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, part, states);

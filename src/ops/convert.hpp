@@ -2,7 +2,7 @@
 // input, so that CPU and GPU agree.
 #pragma once
 
-#include "ops/numbers.hpp"
+#include "ops/squares.hpp"
 
 namespace samebits::detail {
 
@@ -94,6 +94,8 @@ SAMEBITS_SHARED To convert(From x) {
     return convert<To>(uint32_t{x.byte != 0});
   } else if constexpr (kIsComplex<From> && kIsComplex<To>) {
     return {convert<decltype(To::re)>(x.re), convert<decltype(To::re)>(x.im)};
+  } else if constexpr (kIsComplex<From>) {
+    return convert<To>(magnitude(x));  // only norms and counts ask for this
   } else if constexpr (kIsComplex<To>) {
     return {convert<decltype(To::re)>(x), 0};
   } else if constexpr (std::is_same_v<To, Bool>) {
@@ -143,7 +145,7 @@ SAMEBITS_SHARED void visit_conversion(Conversion conversion, Visitor visitor) {
       std::conditional_t<std::is_same_v<Value, float>, Types<Half, BFloat16>,
                          std::conditional_t<std::is_integral_v<Value>, Types<Bool>, Types<>>>;
   visit_type(AllTypes{}, conversion.stored, [&](auto stored) {
-    if constexpr (kIsComplex<Value> || !kIsComplex<decltype(stored)>) {
+    if constexpr (!std::is_integral_v<Value> || !kIsComplex<decltype(stored)>) {
       const auto narrowed = [&](auto through) { visitor(stored, through); };
       if (!visit_type(Narrow{}, conversion.requested, narrowed)) visitor(stored, Value{});
     }

@@ -1,50 +1,16 @@
 // The operations of scatter, index and segment reductions, and how a slot is finished.
 #pragma once
 
-#include <limits>
-
 #include "ops/catalog.hpp"
 #include "samebits/groups.hpp"
 
 namespace samebits::detail {
 
-/// Propagates NaN and ranks +0.0 above -0.0.
-template <class T, bool Max>
-struct Extreme {
-  using Value = T;
-  using State = T;
-  using Outputs = OutputsOf<T>;
-  using Combiner = Extreme;
-  static constexpr bool commutative = true;
-
-  static constexpr bool serves(Reduction /*r*/) { return false; }
-  static SAMEBITS_SHARED T identity() {
-    using Limits = std::numeric_limits<T>;
-    if constexpr (std::is_integral_v<T>) {
-      return Max ? Limits::lowest() : Limits::max();
-    } else {
-      return Max ? -Limits::infinity() : Limits::infinity();
-    }
-  }
-  static SAMEBITS_SHARED T load(T x, int64_t /*position*/) { return x; }
-  static SAMEBITS_SHARED T join(T a, T b) {
-    if constexpr (std::is_floating_point_v<T>) {
-      using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-      const auto x = bit_cast<Bits>(a);
-      const auto y = bit_cast<Bits>(b);
-      if (a == b) return bit_cast<T>(Max ? x & y : x | y);  // they differ in a zero's sign at most
-    }
-    return is_nan(a) || (Max ? a > b : a < b) ? a : b;
-  }
-  template <class Out>
-  static SAMEBITS_SHARED Out finish(T extreme, const Finish& /*how*/) {
-    return to_result<Out>(extreme);
-  }
-};
-
-/// An Entry, and the reduction that it is. Sums serve means too.
-template <GroupReduction Kind, class Op, class... Inputs>
-struct GroupEntry : Entry<Op, Inputs...> {
+/// As an Entry of the dense catalog. Sums serve means too.
+template <GroupReduction Kind, Operation Op_, class... Inputs>
+struct GroupEntry {
+  using Op = Op_;
+  using TunedInputs = Types<Inputs...>;
   static constexpr GroupReduction kind = Kind;
 };
 
@@ -68,9 +34,9 @@ using GroupCatalog =
 
 /// A mean of integers keeps their type, and rounds down.
 template <class Op, class Out>
-SAMEBITS_SHARED Out finish_slot(typename Op::State total, const Finish& how) {
+SAMEBITS_SHARED Out finish_slot(typename Op::State total, const Settings& how) {
   if constexpr (std::is_same_v<Op, Sum<uint64_t>>) {
-    if (how.mean) {
+    if (how.result == Result::mean) {
       const bool negative = how.signed_input && static_cast<int64_t>(total) < 0;
       const auto count = static_cast<uint64_t>(how.count);
       total = negative ? ~(~total / count) : total / count;

@@ -1,16 +1,19 @@
 // The element types and their arithmetic, compiled alike for CPU and GPU.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 #include "samebits/view.hpp"
 
 #ifdef __CUDACC__
+#include "samebits/detail/extreme.cuh"
 #define SAMEBITS_SHARED __host__ __device__ __forceinline__
 #else
-#define SAMEBITS_SHARED inline
+#define SAMEBITS_SHARED inline __attribute__((always_inline))
 #endif
 
 namespace samebits::detail {
@@ -40,6 +43,13 @@ template <class Real>
 inline constexpr bool kIsComplex<Complex<Real>> = true;
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+template <class T>
+inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
 
 template <class... Ts>
 struct Types {};
@@ -96,6 +106,32 @@ SAMEBITS_SHARED bool is_nan(T x) {
     return is_nan(x.re) || is_nan(x.im);
   } else {
     return x != x;  // NOLINT(misc-redundant-expression)
+  }
+}
+
+template <class T>
+SAMEBITS_SHARED bool is_finite(T x) {
+  if constexpr (kIsComplex<T>) {
+    return is_finite(x.re) && is_finite(x.im);
+  } else {
+    return std::abs(x) < kInfinity<T>;
+  }
+}
+
+/// The larger or smaller. NaN propagates, and +0.0 ranks above -0.0.
+template <bool Max, class T>
+SAMEBITS_SHARED T outermost(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return (Max ? a < b : b < a) ? b : a;
+  } else {
+#ifdef __CUDA_ARCH__
+    return extreme<Max>(a, b);
+#else
+    // These differ only in a zero's sign, or where one of them is NaN.
+    const auto x = bit_cast<BitsOf<T>>((Max ? a > b : a < b) ? a : b);
+    const auto y = bit_cast<BitsOf<T>>((Max ? b > a : b < a) ? b : a);
+    return std::isunordered(a, b) ? kNan<T> : bit_cast<T>(Max ? x & y : x | y);
+#endif
   }
 }
 

@@ -33,7 +33,7 @@ const char* name_of(Route route) {
 
 std::string describe(const Problem& problem) {
   std::ostringstream text;
-  text << name_of(problem.reduction) << " of " << samebits::name_of(problem.input_dtype) << " on "
+  text << problem.name << " of " << samebits::name_of(problem.input_dtype) << " on "
        << to_string(problem.device) << '\n';
   print_axes(text, "kept", problem.geometry.kept);
   print_axes(text, "reduced", problem.geometry.reduced);

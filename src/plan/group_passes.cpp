@@ -71,7 +71,7 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
   args.include_self = problem.include_self;
   args.fills_empty = problem.fills_empty;
   args.written = problem.written;
-  args.finish = problem.finish;
+  args.settings = problem.settings;
   args.source = {problem.source,
                  nullptr,
                  address_bits(problem, 0) % element == 0,

@@ -42,7 +42,7 @@ struct GroupArgs {
   bool include_self;
   bool fills_empty;
   DType written;
-  Finish finish;
+  Settings settings;
   Source source;
   char* target;
   alignas(16) char fill[16];

@@ -85,7 +85,8 @@ GroupProblem start_problem(GroupReduction reduction, const View& src, const View
   if (problem.operation < 0)
     throw DTypeError(std::string(name_of(src.dtype)) + " has only the reductions sum and mean");
   problem.written = without_sign(src.dtype);
-  problem.finish = {0, mean, is_signed_integer(src.dtype)};
+  problem.settings.result = mean ? Result::mean : Result::value;
+  problem.settings.signed_input = is_signed_integer(src.dtype);
   problem.device = out.device;
   problem.source = static_cast<const char*>(src.data);
   problem.target = static_cast<char*>(const_cast<void*>(out.data));

@@ -123,7 +123,7 @@ struct GroupProblem {
   bool tuned;
   DType stored;
   DType written;
-  Finish finish;  // but for its count
+  Settings settings;  // but for its count
   bool include_self;
   bool fills_empty;
   alignas(16) char fill[16];

@@ -35,11 +35,6 @@ Dims contiguous_strides(const Dims& shape, DType dtype) {
 
 namespace detail {
 
-const char* name_of(Reduction reduction) {
-  static constexpr const char* kNames[] = {"sum", "nansum", "mean", "nanmean", "prod"};
-  return kNames[static_cast<int>(reduction)];
-}
-
 std::string to_string(const Dims& shape) {
   std::string text = "(";
   for (const int64_t extent : shape) text += (text.size() > 1 ? ", " : "") + std::to_string(extent);

@@ -51,7 +51,7 @@ constexpr bool is_compiled(Route route, int element_bytes) {
 /// The elements in one load. A column lane holds a state for each, so wide states narrow it.
 constexpr int pack_width(Route route, int element_bytes, int state_bytes) {
   const int full = kPackBytes / element_bytes;
-  const int affordable = static_cast<int>(std::bit_floor(64U / state_bytes));
+  const int affordable = static_cast<int>(std::bit_floor(96U / state_bytes));
   if (route == Route::rows || route == Route::misaligned_rows) return full;
   if (route == Route::columns || route == Route::misaligned_columns) {
     return std::min(full, affordable);
@@ -96,7 +96,7 @@ struct Sink {
   int64_t lane_stride;  // between the outputs of one pack
   bool partial;         // takes states, not results
   DType dtype;
-  Finish finish;
+  Second second;
 };
 
 /// Each output's `length` inputs are cut into parts of a power-of-two length, hence subtrees.
@@ -111,6 +111,7 @@ struct KernelArgs {
   int64_t line_outputs;  // the extent of the innermost kept axis
   Divisor by_line_packs;
   char* followed;  // if set, block 0 is a follower, and the others publish their states here
+  Settings settings;
   Source source;
   Sink sink;
   Layout kept;

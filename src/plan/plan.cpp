@@ -156,7 +156,8 @@ class Planner {
                  .lane_stride = kept[0].out_stride,
                  .partial = false,
                  .dtype = problem_.written,
-                 .finish = problem_.finish};
+                 .second = problem_.second};
+    args.settings = problem_.settings;
     return pass;
   }
 

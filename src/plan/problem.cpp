@@ -4,8 +4,9 @@
 #include <bitset>
 #include <cstdlib>
 
-#include "ops/catalog.hpp"
 #include "plan/memory.hpp"
+#include "plan/recipes.hpp"
+#include "plan/routes.hpp"
 
 namespace samebits {
 namespace detail {
@@ -25,21 +26,6 @@ AxisSet reduced_axes(const Axes& axes, int rank) {
     set.set(index);
   }
   return set;
-}
-
-bool is_mean(Reduction r) { return r == Reduction::mean || r == Reduction::nanmean; }
-
-OperationInfo find_operation(Reduction reduction, Conversion conversion) {
-  const DType accumulator = accumulator_of(conversion.requested);
-  OperationInfo info{-1, 0, false, false};
-  for_each_entry([&]<class E>(E, int index) {
-    using Op = typename E::Op;
-    if (kDTypeOf<typename Op::Value> != accumulator || !Op::serves(reduction)) return;
-    const bool listed = visit_type(typename E::TunedInputs{}, conversion.stored, [](auto) {});
-    info = {index, sizeof(typename Op::State), kFollowable<Op>, listed && !conversion.narrows()};
-  });
-  if (info.index < 0) throw std::invalid_argument("unknown reduction");
-  return info;
 }
 
 void make_forward(PerAxis<Axis>& axes, Problem& problem) {
@@ -71,8 +57,7 @@ void set_geometry(Problem& problem, const View& input, AxisSet is_reduced, const
   if (Geometry::count(kept) == 0) kept = {{0, 0, 0}};
   make_forward(kept, problem);
   sort_by_memory(kept);
-  // Wrapping arithmetic gives the same bits in every order, so integers take the memory's.
-  if (is_integral(problem.conversion.requested)) {
+  if (problem.operation.any_order) {
     make_forward(reduced, problem);
     sort_by_memory(reduced);
   }
@@ -80,7 +65,72 @@ void set_geometry(Problem& problem, const View& input, AxisSet is_reduced, const
   problem.geometry.reduced = merged(reduced, "reduced");
 }
 
+Problem problem_for(const Recipe& recipe, DType requested, const View& input, const Axes& axes,
+                    const View& out, DType result, const Options& options) {
+  Problem problem;
+  problem.input_range = checked_range(input, "the input");
+  check_output(out, result_shape(input.shape, axes, options.keepdims), result, input.device);
+  check_no_overlap(input, problem.input_range, out, checked_range(out, "out"));
+  if (options.order > Order::inner_tree) throw std::invalid_argument("unknown order");
+  if (options.order == Order::inner_tree && !recipe.sums_or_multiplies()) {
+    throw std::invalid_argument(std::string(recipe.name) + " has no order inner_tree");
+  }
+
+  const bool wraps = is_integral(requested);
+  const bool has_no_nan =
+      wraps && (recipe.family == Family::nansum || recipe.family == Family::nanmean);
+  problem.name = recipe.name;
+  problem.input_dtype = input.dtype;
+  problem.conversion = {wraps && input.dtype == DType::uint64 ? DType::int64 : input.dtype,
+                        requested};
+  problem.operation = find_operation(has_no_nan ? Family::sum : recipe.family, problem.conversion);
+  problem.written = without_sign(out.dtype);
+  problem.device = input.device;
+  problem.input = static_cast<const char*>(input.data);
+  problem.output = static_cast<char*>(const_cast<void*>(out.data));
+  problem.second = {};
+  set_geometry(problem, input, reduced_axes(axes, input.shape.size()), out);
+
+  const int64_t length = problem.geometry.length();
+  if (length == 0 && (recipe.ranks() || (recipe.family == Family::powers && options.ord < 0))) {
+    throw std::invalid_argument(std::string(recipe.name) + " of an empty axis has no value");
+  }
+  problem.settings = settings_for(recipe, requested, length, options);
+  // Up to three blocks, left to right is the tree.
+  problem.chained = options.order == Order::inner_tree && problem.operation.chains &&
+                    length > 3 * kInnerTreeBlock;
+  return problem;
+}
+
+// Whether both are aligned, and their strides in elements are the same.
+bool are_laid_out_alike(const View& a, const View& b) {
+  const int a_size = size_of(a.dtype);
+  const int b_size = size_of(b.dtype);
+  bool alike = reinterpret_cast<std::uintptr_t>(b.data) % b_size == 0;
+  for (int axis = 0; axis < a.shape.size(); ++axis) {
+    alike = alike && (a.shape[axis] <= 1 ||
+                      (a.byte_strides[axis] % a_size == 0 && b.byte_strides[axis] % b_size == 0 &&
+                       a.byte_strides[axis] / a_size == b.byte_strides[axis] / b_size));
+  }
+  return alike;
+}
+
 }  // namespace
+
+OperationInfo find_operation(Family family, Conversion conversion) {
+  const DType accumulator = accumulator_of(conversion.requested);
+  OperationInfo info{};
+  for_each_entry([&]<class E>(E, int index) {
+    using Op = typename E::Op;
+    if (E::family != family || kDTypeOf<typename Op::Value> != accumulator) return;
+    const bool listed = visit_type(typename E::TunedInputs{}, conversion.stored, [](auto) {});
+    info = {
+        index,          sizeof(typename Op::State),     kFollowable<Op>, Op::any_order, Op::chains,
+        Positional<Op>, listed && !conversion.narrows()};
+  });
+  if (info.state_bytes == 0) throw DTypeError("unknown dtype");
+  return info;
+}
 
 DType accumulator_of(DType dtype) {
   if (is_integral(dtype)) return DType::uint64;
@@ -146,32 +196,30 @@ void sort_by_memory(PerAxis<Axis>& axes) {
 
 Problem make_problem(Reduction reduction, const View& input, const Axes& axes,
                      const MutableView& output, const Options& options) {
-  Problem problem;
-  const View out = output;
-  problem.input_range = checked_range(input, "the input");
-  check_output(out, result_shape(input.shape, axes, options.keepdims),
-               result_dtype(reduction, input.dtype, options.dtype), input.device);
-  check_no_overlap(input, problem.input_range, out, checked_range(out, "out"));
-  if (options.order > Order::inner_tree) throw std::invalid_argument("unknown order");
+  return problem_for(recipe_for(reduction, options.ord),
+                     requested_dtype(reduction, input.dtype, options.dtype), input, axes, output,
+                     result_dtype(reduction, input.dtype, options.dtype), options);
+}
 
-  const DType requested = options.dtype.value_or(input.dtype);
-  const bool wraps = is_integral(requested);
-  problem.reduction = reduction;
-  problem.input_dtype = input.dtype;
-  problem.conversion = {wraps && input.dtype == DType::uint64 ? DType::int64 : input.dtype,
-                        requested};
-  problem.operation = find_operation(reduction, problem.conversion);
-  problem.written = without_sign(output.dtype);
-  problem.device = input.device;
-  problem.input = static_cast<const char*>(input.data);
-  problem.output = static_cast<char*>(output.data);
-  set_geometry(problem, input, reduced_axes(axes, input.shape.size()), out);
-
-  const int64_t length = problem.geometry.length();
-  problem.finish = {length, is_mean(reduction), is_signed_integer(requested)};
-  // Up to three blocks, left to right is the tree.
-  problem.chained = options.order == Order::inner_tree && !wraps && length > 3 * kInnerTreeBlock;
-  return problem;
+std::pair<Problem, std::optional<Problem>> make_pair_problems(Reduction reduction,
+                                                              const View& input, const Axes& axes,
+                                                              const MutableView& first,
+                                                              const MutableView& second,
+                                                              const Options& options) {
+  Recipe recipe = recipe_for(reduction);
+  const auto dtype = second_dtype(reduction, input.dtype, options.dtype);
+  if (!recipe.second || !dtype)
+    throw std::invalid_argument(std::string(recipe.name) + " has one result");
+  recipe.result = *recipe.second;
+  Problem one = make_problem(reduction, input, axes, first, options);
+  const Problem other =
+      problem_for(recipe, one.conversion.requested, input, axes, second, *dtype, options);
+  check_no_overlap(first, checked_range(first, "out"), second, checked_range(second, "out"),
+                   "the other output");
+  if (!are_laid_out_alike(first, second)) return {one, other};
+  one.second = {other.output, other.written, recipe.result,
+                std::countr_zero<unsigned>(size_of(second.dtype) / size_of(first.dtype))};
+  return {one, std::nullopt};
 }
 
 }  // namespace detail
@@ -184,24 +232,6 @@ Dims result_shape(const Dims& shape, const Axes& axes, bool keepdims) {
     if (keepdims || !is_reduced[axis]) result.push_back(is_reduced[axis] ? 1 : shape[axis]);
   }
   return result;
-}
-
-DType result_dtype(Reduction reduction, DType input, std::optional<DType> dtype) {
-  using namespace detail;
-  if (!dtype) {
-    if (!is_integral(input)) return input;
-    if (is_mean(reduction)) return DType::float64;
-    return input >= DType::uint8 ? DType::uint64 : DType::int64;
-  }
-  if (is_complex(input) && !is_complex(*dtype)) {
-    throw DTypeError(std::string("converting ") + name_of(input) + " to the dtype " +
-                     name_of(*dtype) + " would drop the imaginary part");
-  }
-  if (is_mean(reduction) && is_integral(*dtype)) {
-    throw DTypeError(std::string(name_of(reduction)) +
-                     " needs a floating-point or complex dtype, not " + name_of(*dtype));
-  }
-  return *dtype;
 }
 
 }  // namespace samebits

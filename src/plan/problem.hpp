@@ -1,7 +1,7 @@
 // A validated call in canonical form: all that a back end needs to know.
 #pragma once
 
-#include "ops/operations.hpp"
+#include "ops/operation.hpp"
 #include "samebits/samebits.hpp"
 
 namespace samebits::detail {
@@ -48,39 +48,60 @@ struct ByteRange {
 
 /// Whether inner_tree can hand the operation's states over as single words: see cuda/chain.cuh.
 template <class Op>
-inline constexpr bool kFollowable = std::is_floating_point_v<typename Op::State>;
+inline constexpr bool kFollowable = Op::chains&& std::is_floating_point_v<typename Op::State>;
 
 /// What the planner knows of an entry of the catalog.
 struct OperationInfo {
   int index;
   int state_bytes;
   bool followable;
+  bool any_order;
+  bool chains;
+  bool positional;
   bool tuned;  // the stored type has kernels of its own
 };
 
+/// A second output, whose strides in elements are the first one's.
+struct Second {
+  char* output;  // null if there is none
+  DType written;
+  Result result;
+  int shift;  // log2 of its element's size over the first one's
+};
+
 struct Problem {
-  Reduction reduction;
+  const char* name;
   DType input_dtype;
   OperationInfo operation;
   Conversion conversion;
   DType written;  // one of the operation's Outputs
-  Finish finish;
+  Settings settings;
   bool chained;  // inner_tree, on a length where it differs from tree
   Device device;
   const char* input;
   ByteRange input_range;
   char* output;
+  Second second;
   Geometry geometry;
 };
 
 DType accumulator_of(DType dtype);
 DType without_sign(DType dtype);
+enum class Family : std::uint8_t;
+OperationInfo find_operation(Family family, Conversion conversion);
 int checked_axis(int64_t axis, int rank);
 void check_output(const View& output, const Dims& shape, DType dtype, Device device);
 
-/// Throws on any bad input.
+/// Throws on any bad input. Of two results, this makes the first.
 Problem make_problem(Reduction reduction, const View& input, const Axes& axes,
                      const MutableView& output, const Options& options);
+
+/// One problem for both results, or else one for each.
+std::pair<Problem, std::optional<Problem>> make_pair_problems(Reduction reduction,
+                                                              const View& input, const Axes& axes,
+                                                              const MutableView& first,
+                                                              const MutableView& second,
+                                                              const Options& options);
 
 const char* name_of(Reduction reduction);
 std::string to_string(const Dims& shape);

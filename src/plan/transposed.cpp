@@ -10,7 +10,8 @@ namespace samebits::detail {
 std::optional<Problem> as_subtree_columns(const Problem& problem) {
   constexpr int64_t kLongestSubtree = 256;
   const auto& [kept, reduced] = problem.geometry;
-  if (reduced.size() == 1 || problem.chained || kept.size() + reduced.size() > kMaxMergedAxes) {
+  if (reduced.size() == 1 || problem.chained || problem.operation.positional ||
+      kept.size() + reduced.size() > kMaxMergedAxes) {
     return {};
   }
   const int element = size_of(problem.conversion.stored);

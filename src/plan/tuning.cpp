@@ -30,10 +30,13 @@ Shape rows_shape(const Work& work, int multiprocessors) {
   // much longer than this leave it idle at the end.
   const int64_t tiles = ceil_div(lanes, kWarpSize);
   const int64_t waves = work.outputs * lanes / (int64_t{multiprocessors} * kResidentThreads);
-  const bool aligned = work.route == Route::rows;
-  const int aligned_steps = tiles > 8 ? 2 : 1;
-  const int steps = floor_pow2(waves / 2, aligned ? aligned_steps : 4);
-  if (tiles > 32) return {aligned ? 256 : 128, 1, steps};
+  // Misaligned loads and wide states have more of those costs.
+  const bool light =
+      work.route == Route::rows && work.state_bytes <= std::max(4, work.element_bytes);
+  const int light_steps = tiles > 8 ? 2 : 1;
+  const int heavy_steps = work.state_bytes > 16 && tiles > 8 ? 8 : 4;
+  const int steps = floor_pow2(waves / 2, light ? light_steps : heavy_steps);
+  if (tiles > 32) return {light ? 256 : 128, 1, steps};
 
   // One block takes the row. Past 16 tiles it needs several steps.
   const int fewest_steps = tiles > 16 ? (steps > 1 ? 4 : 2) : 1;
@@ -81,9 +84,11 @@ Shape columns_shape(const Work& work, int multiprocessors) {
       if (busy && shape.steps <= most_steps && work.fits(shape)) return shape;
     }
   }
-  const int tile = long_call || pack_bytes < kPackBytes ? 32 : 16;
+  // Small blocks leave the widest states shared memory for more steps.
+  const bool wide = work.width() * work.state_bytes > 64;
+  const int tile = !wide && (long_call || pack_bytes < kPackBytes) ? 32 : 16;
   const int x = even_width(work, work.packs() < 48 ? 48 : tile);
-  Shape shape{x, floor_pow2(320 / x, 256), std::min(one_wave_steps, 16)};
+  Shape shape{x, floor_pow2((wide ? 160 : 320) / x, 256), std::min(one_wave_steps, 16)};
   while (!work.fits(shape)) shape.steps /= 2;
   // Wide states need longer parts to keep the scratch under 1% of the input plus 1 MiB.
   while (work.outputs * work.parts(shape) * work.state_bytes > work.bytes() / 100 + (1 << 20) &&

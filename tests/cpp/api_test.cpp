@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "reference.hpp"
+#include "samebits/normalize.hpp"
 #include "samebits/samebits.hpp"
 
 namespace samebits {
@@ -76,6 +77,33 @@ TEST(Api, RefusesMalformedViewsAndWritesNothing) {
   EXPECT_THROW(sum_all({x, DType::float16, {4}}), DTypeError);
   EXPECT_THROW(sum({x, kFloat, {4}}, {1}, scalar), std::out_of_range);
   EXPECT_EQ(out, 7);
+}
+
+TEST(Api, TwoResults) {
+  const float x[] = {1, 7, 7, 5};
+  const View input(x, DType::float32, {4});
+  float value = 0;
+  float mean = 0;
+  std::int64_t position = -1;
+  const MutableView first(&value, DType::float32, {});
+  reduce_pair(Reduction::max_with_index, input, {0}, first, {&position, DType::int64, {}});
+  EXPECT_EQ(std::pair(value, position), std::pair(7.0F, std::int64_t{1}));
+  reduce_pair(Reduction::var_mean, input, {0}, first, {&mean, DType::float32, {}}, {.correction = 1});
+  EXPECT_EQ(std::pair(value, mean), std::pair(8.0F, 5.0F));
+  EXPECT_THROW(reduce(Reduction::aminmax, input, {0}, first), std::invalid_argument);
+  EXPECT_THROW(reduce_pair(Reduction::amax, input, {0}, first, first), std::invalid_argument);
+}
+
+TEST(Api, ScalingsInPlace) {
+  std::vector<float> x{3, -3, 3, 3};
+  const std::vector<float> weight{2, -2, 2, 2};
+  const MutableView view(x.data(), DType::float32, {4});
+  rms_norm(view, View(weight.data(), DType::float32, {4}), 0, view);
+  EXPECT_EQ(x, std::vector<float>(4, 2));
+  softmax(view, 0, view);
+  EXPECT_EQ(x, std::vector<float>(4, 0.25F));
+  log_softmax(view, 0, view);
+  EXPECT_EQ(x, std::vector<float>(4, -1.3862944F));
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ TEST(Planner, MakesASoundPlanForAnyShape) {
     const Plan plan = make_plan(problem, trial % 2 == 0 ? 132 : 20);
     expect_sound(problem, plan);
     if (plan.passes[0].route != Route::slabs && order == Order::tree) {
-      const int64_t bytes = problem.geometry.outputs() * problem.finish.count * size_of(dtype);
+      const int64_t bytes = problem.geometry.outputs() * problem.settings.count * size_of(dtype);
       const int64_t states =
           plan.passes.size() > 2 ? plan.passes[2].scratch_read : plan.scratch_bytes;
       EXPECT_LE(states, bytes / 100 + (1 << 20) + kPackBytes) << describe(plan);

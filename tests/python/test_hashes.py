@@ -7,9 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import run, shared_file
+from support import place, run, shared_file, to_numpy
 
-PINNED = Path(__file__).with_name("pinned_hashes.csv")
+import samebits as sb
+
+
+def rows_of(name):
+    return list(csv.reader(Path(__file__).with_name(name).read_text().splitlines()))[1:]
 
 
 def digest(result):
@@ -36,14 +40,35 @@ def pinned_digest(reduce, op, dtype, order):
     return digest(np.concatenate([result.ravel() for result in results]))
 
 
-@pytest.mark.parametrize(
-    "row", list(csv.reader(PINNED.read_text().splitlines()))[1:], ids=lambda row: "-".join(row[:3])
-)
+@pytest.mark.parametrize("row", rows_of("pinned_hashes.csv"), ids=lambda row: "-".join(row[:3]))
 def test_pinned_hashes(row, device):
     def reduce(op, x, axis, order):
         return run(op, x, axis, device, order=order)
 
     assert pinned_digest(reduce, *row[:3]) == row[3]
+
+
+def formula_digest(call, op, dtype, parameter):
+    x = pinned_input(op, dtype)
+    arguments = (
+        {"ord" if op == "vector_norm" else "correction": float(parameter)} if parameter else {}
+    )
+    axes = {"softmax": (0, 2), "log_softmax": (0, 2), "rms_norm": (None,)}.get(
+        op, (None, 0, 2, (0, 2))
+    )
+    results = [call(op, x, *([] if axis is None else [axis]), **arguments) for axis in axes]
+    return digest(np.concatenate([part.ravel() for result in results for part in result]))
+
+
+@pytest.mark.parametrize(
+    "row", rows_of("pinned_formula_hashes.csv"), ids=lambda row: "-".join(row[:3])
+)
+def test_pinned_hashes_of_the_formulas(row, device):
+    def call(op, x, *axis, **arguments):
+        result = getattr(sb, op)(place(x, device), *axis, **arguments)
+        return map(to_numpy, result if isinstance(result, tuple) else [result])
+
+    assert formula_digest(call, *row[:3]) == row[3]
 
 
 def test_the_hashes_that_pytorch_publishes_for_inner_tree(device):

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 
 class Library(Protocol):
-    def reduce(self, *arguments: Any) -> Any:
-        """(reduction, x, axis, keepdims, dtype, out, inner_tree, explain), as in _core.reduce."""
+    def sum_dtype(self, x: Any) -> int | None:
+        """The library's own dtype for a sum or product of `x`, where that is not NumPy's."""
 
     def invoke(
         self,
@@ -17,7 +17,10 @@ class Library(Protocol):
         arrays: dict[str, Any],
         out: Any,
     ) -> Any:
-        """Calls `function(*settings, *arrays, out, empty, stream, wait)` on borrowed arrays."""
+        """Calls `function(*settings, *arrays, out, empty, stream, wait)` on borrowed arrays.
+
+        `out` and the result may be pairs. What is not an array is returned as it is.
+        """
 
 
 _ARRAY_TYPES = (
@@ -44,6 +47,17 @@ class _Libraries(dict[type, Library | None]):
 LIBRARIES = _Libraries()
 
 
+def each(function: Callable[[Any], Any], arrays: Any) -> Any:
+    """`function` of an array, or of both of a pair. None stays None."""
+    if type(arrays) is tuple:
+        return tuple(map(function, arrays))
+    return None if arrays is None else function(arrays)
+
+
+def owner(borrowed: Any) -> Any:
+    return getattr(borrowed, "owner", borrowed)
+
+
 def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any = None
 ) -> Any:
@@ -55,10 +69,18 @@ def invoke(
             library = library or LIBRARIES[kind]
             if library is None or LIBRARIES[kind] is not library:
                 raise _foreign(name, array)
-    if out is not None and type(out) is not kind and LIBRARIES[type(out)] is not library:
-        raise _foreign("out", out)
     assert library is not None
+    if out is not None and type(out) is not kind:
+        check_out(out, library)
     return library.invoke(function, settings, arrays, out)
+
+
+def check_out(out: Any, library: Library, pair: bool = False) -> None:
+    if pair and not (type(out) is tuple and len(out) == 2):
+        raise TypeError("out must be a tuple of two arrays")
+    for array in out if pair else (out,):
+        if LIBRARIES[type(array)] is not library:
+            raise TypeError(f"out is a {type(array).__name__}, not an array of the input's library")
 
 
 def _foreign(name: str, array: Any) -> TypeError:

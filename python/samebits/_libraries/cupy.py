@@ -7,6 +7,7 @@ import cupy
 
 from .. import _core
 from .._dtypes import Dims, code_of, numpy_dtype
+from . import each, owner
 
 
 def _borrow(x: Any) -> _core.Array:
@@ -21,39 +22,13 @@ def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
 ) -> Any:
     borrowed = [_borrow(array) for array in arrays.values()]
-    target = None if out is None else _borrow(out)
+    target = each(_borrow, out)
     with cupy.cuda.Device(borrowed[0].owner.device.id):
         result = function(
             *settings, *borrowed, target, _empty, cupy.cuda.get_current_stream().ptr, False
         )
-    return getattr(result, "owner", result)
+    return each(owner, result)
 
 
-def reduce(
-    reduction: int,
-    x: Any,
-    axis: Any,
-    keepdims: bool,
-    dtype: int | None,
-    out: Any,
-    inner_tree: bool,
-    explain: bool,
-) -> Any:
-    source = _borrow(x)
-    target = None if out is None else _borrow(out)
-    with cupy.cuda.Device(x.device.id):
-        stream = cupy.cuda.get_current_stream().ptr
-        result = _core.reduce(
-            reduction,
-            source,
-            axis,
-            keepdims,
-            dtype,
-            target,
-            inner_tree,
-            explain,
-            _empty,
-            stream,
-            False,
-        )
-    return result if explain else result.owner
+def sum_dtype(x: Any) -> int | None:
+    return None

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .. import _core
-from .._dtypes import CODES, MEANS, Dims, code_of, numpy_dtype
+from .._dtypes import CODES, Dims, code_of, numpy_dtype
+from . import each, owner
 from . import numpy as on_cpu
 
 
@@ -40,38 +41,28 @@ def invoke(
     for array in arrays.values():
         _check(array, out)
     devices = [device for array in arrays.values() for device in array.devices()]
-    with jax.enable_x64(True):
-        if all(device.platform == "cpu" for device in devices):
-            result = on_cpu.invoke(function, settings, arrays, None)
-            return jax.device_put(result, devices[0]) if isinstance(result, np.ndarray) else result
-        result = function(*settings, *map(_borrow, arrays.values()), None, _empty, 0, True)
-    return getattr(result, "owner", result)
+    # Positions and counts take JAX's own integer type, unless the call names or brings another.
+    narrows = jax.dtypes.canonicalize_dtype(np.int64) == np.int32 and all(
+        a.dtype != np.int64 for a in arrays.values()
+    )
+    narrows = narrows and function is _core.reduce and settings[3] is None
 
+    def finished(array: Any) -> Any:
+        if not isinstance(array, np.ndarray | jax.Array):
+            return array
+        if narrows and array.dtype == np.int64:
+            array = array.astype(np.int32)
+        return jax.device_put(array, devices[0])
 
-def reduce(
-    reduction: int,
-    x: Any,
-    axis: Any,
-    keepdims: bool,
-    dtype: int | None,
-    out: Any,
-    inner_tree: bool,
-    explain: bool,
-) -> Any:
-    _check(x, out)
-    if dtype is None and x.dtype.kind in "biu" and reduction not in MEANS:
-        widest = np.uint64 if x.dtype.kind == "u" else np.int64
-        dtype = CODES[jax.dtypes.canonicalize_dtype(widest).name]
-    (device,) = x.devices()
     # Without this, JAX would round a float64 result a second time.
     with jax.enable_x64(True):
-        if device.platform == "cpu":
-            host = np.asarray(x)
-            result = on_cpu.reduce(
-                reduction, host, axis, keepdims, dtype, None, inner_tree, explain
-            )
-            return result if explain else jax.device_put(result, device)
-        result = _core.reduce(
-            reduction, _borrow(x), axis, keepdims, dtype, None, inner_tree, explain, _empty, 0, True
-        )
-    return result if explain else result.owner
+        if all(device.platform == "cpu" for device in devices):
+            return each(finished, on_cpu.invoke(function, settings, arrays, None))
+        result = function(*settings, *map(_borrow, arrays.values()), None, _empty, 0, True)
+        return each(finished, each(owner, result))
+
+
+def sum_dtype(x: Any) -> int | None:
+    if x.dtype.kind not in "biu":
+        return None
+    return CODES[jax.dtypes.canonicalize_dtype(np.uint64 if x.dtype.kind == "u" else np.int64).name]

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _core
 from .._dtypes import Dims, code_of, numpy_dtype
+from . import each, owner
 
 
 def _borrow(x: Any) -> _core.Array:
@@ -18,9 +19,7 @@ def _borrow(x: Any) -> _core.Array:
     return _core.from_buffer(x if x.dtype.isnative else x.astype(numpy_dtype(code)), code)
 
 
-def _borrow_out(out: Any) -> _core.Array | None:
-    if out is None:
-        return None
+def _borrow_out(out: Any) -> _core.Array:
     if not out.flags.writeable:
         raise ValueError("out is read-only")
     if not out.dtype.isnative:
@@ -35,22 +34,11 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
 def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
 ) -> Any:
-    result = function(*settings, *map(_borrow, arrays.values()), _borrow_out(out), _empty, 0, False)
-    return getattr(result, "owner", result) if out is None else out
-
-
-def reduce(
-    reduction: int,
-    x: Any,
-    axis: Any,
-    keepdims: bool,
-    dtype: int | None,
-    out: Any,
-    inner_tree: bool,
-    explain: bool,
-) -> Any:
-    target = _borrow_out(out)
-    result = _core.reduce(
-        reduction, _borrow(x), axis, keepdims, dtype, target, inner_tree, explain, _empty, 0, False
+    result = function(
+        *settings, *map(_borrow, arrays.values()), each(_borrow_out, out), _empty, 0, False
     )
-    return result if explain else result.owner if out is None else out
+    return each(owner, result) if out is None or type(result) is str else out
+
+
+def sum_dtype(x: Any) -> int | None:
+    return None

@@ -7,14 +7,14 @@ import torch
 from torch.autograd import forward_ad
 
 from .. import _core
-from .._dtypes import CODES, MEANS, Dims, code_of
+from .._dtypes import CODES, Dims, code_of
 
 if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
     raise ImportError(f"samebits needs torch 2.11 or later, not {torch.__version__}")
 
 _DTYPES = [getattr(torch, name) for name in _core.DTYPES]
 _REAL_FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
-_UNSIGNED = frozenset(code for name, code in CODES.items() if name.startswith("uint"))
+_UNSIGNED = frozenset(getattr(torch, name) for name in CODES if name.startswith("uint"))
 
 # The allocator that torch.compile's output calls. It skips the dispatcher.
 _empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
@@ -48,6 +48,11 @@ def _check_out(out: torch.Tensor) -> None:
         raise ValueError("out is a lazily conjugated or negated view")
 
 
+def _is_conjugated(tensor: torch.Tensor) -> bool:
+    code_of(tensor.dtype)  # refuses an unsupported dtype by name
+    return tensor.is_conj()
+
+
 def _refuse_tracing() -> None:
     if _jit_trace() or torch._C._get_dispatch_mode(_PROXY_MODE):
         raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
@@ -56,50 +61,27 @@ def _refuse_tracing() -> None:
 def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
 ) -> Any:
+    # A tiny call must cost less than torch's own, so the usual input takes none of these branches.
     if _jit_trace() or _dispatch_modes():
         _refuse_tracing()
     dual = forward_ad._current_level >= 0
     for name, tensor in arrays.items():
         if dual or tensor.requires_grad or tensor.storage_offset():
             _check(tensor, name)
-        if tensor.is_neg() or (tensor.dtype.is_complex and tensor.is_conj()):
+        # DLPack knows nothing of lazy negation and conjugation.
+        if tensor.is_neg() or (tensor.dtype not in _REAL_FLOATS and _is_conjugated(tensor)):
             arrays[name] = tensor.resolve_conj().resolve_neg()
     if out is None:
         return function(*settings, *arrays.values(), None, _empty, None, False)
+    outputs = out if type(out) is tuple else (out,)
     if out is not arrays.get("x"):
-        _check_out(out)
-    function(*settings, *arrays.values(), out, _empty, None, False)
-    torch._C._increment_version((out,))
-    return out
-
-
-def reduce(
-    reduction: int,
-    x: torch.Tensor,
-    axis: Any,
-    keepdims: bool,
-    dtype: int | None,
-    out: torch.Tensor | None,
-    inner_tree: bool,
-    explain: bool,
-) -> Any:
-    # A tiny call must cost less than torch's own, so the usual input takes none of these branches.
-    if x.requires_grad or x.storage_offset() or forward_ad._current_level >= 0:
-        _check(x, "the input")
-    if _jit_trace() or _dispatch_modes():
-        _refuse_tracing()
-    # DLPack knows nothing of lazy negation and conjugation.
-    if x.is_neg():
-        x = x.resolve_neg()
-    if x.dtype not in _REAL_FLOATS:
-        x = x.resolve_conj()
-        if code_of(x.dtype) in _UNSIGNED and dtype is None and reduction not in MEANS:
-            dtype = CODES["int64"]
-    if out is not None:
-        _check_out(out)
-    result = _core.reduce(
-        reduction, x, axis, keepdims, dtype, out, inner_tree, explain, _empty, None, False
-    )
-    if out is not None and not explain:
-        torch.autograd.graph.increment_version(out)
+        for output in outputs:
+            _check_out(output)
+    result = function(*settings, *arrays.values(), out, _empty, None, False)
+    if type(result) is not str:
+        torch._C._increment_version(outputs)
     return result
+
+
+def sum_dtype(x: Any) -> int | None:
+    return CODES["int64"] if x.dtype in _UNSIGNED else None

@@ -1,0 +1,116 @@
+"""Times the reductions other than sum, and the softmax family, beside torch and their floors."""
+
+import argparse
+import functools
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from cases import ELEMENT_BYTES, Case
+from peers import DEFAULT_LIBRARY, Peers
+from tables import Row, ratio_table, ratios, write_csv
+from timing import inputs_for, microseconds
+
+import samebits as sb
+
+OPS = [
+    "prod",
+    "nansum",
+    "amax",
+    "argmax",
+    "aminmax",
+    "var",
+    "vector_norm",
+    "logsumexp",
+    "any",
+    "count_nonzero",
+]
+ROWS = [(1, 151936), (32, 151936), (1024, 151936), (16384, 4096), (8, 4096)]
+# Short rows, a vocabulary that is not aligned, and a middle axis.
+OTHER_ROWS = [(1048576, 8), (262144, 197), (1024, 50257), (64, 150, 4096)]
+
+
+def stock(op: str, axis: int | None) -> Callable[[torch.Tensor], object]:
+    function = getattr(torch.linalg if op == "vector_norm" else torch, op)
+    if axis is None:
+        return functools.partial(function, dim=(0, 1)) if op == "logsumexp" else function
+    return functools.partial(function, dim=axis)
+
+
+def measure_reduction(dtype: str, op: str, axis: int | None, peers: Peers) -> Row:
+    case = Case("ops", (8192, 8192), None if axis is None else (axis,), dtype)
+    inputs = inputs_for(case)
+    return {
+        "case": f"{op} {case.labels()['axes']} {dtype}",
+        "floor_us": round(peers.floor(case, inputs), 2),
+        "torch_us": round(microseconds(stock(op, axis), inputs), 2),
+        "samebits_us": round(microseconds(lambda x: getattr(sb, op)(x, axis), inputs), 2),
+    }
+
+
+def measure_scaling(dtype: str, shape: tuple[int, ...]) -> list[Row]:
+    inputs = inputs_for(Case("softmax", shape, (1,), dtype))
+    weight = inputs[0].new_empty(shape[-1]).normal_()
+    calls: dict[str, list[Callable[[Any], object]]] = {
+        "softmax": [lambda x: torch.softmax(x, 1), lambda x: sb.softmax(x, 1)],
+        "log_softmax": [lambda x: torch.log_softmax(x, 1), lambda x: sb.log_softmax(x, 1)],
+        "rms_norm": [
+            lambda x: torch.rms_norm(x, shape[-1:], weight, 1e-6),
+            lambda x: sb.rms_norm(x, weight),
+        ],
+    }
+    copy = round(min(microseconds(call, inputs) for call in (torch.clone, torch.neg)), 2)
+    return [
+        {
+            "case": f"{op} {'x'.join(map(str, shape))} {dtype}",
+            "floor_us": copy,
+            "torch_us": round(microseconds(theirs, inputs), 2),
+            "samebits_us": round(microseconds(ours, inputs), 2),
+        }
+        for op, (theirs, ours) in calls.items()
+    ]
+
+
+def summarise(reductions: list[Row], scalings: dict[tuple[int, ...], list[Row]]) -> str:
+    def rows_of(*shapes: tuple[int, ...]) -> list[Row]:
+        return [row for shape in shapes for row in scalings[shape]]
+
+    singles = [row for row in reductions if row["case"].endswith("float32")]
+    return ratio_table(
+        {
+            "torch / reductions": ratios(reductions, "torch", "samebits"),
+            "read floor / float32 reductions": ratios(singles, "floor", "samebits"),
+            "torch / scalings of 1 and 32 vocabularies": ratios(
+                rows_of(*ROWS[:2]), "torch", "samebits"
+            ),
+            "torch / scalings of the other three shapes": ratios(
+                rows_of(*ROWS[2:]), "torch", "samebits"
+            ),
+            "copy / the two large ones": ratios(rows_of(*ROWS[2:4]), "floor", "samebits"),
+            "torch / awkward scalings": ratios(rows_of(*OTHER_ROWS), "torch", "samebits"),
+        }
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("csv", type=Path, help="where to write the results")
+    parser.add_argument("--peers", type=Path, default=DEFAULT_LIBRARY)
+    arguments = parser.parse_args()
+    peers = Peers(arguments.peers)
+    reductions: list[Row] = []
+    scalings: dict[tuple[int, ...], list[Row]] = {shape: [] for shape in ROWS + OTHER_ROWS}
+    for dtype in ELEMENT_BYTES:
+        reductions += [
+            measure_reduction(dtype, op, axis, peers) for op in OPS for axis in (None, 0, 1)
+        ]
+        for shape, rows in scalings.items():
+            rows += measure_scaling(dtype, shape)
+    write_csv(arguments.csv, [*reductions, *itertools.chain(*scalings.values())])
+    print(f"{torch.cuda.get_device_name()}\n{summarise(reductions, scalings)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""Plans as text."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ._core import REDUCTIONS
+from ._normalize import NORMALIZATIONS, normalize
+from ._reductions import Axis, define
+
+
+def explain(op: str | Callable[..., Any], x: Any, axis: Axis = None, **arguments: Any) -> str:
+    """Describe what `op(x, axis, **arguments)` would run: merged axes, kernels and scratch."""
+    name = op if isinstance(op, str) else getattr(op, "__name__", None)
+    if name in NORMALIZATIONS:
+        along: Any = -1 if axis is None else axis
+        return str(normalize(name, x, along, explaining=True, **arguments))
+    if name not in REDUCTIONS:
+        names = ", ".join(REDUCTIONS + NORMALIZATIONS)
+        raise ValueError(f"explain takes one of {names} first, then the array")
+    return str(define(name, explaining=True)(x, axis, **arguments))

@@ -1,0 +1,122 @@
+// Extrema and their positions. Flipped bits turn a minimum into a maximum, and signed integers into
+// unsigned ones.
+#pragma once
+
+#include "ops/operation.hpp"
+
+namespace samebits::detail {
+
+template <class T>
+SAMEBITS_SHARED T flip(T x, const Settings& how) {
+  return bit_cast<T>(bit_cast<BitsOf<T>>(x) ^ static_cast<BitsOf<T>>(how.flipped));
+}
+
+template <class T, bool Max>
+struct Extreme : Defaults {
+  using Value = T;
+  using State = T;
+  using Outputs = OutputsOf<T>;
+  using Combiner = Extreme;
+  static constexpr bool any_order = true;
+
+  static SAMEBITS_SHARED T identity() {
+    if constexpr (std::is_integral_v<T>) {
+      return Max ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
+    } else {
+      return Max ? -kInfinity<T> : kInfinity<T>;
+    }
+  }
+  static SAMEBITS_SHARED T load(T x, const Settings& /*how*/) { return x; }
+  static SAMEBITS_SHARED T join(T a, T b) { return outermost<Max>(a, b); }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(T extreme, const Settings& /*how*/) {
+    return to_result<Out>(extreme);
+  }
+};
+
+/// amax, amin, and with the sign cleared the norms of infinite order.
+template <class T>
+struct Highest : Extreme<T, true> {
+  using Combiner = Highest;
+
+  static SAMEBITS_SHARED T load(T x, const Settings& how) {
+    return flip(bit_cast<T>(bit_cast<BitsOf<T>>(x) & static_cast<BitsOf<T>>(~how.cleared)), how);
+  }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(T highest, const Settings& how) {
+    return to_result<Out>(flip(highest, how));
+  }
+};
+
+template <class T>
+struct Range : Defaults {
+  using Value = T;
+  struct State {
+    T low, high;
+  };
+  using Outputs = OutputsOf<T>;
+  using Combiner = Range;
+  static constexpr bool any_order = true;
+  static constexpr bool paired = true;
+
+  static SAMEBITS_SHARED State identity() {
+    return {Extreme<T, false>::identity(), Extreme<T, true>::identity()};
+  }
+  static SAMEBITS_SHARED State load(T x, const Settings& how) {
+    return {ranked(x, how), ranked(x, how)};
+  }
+  static SAMEBITS_SHARED State join(State a, State b) {
+    return {outermost<false>(a.low, b.low), outermost<true>(a.high, b.high)};
+  }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State range, const Settings& how) {
+    return to_result<Out>(ranked(how.result == Result::lowest ? range.low : range.high, how));
+  }
+
+ private:
+  static SAMEBITS_SHARED T ranked(T x, const Settings& how) {
+    return std::is_integral_v<T> ? flip(x, how) : x;
+  }
+};
+
+/// The first NaN, or else the first of the highest values. The zeros are equal here.
+template <class T>
+struct FirstHighest : Defaults {
+  using Value = T;
+  // In two words, so that the state of a float takes 12 bytes.
+  struct State {
+    T value;
+    uint32_t low, high;
+  };
+  using Outputs = std::conditional_t<
+      std::is_same_v<T, float>, Types<uint64_t, float, BFloat16, Half>,
+      std::conditional_t<std::is_integral_v<T>, OutputsOf<T>, Types<uint64_t, T>>>;
+  using Combiner = FirstHighest;
+  static constexpr bool commutative = false;
+  static constexpr bool paired = true;
+
+  static SAMEBITS_SHARED State identity() { return {Extreme<T, true>::identity(), 0, 0}; }
+  static SAMEBITS_SHARED State load(T x, const Settings& how) { return {flip(x, how), 0, 0}; }
+  static SAMEBITS_SHARED State moved(State state, int64_t by) {
+    const uint64_t position = position_of(state) + by;
+    return {state.value, static_cast<uint32_t>(position), static_cast<uint32_t>(position >> 32)};
+  }
+  static SAMEBITS_SHARED State join(State a, State b) {
+    const bool first = (b.value <= a.value) | is_nan(a.value);
+    return {first ? a.value : b.value, first ? a.low : b.low, first ? a.high : b.high};
+  }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State best, const Settings& how) {
+    if constexpr (std::is_same_v<Out, uint64_t>) {
+      if (how.result == Result::position) return position_of(best);
+    }
+    return to_result<Out>(flip(best.value, how));
+  }
+
+ private:
+  static SAMEBITS_SHARED uint64_t position_of(State state) {
+    return uint64_t{state.high} << 32 | state.low;
+  }
+};
+
+}  // namespace samebits::detail

@@ -1,0 +1,90 @@
+// Variance and its mean, by joining the means and squared deviations of subtrees.
+#pragma once
+
+#include "ops/operation.hpp"
+
+namespace samebits::detail {
+
+#ifdef __CUDACC__
+// Only the tree's right edge divides, so the division stays out of line.
+static __host__ __device__ __noinline__
+#else
+inline
+#endif
+    double
+    uneven_share(double right, double count) {
+  return 2 * right / count;
+}
+
+template <class Real, class T = Real>
+struct Moments : Defaults {
+  using Value = T;
+  using Mean = std::conditional_t<kIsComplex<T>, Complex<double>, double>;
+  struct State {
+    Mean mean;
+    Squares<Real> deviations;
+    double count;
+  };
+  using Outputs = std::conditional_t<kIsComplex<T>, Types<Real, T>, OutputsOf<T>>;
+  using Combiner = Moments;
+  static constexpr bool long_finish = true;
+  static constexpr bool commutative = false;
+  static constexpr bool paired = true;
+
+  static SAMEBITS_SHARED State identity() { return {}; }
+  // Adding -0.0 changes nothing, so the compiler drops those additions.
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
+    return {convert<Mean>(x), Squares<Real>{} * -1.0, 1};
+  }
+  static SAMEBITS_SHARED State join(State a, State b) {
+    if (a.count == b.count) return join_equal(a, b);
+    if (b.count == 0) return a;
+    const double share = uneven_share(b.count, a.count + b.count);
+    return join_weighted(a, b, share, 2 * a.count * share);
+  }
+  /// For subtrees of one size.
+  static SAMEBITS_SHARED State join_equal(State a, State b) {
+    return join_weighted(a, b, 1, a.count + b.count);
+  }
+
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State state, const Settings& how) {
+    const Mean mean = how.count == 0 ? divide(Mean{}, 0) : state.mean + Mean{};
+    if constexpr (kIsComplex<Out>) {
+      return to_result<Out>(mean);
+    } else {
+      if constexpr (!kIsComplex<T>) {
+        if (how.result == Result::mean) return to_result<Out>(mean);
+      }
+      const double freedom = static_cast<double>(how.count) - how.parameter;
+      ScaledSum sum = state.deviations.sum();
+      sum.scaled = (sum.scaled + 0.0) / (freedom > 0 ? freedom : 0);
+      if (!is_finite(mean)) sum.scaled = kNan<double>;
+      return to_result<Out>(how.result == Result::root ? sum.root()
+                                                       : sum.scaled * sum.unit * sum.unit);
+    }
+  }
+
+ private:
+  // Halving first cannot overflow. For float32 inputs both ways are the same.
+  static SAMEBITS_SHARED double half_gap(double a, double b) {
+    return std::is_same_v<Real, float> ? (b - a) * 0.5 : b * 0.5 - a * 0.5;
+  }
+
+  static SAMEBITS_SHARED State join_weighted(State a, State b, double share, double weight) {
+    State joined{a.mean, a.deviations + b.deviations, a.count + b.count};
+    if constexpr (kIsComplex<T>) {
+      const Mean gap{half_gap(a.mean.re, b.mean.re), half_gap(a.mean.im, b.mean.im)};
+      joined.mean = a.mean + Mean{gap.re * share, gap.im * share};
+      joined.deviations =
+          joined.deviations + (Squares<Real>::of(gap.re) + Squares<Real>::of(gap.im)) * weight;
+    } else {
+      const double gap = half_gap(a.mean, b.mean);
+      joined.mean = a.mean + gap * share;
+      joined.deviations = joined.deviations + Squares<Real>::of(gap) * weight;
+    }
+    return joined;
+  }
+};
+
+}  // namespace samebits::detail

@@ -1,0 +1,114 @@
+// Norms and logsumexp. Their states are scaled, so that only a result can overflow.
+#pragma once
+
+#include "ops/elementary.hpp"
+#include "ops/operation.hpp"
+
+namespace samebits::detail {
+
+/// The norm of order 2, and the factor of rms_norm.
+template <class T>
+struct SumOfSquares : Defaults {
+  using Value = T;
+  using State = Squares<T>;
+  using Outputs = OutputsOf<T>;
+  using Combiner = SumOfSquares;
+  static constexpr bool long_finish = true;
+
+  static SAMEBITS_SHARED State identity() { return {}; }
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) { return State::of(x); }
+  static SAMEBITS_SHARED State join(State a, State b) { return a + b; }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State squares, const Settings& how) {
+    ScaledSum sum = squares.sum();
+    if (how.result != Result::reciprocal) return to_result<Out>(sum.root());
+    sum.scaled = divide(sum.scaled, how.count);
+    if (std::is_same_v<T, float>) return to_result<Out>(1 / std::sqrt(sum.scaled + how.parameter));
+    // At the scale of a tiny sum, epsilon could overflow.
+    if (sum.unit < 1 && how.parameter > 0) sum = {sum.scaled * sum.unit * sum.unit, 1};
+    sum.scaled += how.parameter / sum.unit / sum.unit;
+    return to_result<Out>(1 / sum.root());
+  }
+};
+
+/// The norm of any other order: the sum of (|x| / anchor)^order, where the anchor is the largest
+/// magnitude, or for a negative order the smallest.
+template <class T>
+struct SumOfPowers : Defaults {
+  using Value = T;
+  struct State {
+    T anchor, total, order;
+  };
+  using Outputs = OutputsOf<T>;
+  using Combiner = SumOfPowers;
+  static constexpr bool long_finish = true;
+  static constexpr bool commutative = false;
+
+  static SAMEBITS_SHARED State identity() { return {}; }
+  static SAMEBITS_SHARED State load(T x, const Settings& how) {
+    return {std::abs(x), 1, static_cast<T>(how.parameter)};
+  }
+#ifdef __CUDACC__
+  // Too long to repeat for each input of a tile.
+  static __host__ __device__ __noinline__
+#else
+  static SAMEBITS_SHARED
+#endif
+      State
+      join(State a, State b) {
+    const T low = outermost<false>(a.anchor, b.anchor);
+    const T high = outermost<true>(a.anchor, b.anchor);
+    const T ratio = low / high;
+    // A ratio that underflows still counts at a small order.
+    const bool tiny = ratio < std::numeric_limits<T>::min();
+    const T log_ratio = tiny ? logarithm(low) - logarithm(high) : logarithm(ratio);
+    const T weight = exp_decay(std::abs(a.order) * log_ratio);
+    const T anchor = a.order > 0 ? high : low;
+    const T total = a.anchor == anchor ? std::fma(b.total, weight, a.total)
+                                       : std::fma(a.total, weight, b.total);
+    return b.total == 0 ? a : State{anchor, total, a.order};
+  }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State state, const Settings& /*how*/) {
+    const double anchor = state.anchor;
+    if (anchor == 0 || !is_finite(anchor)) return to_result<Out>(anchor);
+    return to_result<Out>(anchor * exponential(logarithm<double>(state.total) / state.order));
+  }
+};
+
+/// The sum of exp(x - peak), where the peak is the largest input.
+template <class T>
+struct LogSumExp : Defaults {
+  using Value = T;
+  struct State {
+    T peak, total;
+  };
+  using Outputs = OutputsOf<T>;
+  using Combiner = LogSumExp;
+  static constexpr bool long_finish = true;
+  static constexpr bool paired = true;
+
+  static SAMEBITS_SHARED State identity() { return {-kInfinity<T>, 0}; }
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) { return {x, 1}; }
+  // Where the gap is NaN the peak is not finite, and the total no longer matters.
+  static SAMEBITS_SHARED State join(State a, State b) {
+    const T gap = a.peak - b.peak;
+    const bool first = gap >= 0;
+    return {
+        outermost<true>(a.peak, b.peak),
+        std::fma(first ? b.total : a.total, exp_decay(-std::abs(gap)), first ? a.total : b.total)};
+  }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State state, const Settings& how) {
+    const bool finite = is_finite(state.peak);
+    if (how.result == Result::value && finite) {
+      return to_result<Out>(state.peak + logarithm<double>(state.total));
+    }
+    if (how.result == Result::value || how.result == Result::peak)
+      return to_result<Out>(state.peak);
+    const T factor = how.result == Result::reciprocal ? 1 / state.total : logarithm(state.total);
+    return to_result<Out>(finite ? factor : kNan<T>);
+  }
+};
+
+}  // namespace samebits::detail

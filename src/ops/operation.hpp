@@ -1,0 +1,81 @@
+// What an operation is: one struct that both back ends compile. No kernel knows any by name.
+#pragma once
+
+#include <concepts>
+
+#include "ops/convert.hpp"
+#include "samebits/samebits.hpp"
+
+namespace samebits::detail {
+
+/// What is made of an operation's last state.
+enum class Result : std::uint8_t {
+  value,  // the operation's own
+  mean,
+  any,
+  all,
+  lowest,
+  position,
+  root,
+  peak,        // of logsumexp's inputs
+  reciprocal,  // of its scaled sum, or of a root mean square
+  logarithm,   // of its scaled sum
+};
+
+/// What an operation learns at run time.
+struct Settings {
+  int64_t count;
+  double parameter;  // a correction, an order or an epsilon
+  // Extrema and bitwise operations see `x & ~cleared ^ flipped`, so one kernel serves both ways.
+  uint64_t cleared;
+  uint64_t flipped;
+  Result result;
+  bool signed_input;
+};
+
+struct Defaults {
+  /// join(a, b) and join(b, a) give the same result, which saves a select in each shuffle.
+  static constexpr bool commutative = true;
+  /// Every order gives the same result, so the planner may take the memory's.
+  static constexpr bool any_order = false;
+  /// Order::inner_tree applies, and differs from the tree.
+  static constexpr bool chains = false;
+  /// One state can give two results.
+  static constexpr bool paired = false;
+  /// `finish` is too long to repeat for each output of a pack.
+  static constexpr bool long_finish = false;
+};
+
+template <class Op>
+concept Operation = requires(typename Op::Value value, typename Op::State state, Settings how) {
+  requires std::derived_from<Op, Defaults>;
+  // Padding: joining it after a state must not change the result's bits.
+  { Op::identity() } -> std::same_as<typename Op::State>;
+  { Op::load(value, how) } -> std::same_as<typename Op::State>;
+  { Op::join(state, state) } -> std::same_as<typename Op::State>;
+  // The types for which `finish<Out>(state, Settings)` exists.
+  typename Op::Outputs;
+  // The operation with the same join and finish whose cross-block kernels this one shares.
+  requires std::same_as<typename Op::Combiner::State, typename Op::State>;
+};
+
+/// `load` counts from position 0, and `moved` says that a state's inputs lie further on.
+template <class Op>
+concept Positional = requires(typename Op::State state) {
+  Op::moved(state, int64_t{});
+};
+
+template <class Op>
+SAMEBITS_SHARED typename Op::State moved(typename Op::State state, [[maybe_unused]] int64_t by) {
+  if constexpr (Positional<Op>) state = Op::moved(state, by);
+  return state;
+}
+
+// Integer results are written as the unsigned type of their width.
+template <class Value, class... ExtraForIntegers>
+using OutputsOf = std::conditional_t<
+    std::is_integral_v<Value>,
+    Types<uint64_t, uint32_t, std::uint16_t, std::uint8_t, Bool, ExtraForIntegers...>,
+    std::conditional_t<std::is_same_v<Value, float>, Types<float, BFloat16, Half>, Types<Value>>>;
+
+}  // namespace samebits::detail

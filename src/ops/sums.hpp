@@ -1,0 +1,114 @@
+// Sums and products.
+#pragma once
+
+#include "ops/operation.hpp"
+
+namespace samebits::detail {
+
+template <class T>
+struct Sum : Defaults {
+  using Value = T;
+  using State = T;
+  using Outputs = OutputsOf<T, double>;
+  using Combiner = Sum;
+  static constexpr bool any_order = std::is_integral_v<T>;
+  static constexpr bool chains = !any_order;
+
+  static SAMEBITS_SHARED State identity() { return T{}; }
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) { return x; }
+  static SAMEBITS_SHARED State join(State a, State b) { return a + b; }
+
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State total, const Settings& how) {
+    if constexpr (!std::is_integral_v<T>) {
+      total = total + T{};  // turns -0.0 into +0.0
+      return to_result<Out>(how.result == Result::mean ? divide(total, how.count) : total);
+    } else if constexpr (std::is_same_v<Out, double>) {
+      const double real = how.signed_input ? static_cast<double>(static_cast<int64_t>(total))
+                                           : static_cast<double>(total);
+      return to_result<Out>(divide(real, how.count));
+    } else {
+      return to_result<Out>(total);
+    }
+  }
+};
+
+template <class T>
+struct NanSum : Sum<T> {
+  static SAMEBITS_SHARED T load(T x, const Settings& /*how*/) { return is_nan(x) ? T{} : x; }
+};
+
+template <class T>
+struct AbsoluteSum : Sum<T> {
+  static constexpr bool chains = false;
+  static SAMEBITS_SHARED T load(T x, const Settings& /*how*/) { return std::abs(x); }
+};
+
+template <class T>
+struct NanMean : Defaults {
+  using Value = T;
+  struct State {
+    T total;
+    int64_t count;
+  };
+  using Outputs = OutputsOf<T>;
+  using Combiner = NanMean;
+  static constexpr bool chains = true;
+
+  static SAMEBITS_SHARED State identity() { return {T{}, 0}; }
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
+    return is_nan(x) ? identity() : State{x, 1};
+  }
+  static SAMEBITS_SHARED State join(State a, State b) {
+    return {a.total + b.total, a.count + b.count};
+  }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State state, const Settings& /*how*/) {
+    return to_result<Out>(divide(state.total + T{}, state.count));
+  }
+};
+
+template <class T>
+struct Prod : Defaults {
+  using Value = T;
+  using State = T;
+  using Outputs = OutputsOf<T>;
+  using Combiner = Prod;
+  static constexpr bool any_order = std::is_integral_v<T>;
+  static constexpr bool chains = !any_order;
+
+  static SAMEBITS_SHARED State identity() { return 1; }
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) { return x; }
+  static SAMEBITS_SHARED State join(State a, State b) { return a * b; }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State product, const Settings& /*how*/) {
+    return to_result<Out>(product);
+  }
+};
+
+// Multiplying by 1 + 0i changes infinities and signed zeros, so padding is a mark instead: a real
+// part that is a signalling NaN, which no arithmetic returns and which `load` removes.
+template <class Real>
+struct ComplexProd : Prod<Complex<Real>> {
+  using State = Complex<Real>;
+  using Combiner = ComplexProd;
+  using Bits = BitsOf<Real>;
+  static constexpr auto kMark =
+      static_cast<Bits>(sizeof(Real) == 4 ? 0x7F800001 : 0x7FF0000000000001);
+
+  static SAMEBITS_SHARED bool is_padding(State x) { return bit_cast<Bits>(x.re) == kMark; }
+  static SAMEBITS_SHARED State identity() { return {bit_cast<Real>(Bits{kMark}), 0}; }
+  static SAMEBITS_SHARED State load(State x, const Settings& /*how*/) {
+    return {to_result<Real>(x.re), x.im};
+  }
+  static SAMEBITS_SHARED State join(State a, State b) {
+    const State product = a * b;
+    return is_padding(b) ? a : is_padding(a) ? b : product;
+  }
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(State product, const Settings& /*how*/) {
+    return to_result<Out>(is_padding(product) ? State{1, 0} : product);
+  }
+};
+
+}  // namespace samebits::detail

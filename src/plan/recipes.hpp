@@ -1,0 +1,36 @@
+// How each reduction is made from an operation of the catalog.
+#pragma once
+
+#include <optional>
+
+#include "ops/catalog.hpp"
+
+namespace samebits::detail {
+
+inline constexpr int kReductions = static_cast<int>(Reduction::logsumexp) + 1;
+
+/// The inputs that a reduction takes, after `dtype`.
+enum class Takes : std::uint8_t { all, reals, integers, fractions };
+
+struct Recipe {
+  const char* name;
+  Family family;
+  Takes takes;
+  Result result = Result::value;
+  std::optional<Result> second = std::nullopt;
+  bool reversed = false;  // a minimum, or an "and"
+  bool absolute = false;
+
+  bool sums_or_multiplies() const { return family <= Family::prod; }
+  bool ranks() const { return family >= Family::highest && family <= Family::first_highest; }
+};
+
+/// Only vector_norm looks at `ord`.
+Recipe recipe_for(Reduction reduction, double ord = 2);
+
+/// The type that each input is converted to first. Throws if the reduction cannot take it.
+DType requested_dtype(Reduction reduction, DType input, std::optional<DType> dtype);
+
+Settings settings_for(const Recipe& recipe, DType requested, int64_t count, const Options& options);
+
+}  // namespace samebits::detail
