@@ -4,8 +4,6 @@ import argparse
 import csv
 import functools
 import re
-import statistics
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -42,26 +40,6 @@ def measure(case: Case, peers: Peers) -> dict[str, Any]:
     }
 
 
-def host_microseconds() -> dict[str, float]:
-    """The host's time for one eager call on a tiny tensor, the two libraries taking turns."""
-    x = torch.randn(8, 64, device="cuda")
-    calls: dict[str, Callable[[], object]] = {
-        "torch.sum(x, 1)": lambda: torch.sum(x, 1),
-        "sb.sum(x, 1)": lambda: sb.sum(x, 1),
-        "torch.sum(x)": lambda: torch.sum(x),
-        "sb.sum(x)": lambda: sb.sum(x),
-    }
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(51):
-        for name, call in calls.items():
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(200):
-                call()
-            times[name].append((time.perf_counter() - start) / 200 * 1e6)
-    return {name: statistics.median(samples) for name, samples in times.items()}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", type=Path, help="where to write the results")
@@ -77,8 +55,6 @@ def main() -> None:
         writer.writerows(measure(case, peers) for case in cases())
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     print(summarise(arguments.csv))
-    for name, value in host_microseconds().items():
-        print(f"host time of {name}: {value:.2f} us")
 
 
 if __name__ == "__main__":

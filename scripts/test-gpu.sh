@@ -37,6 +37,7 @@ bench() {
   "$PYTHON" bench/dense.py "$RESULTS/dense.csv" --peers "$BUILD/bench/libsamebits_peers.so"
   "$PYTHON" bench/family.py "$RESULTS/family.csv" --peers "$BUILD/bench/libsamebits_peers.so"
   "$PYTHON" bench/accuracy.py
+  "$PYTHON" bench/host.py
   "$PYTHON" bench/scatter.py "$RESULTS/scatter.csv"
   "$BUILD/bench/samebits_primitives" >"$RESULTS/primitives.csv"
   "$PYTHON" bench/report_primitives.py "$RESULTS/primitives.csv"

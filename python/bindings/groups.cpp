@@ -71,7 +71,7 @@ nb::object segments(int code, nb::handle axis, const std::optional<nb::bytes>& f
 }  // namespace
 
 void bind_groups(nb::module_& module) {
-  nb::class_<ScatterPlan>(module, "Plan");  // NOLINT(bugprone-unused-raii)
+  nb::class_<ScatterPlan>(module, "Plan", nb::dynamic_attr());  // NOLINT(bugprone-unused-raii)
   module.def("plan", &make_plan, "size"_a, "index"_a, "out"_a.none(), "empty"_a, "stream"_a.none(),
              "wait"_a);
   module.def("scatter", &scatter, "reduction"_a, "axis"_a.none(), "elementwise"_a, "include_self"_a,

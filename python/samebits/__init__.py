@@ -1,6 +1,8 @@
 """Tensor reductions with the same bits on every layout, batch and device."""
 
+import importlib
 from pathlib import Path
+from typing import Any
 
 from . import _core
 from ._core import CudaError, built_with_cuda
@@ -72,6 +74,12 @@ __all__ = [
     "var_mean",
     "vector_norm",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "torch":  # which imports torch
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def get_include() -> str:

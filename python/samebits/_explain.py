@@ -11,6 +11,8 @@ from ._reductions import Axis, define
 def explain(op: str | Callable[..., Any], x: Any, axis: Axis = None, **arguments: Any) -> str:
     """Describe what `op(x, axis, **arguments)` would run: merged axes, kernels and scratch."""
     name = op if isinstance(op, str) else getattr(op, "__name__", None)
+    if name == "rms_norm" and hasattr(axis, "shape"):
+        axis, arguments = None, {"weight": axis, **arguments}
     if name in NORMALIZATIONS:
         along: Any = -1 if axis is None else axis
         return str(normalize(name, x, along, explaining=True, **arguments))

@@ -12,13 +12,13 @@ from ._libraries import invoke
 ArrayT = TypeVar("ArrayT")
 # In the order of GroupReduction.
 Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
-_REDUCTIONS = get_args(Reduce)
+GROUP_REDUCTIONS = get_args(Reduce)
 
 
-def _code(reduce: str) -> int:
-    if reduce not in _REDUCTIONS:
-        raise ValueError(f"reduce must be one of {', '.join(_REDUCTIONS)}, not {reduce!r}")
-    return _REDUCTIONS.index(reduce)
+def reduction_code(reduce: str) -> int:
+    if reduce not in GROUP_REDUCTIONS:
+        raise ValueError(f"reduce must be one of {', '.join(GROUP_REDUCTIONS)}, not {reduce!r}")
+    return GROUP_REDUCTIONS.index(reduce)
 
 
 class ScatterPlan:
@@ -33,6 +33,8 @@ class ScatterPlan:
             raise ValueError(f"size {size} is past the limit of 2^32 - 1 slots")
         self._plan = invoke(_core.plan, (self.size,), {"the index": index})
         self._entries = len(index)
+        if type(index).__module__.startswith("torch"):
+            self._plan.index = index.clone()  # for gradients
 
 
 def scatter_reduce(
@@ -56,7 +58,7 @@ def scatter_reduce(
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
         used = src[: index._entries]  # type: ignore[index]
         return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
-    settings = (_code(reduce), axis, True, bool(include_self), 1 if check else 0)
+    settings = (reduction_code(reduce), axis, True, bool(include_self), 1 if check else 0)
     result: ArrayT = invoke(_core.scatter, settings, {"the index": index, "x": x, "src": src}, out)
     return result
 
@@ -73,7 +75,7 @@ def index_reduce(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """As `scatter_reduce`, for whole slices of `src` along `axis`, by a 1-D index or a plan."""
-    settings = (_code(reduce), axis, False, bool(include_self), 1 if check else 0)
+    settings = (reduction_code(reduce), axis, False, bool(include_self), 1 if check else 0)
     result: ArrayT
     if isinstance(index, ScatterPlan):
         result = invoke(_core.scatter, (*settings, index._plan), {"x": x, "src": src}, out)
@@ -82,7 +84,7 @@ def index_reduce(
     return result
 
 
-def _element(fill: complex, like: Any) -> bytes:
+def element_bytes(fill: complex, like: Any) -> bytes:
     dtype = numpy_dtype(code_of(like))
     value = np.asarray(fill).item()
     if dtype.kind in "biu":
@@ -106,8 +108,8 @@ def segment_reduce(
 
     An empty segment gives `fill`, or else 1 for prod and 0 for the others.
     """
-    element = _element(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
-    settings = (_code(reduce), axis, element, 1 if check else 0)
+    element = element_bytes(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
+    settings = (reduction_code(reduce), axis, element, 1 if check else 0)
     result: ArrayT = invoke(_core.segments, settings, {"src": src, "offsets": offsets}, out)
     return result
 

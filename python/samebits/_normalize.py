@@ -69,5 +69,7 @@ def rms_norm(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """x / sqrt(mean(x**2) + eps) * weight, over the last axis. `out` may be x."""
+    if eps < 0:
+        raise ValueError("eps must not be negative")
     result: ArrayT = normalize("rms_norm", x, -1, dtype=dtype, out=out, weight=weight, eps=eps)
     return result

@@ -29,17 +29,13 @@ class Tile {
           __pipeline_memcpy_async(staged_ + pack(i), row + first_ + pack(i), kPackBytes);
       }
     } else if constexpr (sizeof(In) >= 4) {
-#pragma unroll
-      for (int i = 0; i < kItems; ++i) {
-        if (item(i) < count_)
-          __pipeline_memcpy_async(staged_ + item(i), row + first_ + item(i), sizeof(In));
-      }
+      each_item([&](int at, int) {
+        __pipeline_memcpy_async(staged_ + at, row + first_ + at, sizeof(In));
+      });
     } else {
-      In items[kItems];
-#pragma unroll
-      for (int i = 0; i < kItems; ++i) items[i] = item(i) < count_ ? row[first_ + item(i)] : In{};
-#pragma unroll
-      for (int i = 0; i < kItems; ++i) staged_[item(i)] = items[i];
+      In items[kItems] = {};
+      each_item([&](int at, int i) { items[i] = row[first_ + at]; });
+      each_item([&](int at, int i) { staged_[at] = items[i]; });
     }
   }
 
@@ -52,34 +48,44 @@ class Tile {
       return fold_striped_packs<Op, Loader, true>(packs, 0, 0, kScalingLoads, kWarpSize,
                                                   args_.settings);
     }
-    return fold_striped_packs<Op, Loader, false>(packs, 0, count_ - pack(0), kScalingLoads, lanes(),
+    const int pitch = lanes() * kWidth;
+    const int live =
+        (static_cast<int>(args_.along.extent) - first_ + pitch - 1) >> (31 - __clz(pitch));
+    return fold_striped_packs<Op, Loader, false>(packs, 0, count_ - pack(0), live, lanes(),
                                                  args_.settings);
   }
 
   __device__ __forceinline__ void scale(Out* row, RowFactors<Value> factors) const {
-    if (!args_.aligned) {
-#pragma unroll 8
-      for (int i = 0; i < kItems; ++i) {
-        if (item(i) >= count_) return;
-        Value value = Scale::apply(convert<Value>(staged_[item(i)]), factors);
-        visit_weights([&](const auto* weights) { value *= convert<Value>(weights[item(i)]); });
-        row[first_ + item(i)] = to_result<Out>(value);
-      }
-      return;
-    }
 #pragma unroll
     for (int i = 0; i < kScalingLoads; ++i) {
-      if (pack(i) >= count_) return;
+      if (pack(i) >= count_) break;
       const auto inputs = packed<In>(staged_ + pack(i));
       Value values[kWidth];
 #pragma unroll
       for (int j = 0; j < kWidth; ++j) values[j] = Scale::apply(convert<Value>(inputs[j]), factors);
       visit_weights([&](const auto* weights) {
-        const auto own = packed(weights + pack(i));
+        using Weight = std::decay_t<decltype(*weights)>;
+        const bool whole = args_.weight_aligned && pack(i) + kWidth <= count_;
+        const auto own = whole
+                             ? packed(weights + pack(i))
+                             : load_last_pack<Weight, kWidth>(weights + pack(i), weights + count_);
 #pragma unroll
         for (int j = 0; j < kWidth; ++j) values[j] *= convert<Value>(own[j]);
       });
-      *reinterpret_cast<Pack<Out, kWidth>*>(row + first_ + pack(i)) = to_results<Out>(values);
+      const auto results = to_results<Out>(values);
+      if (args_.aligned) {
+        *reinterpret_cast<Pack<Out, kWidth>*>(row + first_ + pack(i)) = results;
+      } else if constexpr (std::is_same_v<In, Out>) {
+        *reinterpret_cast<Pack<Out, kWidth>*>(staged_ + pack(i)) = results;
+      } else {
+        store(reinterpret_cast<char*>(row + first_ + pack(i)), sizeof(Out), results,
+              min(kWidth, count_ - pack(i)));
+      }
+    }
+    if constexpr (std::is_same_v<In, Out>) {
+      if (args_.aligned) return;
+      __syncwarp();
+      each_item([&](int at, int) { row[first_ + at] = staged_[at]; });
     }
   }
 
@@ -88,6 +94,24 @@ class Tile {
  private:
   static __device__ int item(int i) { return i * lanes() + threadIdx.x % kWarpSize; }
   static __device__ int pack(int i) { return item(i) * kWidth; }
+
+  // Calls `visitor(place, i)` for the lane's items. A whole warp's places are constant offsets.
+  template <class Visitor>
+  __device__ __forceinline__ void each_item(Visitor visitor) const {
+    const int lane = threadIdx.x % kWarpSize;
+    const int left = count_ - lane;
+    if (blockDim.x >= kWarpSize) {
+#pragma unroll
+      for (int i = 0; i < kItems; ++i) {
+        if (i * kWarpSize < left) visitor(lane + i * kWarpSize, i);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kItems; ++i) {
+        if (item(i) < count_) visitor(item(i), i);
+      }
+    }
+  }
 
   template <class T>
   static __device__ __forceinline__ Words<T, kWidth> packed(const T* at) {

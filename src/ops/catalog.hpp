@@ -16,7 +16,7 @@ enum class Family : std::uint8_t {
   nansum,
   nanmean,
   prod,
-  highest,
+  lowest,
   range,
   first_highest,
   count,
@@ -53,48 +53,48 @@ using Complex128 = Complex<double>;
 // Neighbours compile in different translation units, so the heavy entries stand together.
 using Catalog = Types<OfIntegers<Family::sum, Sum<uint64_t>, Bool, std::int8_t, std::uint8_t,
                                  std::int16_t, std::uint16_t, uint32_t>,
-                      OfFloats<Family::nanmean, NanMean>,                            //
-                      OfFloats<Family::sum, Sum>,                                    //
-                      OfFloats<Family::nansum, NanSum>,                              //
-                      OfFloats<Family::prod, Prod>,                                  //
-                      OfFloats<Family::highest, Highest>,                            //
-                      OfFloats<Family::range, Range>,                                //
-                      OfFloats<Family::first_highest, FirstHighest>,                 //
-                      OfFloats<Family::count, Count>,                                //
-                      OfFloats<Family::moments, RealMoments>,                        //
-                      OfFloats<Family::absolute_sum, AbsoluteSum>,                   //
-                      OfFloats<Family::squares, SumOfSquares>,                       //
-                      OfFloats<Family::logsumexp, LogSumExp>,                        //
-                      OfIntegers<Family::highest, Highest<uint64_t>, std::uint8_t>,  //
-                      OfIntegers<Family::count, Count<uint64_t>, Bool>,              //
-                      OfIntegers<Family::first_highest, FirstHighest<uint64_t>>,     //
-                      OfIntegers<Family::range, Range<uint64_t>>,                    //
-                      OfIntegers<Family::bit_or, Bitwise<false>>,                    //
-                      OfIntegers<Family::bit_xor, Bitwise<true>>,                    //
-                      Entry<Family::sum, Sum<double>, float, double>,                //
-                      OfDoubles<Family::nansum, NanSum>,                             //
-                      OfDoubles<Family::nanmean, NanMean>,                           //
-                      OfDoubles<Family::prod, Prod>,                                 //
-                      OfDoubles<Family::highest, Highest>,                           //
-                      OfDoubles<Family::range, Range>,                               //
-                      OfDoubles<Family::first_highest, FirstHighest>,                //
-                      OfDoubles<Family::count, Count>,                               //
-                      OfDoubles<Family::moments, RealMoments>,                       //
-                      OfDoubles<Family::absolute_sum, AbsoluteSum>,                  //
-                      OfDoubles<Family::squares, SumOfSquares>,                      //
-                      OfDoubles<Family::logsumexp, LogSumExp>,                       //
-                      Entry<Family::prod, Prod<uint64_t>, int64_t>,                  //
-                      Entry<Family::sum, Sum<Complex64>, Complex64>,                 //
-                      Entry<Family::sum, Sum<Complex128>, Complex128>,               //
-                      Entry<Family::prod, ComplexProd<float>, Complex64>,            //
-                      Entry<Family::prod, ComplexProd<double>>,                      //
-                      Entry<Family::nansum, NanSum<Complex64>>,                      //
-                      Entry<Family::nansum, NanSum<Complex128>>,                     //
-                      Entry<Family::nanmean, NanMean<Complex64>>,                    //
-                      Entry<Family::nanmean, NanMean<Complex128>>,                   //
-                      Entry<Family::moments, Moments<float, Complex64>>,             //
-                      Entry<Family::moments, Moments<double, Complex128>>,           //
-                      Entry<Family::powers, SumOfPowers<float>>,                     //
+                      OfFloats<Family::nanmean, NanMean>,                          //
+                      OfFloats<Family::sum, Sum>,                                  //
+                      OfFloats<Family::nansum, NanSum>,                            //
+                      OfFloats<Family::prod, Prod>,                                //
+                      OfFloats<Family::lowest, Lowest>,                            //
+                      OfFloats<Family::range, Range>,                              //
+                      OfFloats<Family::first_highest, FirstHighest>,               //
+                      OfFloats<Family::count, Count>,                              //
+                      OfFloats<Family::moments, RealMoments>,                      //
+                      OfFloats<Family::absolute_sum, AbsoluteSum>,                 //
+                      OfFloats<Family::squares, SumOfSquares>,                     //
+                      OfFloats<Family::logsumexp, LogSumExp>,                      //
+                      OfIntegers<Family::lowest, Lowest<uint64_t>, std::uint8_t>,  //
+                      OfIntegers<Family::count, Count<uint64_t>, Bool>,            //
+                      OfIntegers<Family::first_highest, FirstHighest<uint64_t>>,   //
+                      OfIntegers<Family::range, Range<uint64_t>>,                  //
+                      OfIntegers<Family::bit_or, Bitwise<false>>,                  //
+                      OfIntegers<Family::bit_xor, Bitwise<true>>,                  //
+                      Entry<Family::sum, Sum<double>, float, double>,              //
+                      OfDoubles<Family::nansum, NanSum>,                           //
+                      OfDoubles<Family::nanmean, NanMean>,                         //
+                      OfDoubles<Family::prod, Prod>,                               //
+                      OfDoubles<Family::lowest, Lowest>,                           //
+                      OfDoubles<Family::range, Range>,                             //
+                      OfDoubles<Family::first_highest, FirstHighest>,              //
+                      OfDoubles<Family::count, Count>,                             //
+                      OfDoubles<Family::moments, RealMoments>,                     //
+                      OfDoubles<Family::absolute_sum, AbsoluteSum>,                //
+                      OfDoubles<Family::squares, SumOfSquares>,                    //
+                      OfDoubles<Family::logsumexp, LogSumExp>,                     //
+                      Entry<Family::prod, Prod<uint64_t>, int64_t>,                //
+                      Entry<Family::sum, Sum<Complex64>, Complex64>,               //
+                      Entry<Family::sum, Sum<Complex128>, Complex128>,             //
+                      Entry<Family::prod, ComplexProd<float>, Complex64>,          //
+                      Entry<Family::prod, ComplexProd<double>>,                    //
+                      Entry<Family::nansum, NanSum<Complex64>>,                    //
+                      Entry<Family::nansum, NanSum<Complex128>>,                   //
+                      Entry<Family::nanmean, NanMean<Complex64>>,                  //
+                      Entry<Family::nanmean, NanMean<Complex128>>,                 //
+                      Entry<Family::moments, Moments<float, Complex64>>,           //
+                      Entry<Family::moments, Moments<double, Complex128>>,         //
+                      Entry<Family::powers, SumOfPowers<float>>,                   //
                       Entry<Family::powers, SumOfPowers<double>>>;
 
 /// Calls `visitor(entry, index)` for each entry; `index` is a std::integral_constant.

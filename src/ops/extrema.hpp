@@ -1,4 +1,4 @@
-// Extrema and their positions. Flipped bits turn a minimum into a maximum, and signed integers into
+// Extrema and their positions. Flipped bits swap minimum and maximum, and signed integers into
 // unsigned ones.
 #pragma once
 
@@ -34,17 +34,17 @@ struct Extreme : Defaults {
   }
 };
 
-/// amax, amin, and with the sign cleared the norms of infinite order.
+/// amin, amax, and with the sign cleared the norms of infinite order. CPUs find a minimum sooner.
 template <class T>
-struct Highest : Extreme<T, true> {
-  using Combiner = Highest;
+struct Lowest : Extreme<T, false> {
+  using Combiner = Lowest;
 
   static SAMEBITS_SHARED T load(T x, const Settings& how) {
     return flip(bit_cast<T>(bit_cast<BitsOf<T>>(x) & static_cast<BitsOf<T>>(~how.cleared)), how);
   }
   template <class Out>
-  static SAMEBITS_SHARED Out finish(T highest, const Settings& how) {
-    return to_result<Out>(flip(highest, how));
+  static SAMEBITS_SHARED Out finish(T lowest, const Settings& how) {
+    return to_result<Out>(flip(lowest, how));
   }
 };
 

@@ -6,15 +6,11 @@
 namespace samebits::detail {
 
 #ifdef __CUDACC__
-// Only the tree's right edge divides, so the division stays out of line.
-static __host__ __device__ __noinline__
-#else
-inline
-#endif
-    double
-    uneven_share(double right, double count) {
+// On a GPU only the tree's right edge divides, so the division stays out of line.
+inline __device__ __noinline__ double uneven_share(double right, double count) {
   return 2 * right / count;
 }
+#endif
 
 template <class Real, class T = Real>
 struct Moments : Defaults {
@@ -37,14 +33,26 @@ struct Moments : Defaults {
     return {convert<Mean>(x), Squares<Real>{} * -1.0, 1};
   }
   static SAMEBITS_SHARED State join(State a, State b) {
-    if (a.count == b.count) return join_equal(a, b);
+    const double count = a.count + b.count;
+#ifdef __CUDA_ARCH__
+    if (a.count == b.count) {
+      if constexpr (std::is_same_v<T, float>) {
+        // Powers of two scale these exactly, so fusing changes no bit.
+        const double gap = b.mean - a.mean;
+        return {fma(gap, 0.5, a.mean),
+                {fma(gap * gap, count / 4, (a.deviations + b.deviations).plain)},
+                count};
+      } else {
+        return join_weighted(a, b, 1, count);
+      }
+    }
     if (b.count == 0) return a;
-    const double share = uneven_share(b.count, a.count + b.count);
-    return join_weighted(a, b, share, 2 * a.count * share);
-  }
-  /// For subtrees of one size.
-  static SAMEBITS_SHARED State join_equal(State a, State b) {
-    return join_weighted(a, b, 1, a.count + b.count);
+    const double share = uneven_share(b.count, count);
+#else
+    const double share = 2 * b.count / count;
+#endif
+    const State joined = join_weighted(a, b, share, 2 * a.count * share);
+    return b.count == 0 ? a : joined;
   }
 
   template <class Out>

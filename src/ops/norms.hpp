@@ -25,7 +25,7 @@ struct SumOfSquares : Defaults {
     sum.scaled = divide(sum.scaled, how.count);
     if (std::is_same_v<T, float>) return to_result<Out>(1 / std::sqrt(sum.scaled + how.parameter));
     // At the scale of a tiny sum, epsilon could overflow.
-    if (sum.unit < 1 && how.parameter > 0) sum = {sum.scaled * sum.unit * sum.unit, 1};
+    if (sum.unit < 1 && how.parameter != 0) sum = {sum.scaled * sum.unit * sum.unit, 1};
     sum.scaled += how.parameter / sum.unit / sum.unit;
     return to_result<Out>(1 / sum.root());
   }
@@ -72,7 +72,11 @@ struct SumOfPowers : Defaults {
   static SAMEBITS_SHARED Out finish(State state, const Settings& /*how*/) {
     const double anchor = state.anchor;
     if (anchor == 0 || !is_finite(anchor)) return to_result<Out>(anchor);
-    return to_result<Out>(anchor * exponential(logarithm<double>(state.total) / state.order));
+    const double power = logarithm<double>(state.total) / state.order;
+    // At a tiny order, exp of it could leave the range though the result does not.
+    const bool split = std::abs(power) > 700;
+    const double factor = exponential(split ? power / 4 : power);
+    return to_result<Out>(split ? anchor * factor * factor * factor * factor : anchor * factor);
   }
 };
 

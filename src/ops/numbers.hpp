@@ -130,7 +130,8 @@ SAMEBITS_SHARED T outermost(T a, T b) {
     // These differ only in a zero's sign, or where one of them is NaN.
     const auto x = bit_cast<BitsOf<T>>((Max ? a > b : a < b) ? a : b);
     const auto y = bit_cast<BitsOf<T>>((Max ? b > a : b < a) ? b : a);
-    return std::isunordered(a, b) ? kNan<T> : bit_cast<T>(Max ? x & y : x | y);
+    if (!Max) return bit_cast<T>(x | y);  // which keeps a NaN
+    return std::isunordered(a, b) ? kNan<T> : bit_cast<T>(x & y);
 #endif
   }
 }

@@ -81,7 +81,7 @@ Scaling make_scaling(Normalization kind, const View& x, int64_t named_axis,
                      (is_integral(x.dtype) ? "; set dtype to convert it" : ""));
   }
   if (options.order != Order::tree) throw std::invalid_argument(name + " has only the order tree");
-  if (!(eps >= 0)) throw std::invalid_argument("eps must not be negative or NaN");
+  if (is_nan(eps)) throw std::invalid_argument("eps must not be NaN");
   check_output(out, x.shape, requested, x.device);
   const ByteRange out_range = checked_range(out, "out");
   const bool in_place =

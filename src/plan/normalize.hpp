@@ -63,6 +63,7 @@ struct ScalingArgs {
 
   // fused_rows
   bool aligned;
+  bool weight_aligned;
   int tiles;  // in a row
   int block_tiles;
   int cluster_bits;

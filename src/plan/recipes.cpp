@@ -15,8 +15,8 @@ constexpr Recipe kRecipes[kReductions] = {
     {"mean", sum, Takes::all, Result::mean},
     {"nanmean", nanmean, Takes::all, Result::mean},
     {"prod", prod, Takes::all},
-    {"amax", highest, Takes::reals},
-    {"amin", highest, Takes::reals, Result::value, {}, true},
+    {"amax", lowest, Takes::reals, Result::value, {}, true},
+    {"amin", lowest, Takes::reals},
     {"aminmax", range, Takes::reals, Result::lowest, Result::value},
     {"argmax", first_highest, Takes::reals, Result::position},
     {"argmin", first_highest, Takes::reals, Result::position, {}, true},
@@ -76,9 +76,9 @@ Recipe recipe_for(Reduction reduction, double ord) {
   Recipe recipe = kRecipes[static_cast<int>(reduction)];
   if (reduction != Reduction::vector_norm || ord == 2) return recipe;
   if (std::isinf(ord)) {
-    recipe.family = highest;
+    recipe.family = lowest;
     recipe.absolute = true;
-    recipe.reversed = ord < 0;
+    recipe.reversed = ord > 0;
   } else if (ord == 0 || ord == 1) {
     recipe.family = ord == 0 ? count : absolute_sum;
   } else if (std::isnormal(static_cast<float>(ord))) {

@@ -18,11 +18,11 @@ struct Recipe {
   Takes takes;
   Result result = Result::value;
   std::optional<Result> second = std::nullopt;
-  bool reversed = false;  // a minimum, or an "and"
+  bool reversed = false;  // the opposite extreme, or an "and"
   bool absolute = false;
 
   bool sums_or_multiplies() const { return family <= Family::prod; }
-  bool ranks() const { return family >= Family::highest && family <= Family::first_highest; }
+  bool ranks() const { return family >= Family::lowest && family <= Family::first_highest; }
 };
 
 /// Only vector_norm looks at `ord`.

@@ -117,10 +117,10 @@ class ScalingPlanner {
     args.tiles = static_cast<int>(tiles());
     args.block_tiles = ceil_div(args.tiles, blocks);
     args.cluster_bits = std::countr_zero<unsigned>(blocks);
-    args.aligned = (address_bits(scaling_, 0) | output_bits(scaling_, 0) |
-                    reinterpret_cast<std::uintptr_t>(scaling_.weight.data) | length_ * element_) %
-                       kPackBytes ==
-                   0;
+    args.aligned =
+        (address_bits(scaling_, 0) | output_bits(scaling_, 0) | length_ * element_) % kPackBytes ==
+        0;
+    args.weight_aligned = reinterpret_cast<std::uintptr_t>(scaling_.weight.data) % kPackBytes == 0;
     const int states = is_short ? 0 : args.tiles + ceil_div(args.tiles, kWarpSize);
     plan_.route = ScalingRoute::fused_rows;
     plan_.shape = shape;

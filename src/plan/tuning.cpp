@@ -20,6 +20,12 @@ int floor_pow2(int64_t n, int limit) {
   return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(n, 1, limit)));
 }
 
+// Under 1% of the input plus 1 MiB.
+bool scratch_is_small(const Work& work, Shape shape) {
+  const int64_t parts = work.parts(shape);
+  return parts == 1 || work.outputs * parts * work.state_bytes <= work.bytes() / 100 + (1 << 20);
+}
+
 Shape rows_shape(const Work& work, int multiprocessors) {
   const int64_t lanes = ceil_div(work.length, work.width() * work.loads());
   if (lanes <= kWarpSize) {
@@ -90,9 +96,8 @@ Shape columns_shape(const Work& work, int multiprocessors) {
   const int x = even_width(work, work.packs() < 48 ? 48 : tile);
   Shape shape{x, floor_pow2((wide ? 160 : 320) / x, 256), std::min(one_wave_steps, 16)};
   while (!work.fits(shape)) shape.steps /= 2;
-  // Wide states need longer parts to keep the scratch under 1% of the input plus 1 MiB.
-  while (work.outputs * work.parts(shape) * work.state_bytes > work.bytes() / 100 + (1 << 20) &&
-         work.parts(shape) > 1) {
+  // Wide states need longer parts.
+  while (!scratch_is_small(work, shape)) {
     const Shape deeper{shape.x, shape.y, shape.steps * 2};
     shape = work.fits(deeper) ? deeper : Shape{shape.x / 2, shape.y * 2, shape.steps};
   }
@@ -126,6 +131,12 @@ bool rows_waste_lanes(const Problem& problem, int element_bytes, bool aligned) {
   return bytes < 32 || (element_bytes >= 4 && bytes * 10 < int64_t{padded} * 7);
 }
 
+bool slabs_keep_scratch_small(const Problem& problem) {
+  const Work work(Route::slabs, problem.geometry, size_of(problem.conversion.stored),
+                  problem.operation.state_bytes);
+  return work.state_bytes <= 8 || scratch_is_small(work, slabs_shape(work, 1));
+}
+
 }  // namespace
 
 Route choose_route(const Problem& problem) {
@@ -143,7 +154,10 @@ Route choose_route(const Problem& problem) {
   } else if (across.in_stride == element) {
     const bool aligned = serves(Route::columns);
     const int64_t line_bytes = across.extent * element;
-    if (line_bytes <= (aligned ? kPackBytes : 128) && serves(Route::slabs)) return Route::slabs;
+    if (line_bytes <= (aligned ? kPackBytes : 128) && serves(Route::slabs) &&
+        slabs_keep_scratch_small(problem)) {
+      return Route::slabs;
+    }
     if (aligned) return Route::columns;
     // Packs save work for each element and each output. Single elements start sooner.
     const bool large = geometry.outputs() * geometry.length() * element > kSmallBytes / 2;

@@ -170,7 +170,9 @@ def norm(x, order):
         return decay(kind(abs(order)) * logs)
 
     anchor, total = anchored_tree(x, np.maximum if order > 0 else np.minimum, weight)
-    scaled = anchor * exp(log(total.astype(F64)) / F64(kind(order)))
+    power = log(total.astype(F64)) / F64(kind(order))
+    h = exp(power / 4)
+    scaled = np.where(abs(power) > 700, anchor * h * h * h * h, anchor * exp(power))
     return np.where(np.isfinite(anchor) & (anchor != 0), scaled, anchor)
 
 

@@ -16,7 +16,7 @@ RANKS = ["amax", "amin", "aminmax", "argmax", "argmin", "max_with_index", "min_w
 COUNTS = ["any", "all", "count_nonzero"]
 BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 MOMENTS = ["var", "std", "var_mean", "std_mean"]
-ORDERS = [0, 1, 2, np.inf, -np.inf, 3, 0.5, -1.5]
+ORDERS = [0, 1, 2, np.inf, -np.inf, 3, 0.5, -1.5, 0.005]
 CALLS = [(op, {}) for op in [*RANKS, *COUNTS, *BITWISE, "var", "std_mean", "logsumexp"]]
 CALLS += [("std", {"correction": 1}), ("var_mean", {"correction": 2.5})]
 CALLS += [("vector_norm", {"ord": order}) for order in ORDERS]
@@ -148,6 +148,7 @@ def test_inputs_that_other_libraries_have_got_wrong(device):
         ("vector_norm", [1e20, 1, 1], "f4", {}, np.float32(1e20)),
         ("vector_norm", [3e200, 4e200j], "c16", {}, pytest.approx(5e200)),
         ("vector_norm", [1e30] * 8, "f4", {"ord": 3}, np.float32(2e30)),
+        ("vector_norm", [1e-300] * 2048, "f8", {"ord": 0.01}, pytest.approx(1.3582985e31)),
         ("vector_norm", [], "f4", {"ord": 3}, 0),
         ("logsumexp", [-INF, -INF], "f4", {}, -INF),
         ("logsumexp", [], "f4", {}, -INF),

@@ -307,8 +307,6 @@ def test_torch_and_jax(device):
     assert_same_bits(
         sb.index_reduce(x, 0, sb.ScatterPlan(index, 9), src, "sum").cpu().numpy(), expected
     )
-    with pytest.raises(ValueError, match="src requires grad"):
-        sb.index_reduce(x, 0, index, src.requires_grad_(), "sum")
     x, index, src = (jax.device_put(array, jax.devices(device)[0]) for array in arrays)
     result = sb.index_reduce(x, 0, index, src, "sum")
     assert isinstance(result, jax.Array)

@@ -108,8 +108,9 @@ def test_torch_lazy_conjugation_and_negation(device):
 
 def test_torch_gradients_are_never_dropped_silently(device):
     x = torch.ones(3, 4, device=device)
-    with pytest.raises(ValueError, match="the input requires grad"):
-        sb.sum(torch.nn.Parameter(x))
+    assert sb.sum(torch.nn.Parameter(x)).requires_grad
+    with pytest.raises(ValueError, match="out cannot be used"):
+        sb.sum(torch.nn.Parameter(x), 1, out=torch.ones(3, device=device))
     with pytest.raises(ValueError, match="out requires grad"):
         sb.sum(x, 1, out=torch.ones(3, device=device, requires_grad=True))
     with torch.autograd.forward_ad.dual_level(), pytest.raises(ValueError, match="requires grad"):

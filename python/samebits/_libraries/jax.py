@@ -46,6 +46,7 @@ def invoke(
         a.dtype != np.int64 for a in arrays.values()
     )
     narrows = narrows and function is _core.reduce and settings[3] is None
+    narrows = narrows and all(array.size < 2**31 for array in arrays.values())
 
     def finished(array: Any) -> Any:
         if not isinstance(array, np.ndarray | jax.Array):

@@ -16,27 +16,26 @@ _DTYPES = [getattr(torch, name) for name in _core.DTYPES]
 _REAL_FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 _UNSIGNED = frozenset(getattr(torch, name) for name in CODES if name.startswith("uint"))
 
-# The allocator that torch.compile's output calls. It skips the dispatcher.
+# The allocators that torch.compile's output calls. They skip the dispatcher.
+_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 _empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 _jit_trace = torch._C._get_tracing_state
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
-def _empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
-    if like.is_cuda and like.get_device() == torch._C._cuda_getDevice():
+def empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
+    if like.is_cpu:
+        return _empty_on_cpu(shape, strides, _DTYPES[dtype])
+    if like.get_device() == torch._C._cuda_getDevice():
         return _empty_on_current_gpu(shape, strides, _DTYPES[dtype])
     return like.new_empty_strided(shape, strides, dtype=_DTYPES[dtype])
 
 
 def _check(tensor: torch.Tensor, name: str) -> None:
     """Refuses what DLPack would let through and get wrong."""
-    dual = forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
-    if dual or tensor.requires_grad:
-        raise ValueError(
-            f"{name} requires grad, and samebits' reductions are not differentiable; "
-            "pass tensor.detach() to reduce its values"
-        )
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{name} requires grad in forward mode, which samebits does not have")
     offset = tensor.storage_offset() * tensor.itemsize
     if offset and tensor.numel() and tensor.data_ptr() in (0, offset):
         raise TypeError(f"{name} is not plain strided memory: it is a view without storage")
@@ -44,6 +43,8 @@ def _check(tensor: torch.Tensor, name: str) -> None:
 
 def _check_out(out: torch.Tensor) -> None:
     _check(out, "out")
+    if out.requires_grad and torch.is_grad_enabled():
+        raise ValueError("out requires grad")
     if out.is_conj() or out.is_neg():
         raise ValueError("out is a lazily conjugated or negated view")
 
@@ -58,6 +59,10 @@ def _refuse_tracing() -> None:
         raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
 
 
+def _explains(function: Callable[..., Any], settings: tuple[Any, ...]) -> bool:
+    return function is not _core.scatter and function is not _core.segments and settings[-1] is True
+
+
 def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
 ) -> Any:
@@ -68,16 +73,24 @@ def invoke(
     for name, tensor in arrays.items():
         if dual or tensor.requires_grad or tensor.storage_offset():
             _check(tensor, name)
+            if (
+                tensor.requires_grad
+                and torch.is_grad_enabled()
+                and not _explains(function, settings)
+            ):
+                from ..torch import _autograd
+
+                return _autograd.call(function, settings, arrays, out)
         # DLPack knows nothing of lazy negation and conjugation.
         if tensor.is_neg() or (tensor.dtype not in _REAL_FLOATS and _is_conjugated(tensor)):
             arrays[name] = tensor.resolve_conj().resolve_neg()
     if out is None:
-        return function(*settings, *arrays.values(), None, _empty, None, False)
+        return function(*settings, *arrays.values(), None, empty, None, False)
     outputs = out if type(out) is tuple else (out,)
     if out is not arrays.get("x"):
         for output in outputs:
             _check_out(output)
-    result = function(*settings, *arrays.values(), out, _empty, None, False)
+    result = function(*settings, *arrays.values(), out, empty, None, False)
     if type(result) is not str:
         torch._C._increment_version(outputs)
     return result

@@ -1,0 +1,197 @@
+"""Handlers for the dense aten reductions. Each takes its operator's arguments."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._dtypes import code_of
+from .._libraries.torch import empty
+from .._normalize import NORMALIZATIONS
+from ._state import SETTINGS, require
+
+Handler = Callable[..., Any]
+Dim = int | Sequence[int] | None
+
+_CODES = {name: code for code, name in enumerate(_core.REDUCTIONS)}
+_INT64 = code_of(torch.int64)
+
+
+def _reduce(
+    name: str,
+    x: Tensor,
+    dim: Dim,
+    keepdim: bool,
+    dtype: torch.dtype | None = None,
+    parameter: float = 0,
+) -> Any:
+    code = None if dtype is None else code_of(dtype)
+    return _core.reduce(
+        _CODES[name], dim, keepdim, code, False, parameter, False, x, None, empty, None, False
+    )
+
+
+def _all_if_empty(dim: Dim) -> Dim:
+    return None if dim == [] else dim
+
+
+def _is_fractional(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def accumulating(name: str) -> Handler:
+    code, averages = _CODES[name], name.endswith("mean")
+
+    # The commonest call of all, so it has no helpers.
+    def handler(
+        x: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+    ) -> Any:
+        converted = None
+        if dtype is not None:
+            converted = code_of(dtype)
+        elif not (x.dtype.is_floating_point or x.dtype.is_complex):
+            require(not averages, "a mean of integers")
+            converted = _INT64
+        dim = None if dim == [] else dim
+        return _core.reduce(
+            code,
+            dim,
+            keepdim,
+            converted,
+            SETTINGS.inner_tree,
+            0,
+            False,
+            x,
+            None,
+            empty,
+            None,
+            False,
+        )
+
+    return handler
+
+
+def plain(name: str) -> Handler:
+    def handler(x: Tensor, dim: Dim = None, keepdim: bool = False) -> Any:
+        require(x.dtype != torch.bool or not name.startswith("arg"), "positions in bool")
+        return _reduce(name, x, _all_if_empty(dim), keepdim)
+
+    return handler
+
+
+def logical(name: str) -> Handler:
+    def handler(x: Tensor, dim: Dim = None, keepdim: bool = False) -> Any:
+        result = _reduce(name, x, dim, keepdim)
+        return result.to(torch.uint8) if x.dtype == torch.uint8 else result
+
+    return handler
+
+
+def moments(name: str) -> Handler:
+    def handler(
+        x: Tensor,
+        dim: Dim = None,
+        *,
+        correction: float | None = None,
+        keepdim: bool = False,
+        dtype: torch.dtype | None = None,
+    ) -> Any:
+        require(_is_fractional(x.dtype), "moments of integers")
+        correction = 1.0 if correction is None else float(correction)
+        result = _reduce(name, x, _all_if_empty(dim), keepdim, dtype, correction)
+        outputs = (result[0] if name.endswith("mean") else result).numel()
+        if x.numel() <= correction * outputs:
+            warnings.warn(f"{name}(): degrees of freedom is <= 0", stacklevel=3)
+        return result
+
+    return handler
+
+
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Dim = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+) -> Any:
+    wide = dtype or x.dtype
+    require(_is_fractional(x.dtype), "a norm of integers")
+    require(
+        wide.is_complex == x.is_complex() and torch.promote_types(x.dtype, wide) == wide,
+        "a dtype that does not widen the input",
+    )
+    if x.is_complex() and math.isinf(ord):
+        # Torch's backward looks for the result among its own magnitudes.
+        x, dtype = x.abs(), wide.to_real()
+    return _reduce("vector_norm", x, _all_if_empty(dim), keepdim, dtype, float(ord))
+
+
+def norm(x: Tensor, p: float | None, dim: Dim, keepdim: bool = False, **dtype: Any) -> Any:
+    return vector_norm(x, 2 if p is None else p, dim, keepdim, **dtype)
+
+
+def logsumexp(
+    x: Tensor, dim: Dim, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Any:
+    require(dim != [] or x.ndim == 0, "an empty list of dimensions")
+    if dtype is None and not _is_fractional(x.dtype):
+        dtype = torch.get_default_dtype()
+    return _reduce("logsumexp", x, dim, keepdim, dtype)
+
+
+def scaling(name: str) -> Handler:
+    code = NORMALIZATIONS.index(name)
+
+    def handler(x: Tensor, dim: int, half_to_float: bool) -> Any:
+        dtype = code_of(torch.float32) if half_to_float else None
+        return _core.normalize(code, dim, dtype, 0, False, x, None, empty, None, False)
+
+    return handler
+
+
+def widened(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def softmax_backward(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+    require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
+    grad = widened(grad)
+    return ((grad - _reduce("sum", grad * y, dim, True)) * y).to(input_dtype).contiguous()
+
+
+def log_softmax_backward(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+    require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
+    total = _reduce("sum", grad, dim, True, torch.promote_types(grad.dtype, torch.float32))
+    return (grad - widened(y).exp() * total).to(input_dtype).contiguous()
+
+
+def default_eps(x: Tensor) -> float:
+    return torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps
+
+
+def rms_norm(
+    x: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Any:
+    shape, axes = tuple(normalized_shape), len(normalized_shape)
+    require(axes > 0 and x.shape[-axes:] == shape, "normalized_shape is not the input's")
+    require(weight is None or weight.shape == shape, "normalized_shape is not the weight's")
+    code = NORMALIZATIONS.index("rms_norm")
+    settings = (code, -1, None, default_eps(x) if eps is None else eps, False)
+    rows = x if axes == 1 else x.reshape(*x.shape[:-axes], math.prod(shape))
+    result = torch.empty_like(x, memory_format=torch.contiguous_format)
+    context = (result if axes == 1 else result.view(rows.shape), empty, None, False)
+    if weight is None:
+        _core.normalize(*settings, rows, *context)
+    else:
+        _core.normalize_weighted(
+            *settings, rows, weight if axes == 1 else weight.reshape(-1), *context
+        )
+    return result

@@ -1,0 +1,224 @@
+"""Handlers for the aten scatter family. The keyword `into` is None for a new result, or `x`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._groups import element_bytes, reduction_code
+from .._libraries.torch import empty
+from ._state import require
+
+# A bad index on a GPU fails an assertion there, as in torch, so that no call waits.
+_ASSERT = 2
+_ALIASES = {"max": "amax", "min": "amin"}
+
+
+def _scatter(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    reduce: str,
+    into: Tensor | None,
+    *,
+    elementwise: bool = False,
+    include_self: bool = True,
+) -> Any:
+    settings = (
+        reduction_code(_ALIASES.get(reduce, reduce)),
+        dim,
+        elementwise,
+        include_self,
+        _ASSERT,
+    )
+    return _core.scatter(*settings, index, x, src, into, empty, None, False)
+
+
+def scatter_add(
+    x: Tensor, dim: int, index: Tensor, src: Tensor, *, into: Tensor | None = None
+) -> Any:
+    return _scatter(x, dim, index, src, "sum", into, elementwise=True)
+
+
+def scatter_reduce(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    into: Tensor | None = None,
+) -> Any:
+    return _scatter(x, dim, index, src, reduce, into, elementwise=True, include_self=include_self)
+
+
+def index_add(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    *,
+    alpha: complex = 1,
+    into: Tensor | None = None,
+) -> Any:
+    if alpha != 1:
+        source = source * (bool(alpha) if source.dtype == torch.bool else alpha)
+    return _scatter(x, dim, index, source, "sum", into)
+
+
+def index_reduce(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    into: Tensor | None = None,
+) -> Any:
+    require(reduce != "sum", "index_reduce has no sum")
+    return _scatter(x, dim, index, source, reduce, into, include_self=include_self)
+
+
+def embedding_backward(
+    grad: Tensor, indices: Tensor, num_weights: int, padding_idx: int, scale_grad_by_freq: bool
+) -> Any:
+    rows = grad.reshape(indices.numel(), grad.shape[-1])
+    result = grad.new_zeros(num_weights, grad.shape[-1])
+    reduce = "mean" if scale_grad_by_freq else "sum"
+    _scatter(result, 0, indices.reshape(-1), rows, reduce, result, include_self=False)
+    if 0 <= padding_idx < num_weights:
+        result[padding_idx].zero_()
+    return result
+
+
+def _integer_indices(x: Tensor, indices: Sequence[Tensor | None]) -> dict[int, Tensor]:
+    """The index of each indexed axis. A mask covers as many axes as it has."""
+    by_axis: dict[int, Tensor] = {}
+    axis = 0
+    for index in indices:
+        if index is not None and index.dtype in (torch.bool, torch.uint8):
+            require(
+                index.ndim > 0 and index.shape == x.shape[axis : axis + index.ndim],
+                "the mask's shape",
+            )
+            by_axis.update(enumerate(index.to(x.device).nonzero().unbind(1), axis))
+            axis += index.ndim
+            continue
+        if index is not None:
+            require(index.dtype in (torch.int32, torch.int64), "the index's dtype")
+            require(index.is_cpu or index.device == x.device, "the index's device")
+            by_axis[axis] = index.to(x.device, torch.int64)
+        axis += 1
+    require(by_axis and axis <= x.ndim, "the count of indices")
+    return by_axis
+
+
+def _flat_index(indices: list[Tensor], sizes: list[int]) -> Tensor:
+    """Row-major over the indexed axes. An entry that is out of range along one stays so."""
+    flat, *others = (
+        torch.where(index < 0, index + size, index)
+        for index, size in zip(indices, sizes, strict=True)
+    )
+    flat = flat.clamp(-1, sizes[0]) if others else flat
+    for index, size in zip(others, sizes[1:], strict=True):
+        flat = torch.where((index < 0) | (index >= size), -1, flat * size + index)
+    return flat
+
+
+def index_put(
+    x: Tensor,
+    indices: Sequence[Tensor | None],
+    values: Tensor,
+    accumulate: bool = True,
+    unsafe: bool = False,
+) -> Any:
+    by_axis = _integer_indices(x, indices)
+    axes = list(by_axis)
+    front = list(range(len(axes)))
+    target = x.movedim(axes, front)
+    sizes, rest = list(target.shape[: len(axes)]), target.shape[len(axes) :]
+    # The indices' axes stand where the indexed ones did if those are neighbours, and else first.
+    place = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    require(values.device == x.device or (values.ndim == 0 and values.is_cpu), "the values' device")
+    try:
+        flat = _flat_index(list(by_axis.values()), sizes)
+        values = values.expand(*rest[:place], *flat.shape, *rest[place:])
+    except RuntimeError as error:
+        raise ValueError("shapes that do not broadcast") from error
+    values = values.movedim(list(range(place, place + flat.ndim)), list(range(flat.ndim)))
+    rows = target.reshape(math.prod(sizes), *rest)
+    sources = values.reshape(flat.numel(), *rest).to(x.device)
+    _scatter(rows, 0, flat.reshape(-1), sources, "sum", rows)
+    if rows.data_ptr() != x.data_ptr():
+        target.copy_(rows.view(target.shape))
+    return x
+
+
+_EMPTY_SEGMENT = {"sum": 0.0, "prod": 1.0, "mean": math.nan, "amax": -math.inf, "amin": math.inf}
+
+
+def _segments(data: Tensor, offsets: Tensor, axis: int, reduce: str) -> Tensor:
+    fill = element_bytes(_EMPTY_SEGMENT[reduce], data.dtype)
+    settings = (reduction_code(reduce), 0, fill, _ASSERT)
+    if axis == 0:
+        result: Tensor = _core.segments(*settings, data, offsets, None, empty, None, False)
+        return result
+    # Lines follow one another, with a segment that is dropped between each two.
+    lines, length = math.prod(data.shape[:axis]), data.shape[axis]
+    starts = torch.arange(lines, device=data.device)[:, None] * length
+    bounds = (offsets.reshape(lines, offsets.shape[-1]) + starts).reshape(-1)
+    bounds = torch.cat([bounds, bounds.new_full((1,), lines * length)])
+    result = _segments(data.flatten(0, axis), bounds, 0, reduce)
+    result = result.view(*offsets.shape, *data.shape[axis + 1 :])
+    return result.narrow(axis, 0, offsets.shape[-1] - 1).contiguous()
+
+
+def segment_reduce(
+    data: Tensor,
+    reduce: str,
+    *,
+    lengths: Tensor | None = None,
+    indices: Tensor | None = None,
+    offsets: Tensor | None = None,
+    axis: int = 0,
+    unsafe: bool = False,
+    initial: float | None = None,
+) -> Any:
+    reduce = _ALIASES.get(reduce, reduce)
+    require(
+        reduce in _EMPTY_SEGMENT and data.is_floating_point() and indices is None, "the arguments"
+    )
+    given = lengths if offsets is None else offsets
+    if given is None or not -data.ndim <= axis < data.ndim:
+        raise ValueError("no segments, or no such axis")
+    axis %= data.ndim
+    require(given.ndim == axis + 1 and given.shape[:-1] == data.shape[:axis], "the segments' shape")
+    require(given.dtype in (torch.int32, torch.int64), "the segments' dtype")
+    if offsets is None:
+        offsets = torch.nn.functional.pad(given.cumsum(-1), (1, 0))
+        if not unsafe:
+            whole = (offsets[..., -1] == data.shape[axis]).all()
+            torch._assert_async(
+                whole,
+                "segment_reduce(): each row of lengths must sum to data's size along the axis",
+            )
+    if initial is None:
+        return _segments(data, offsets, axis, reduce)
+
+    # The initial value joins last, in the accumulator.
+    wide = data.to(torch.promote_types(data.dtype, torch.float32))
+    result = _segments(wide, offsets, axis, "sum" if reduce == "mean" else reduce)
+    if reduce in ("amax", "amin"):
+        result = result.clamp_min(initial) if reduce == "amax" else result.clamp_max(initial)
+    else:
+        result = result * initial if reduce == "prod" else result + initial
+    if reduce == "mean":
+        counts = offsets.diff().clamp_min(1)
+        result = result / counts.view(*counts.shape, *[1] * (data.ndim - axis - 1))
+    return result.to(data.dtype)

@@ -1,0 +1,163 @@
+"""Puts the table's handlers into torch's dispatcher, and takes them out again."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._prims_common.wrappers import _maybe_resize_out
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from . import _composites
+from ._dense import Handler
+from ._state import FELL_THROUGH, REFUSALS, SERVED, SETTINGS, FallthroughError, require
+from ._table import TABLE, UNSERVED, Row, overloads_of, public_name
+
+_DEVICES = ("CPU", "CUDA")
+_OTHER_LAYOUTS = [
+    layout + device
+    for layout in ("Sparse", "SparseCsr", "Quantized", "NestedTensor")
+    for device in _DEVICES
+]
+_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+_libraries: list[torch.library.Library] = []
+
+
+def _stock_kernel(op: Any, key: str) -> Handler:
+    kernel = torch.library.get_kernel(op, key)
+    return functools.partial(
+        kernel.call_boxed, torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    )
+
+
+def _fall_through(op: Any, name: str, stock: Handler, cause: object, args: Any, kwargs: Any) -> Any:
+    """Bad input raises torch's error and is not counted. Nor is a call with nothing to order."""
+    tensors = [leaf for leaf in tree_leaves(args) if isinstance(leaf, Tensor)]
+    if any(tensor.numel() == 0 for tensor in tensors):
+        return stock(*args, **kwargs)
+    if SETTINGS.strict:
+        if op._schema.is_mutable:
+            args, kwargs = tree_map_only(Tensor, torch.clone, (args, kwargs))
+        stock(*args, **kwargs)
+        raise FallthroughError(f"samebits does not serve this call of {name}: {cause}")
+    result = stock(*args, **kwargs)
+    FELL_THROUGH[name] += 1
+    return result
+
+
+def _with_out(row: Row, names: list[str]) -> Handler:
+    def handler(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        outs = [kwargs.pop(name) for name in names]
+        if row.out_converts and kwargs.get("dtype") is None:
+            # A complex variance is real, and takes no conversion.
+            kwargs["dtype"] = None if x.is_complex() and not outs[0].is_complex() else outs[0].dtype
+        results = row.handler(x, *args, **kwargs)
+        pairs = list(zip(outs, results if len(outs) > 1 else [results], strict=True))
+        for out, result in pairs:
+            is_mask = (result.dtype, out.dtype) in (
+                (torch.bool, torch.uint8),
+                (torch.uint8, torch.bool),
+            ) and row.operator in ("any", "all")
+            require(
+                out.device == result.device and (out.dtype == result.dtype or is_mask),
+                "out's device or dtype",
+            )
+        for out, result in pairs:
+            _maybe_resize_out(out, result.shape).copy_(result)
+        return tuple(outs) if len(outs) > 1 else outs[0]
+
+    return handler
+
+
+def _handler_for(row: Row, op: Any) -> Handler:
+    if outs := [argument.name for argument in op._schema.arguments if argument.is_out]:
+        return _with_out(row, outs)
+    if op._schema.is_mutable and row.reduces is None:
+        return lambda x, *args, **kwargs: row.handler(x, *args, into=x, **kwargs)
+    return row.handler
+
+
+def _kernel(
+    op: Any, name: str, handler: Handler, stock: Handler, reduces: Callable[..., bool] | None = None
+) -> Handler:
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        if reduces is not None and not reduces(*args):
+            return stock(*args, **kwargs)
+        try:
+            result = handler(*args, **kwargs)
+        except REFUSALS as refusal:
+            cause = str(refusal)
+        else:
+            SERVED[name] += 1
+            return result
+        return _fall_through(op, name, stock, cause, args, kwargs)
+
+    return kernel
+
+
+def _counter(op: Any, name: str, key: str, cause: str) -> Handler:
+    stock = _stock_kernel(op, key)
+    return lambda *args, **kwargs: _fall_through(op, name, stock, cause, args, kwargs)
+
+
+@functools.cache
+def _kernels() -> list[tuple[Any, str, Handler]]:
+    """(overload, dispatch key, kernel). Made once, while torch's kernels are in place."""
+    kernels = []
+    for row in TABLE:
+        name = public_name(row.operator)
+        for op in overloads_of(row.operator, row.overloads):
+            for key in _DEVICES:
+                kernels.append(
+                    (
+                        op,
+                        key,
+                        _kernel(
+                            op, name, _handler_for(row, op), _stock_kernel(op, key), row.reduces
+                        ),
+                    )
+                )
+                if op in _composites.DIFFERENTIATED:
+                    unserved = functools.partial(_fall_through, op, name, op.decompose)
+                    kernels.append(
+                        (op, f"Autograd{key}", _composites.autograd_kernel(op, unserved))
+                    )
+            for key in _OTHER_LAYOUTS:
+                if _has_kernel(op.name(), key) and row.reduces is None:
+                    kernels.append((op, key, _counter(op, name, key, f"a {key} tensor")))
+    for operator, overloads in UNSERVED:
+        for op in overloads_of(operator, overloads):
+            for key in [*_DEVICES, *_OTHER_LAYOUTS]:
+                if _has_kernel(op.name(), key):
+                    kernels.append(
+                        (op, key, _counter(op, public_name(operator), key, "it is not covered"))
+                    )
+    return kernels
+
+
+def _forget_dispatch_choices() -> None:
+    # Tracing resolves kernels in Python, and remembers them.
+    for op in _composites.DIFFERENTIATED:
+        op._dispatch_cache.clear()
+
+
+def install() -> None:
+    kernels = _kernels()
+    library = torch.library.Library("aten", "IMPL")
+    _libraries.append(library)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for op, key, kernel in kernels:
+            library.impl(op, kernel, key, allow_override=True)
+    _forget_dispatch_choices()
+
+
+def remove() -> None:
+    _libraries.pop()._destroy()
+    _forget_dispatch_choices()
+
+
+def is_installed() -> bool:
+    return bool(_libraries)

@@ -1,0 +1,94 @@
+"""Which aten overloads are served, and by what."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import _dense, _groups
+from ._dense import Handler
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """`overloads` have kernels of their own in torch; its other overloads call these.
+
+    An overload's schema tells whether it works in place or takes `out`.
+    """
+
+    operator: str
+    overloads: str
+    handler: Handler
+    # Without `dtype`, the inputs are converted to the dtype of `out`.
+    out_converts: bool = False
+    # Whether these arguments make a reduction at all.
+    reduces: Callable[..., bool] | None = None
+
+
+def _accumulates(x: Any, indices: Any, values: Any, accumulate: bool = False, *rest: Any) -> bool:
+    return accumulate
+
+
+TABLE = [
+    Row("sum", "dim_IntList IntList_out", _dense.accumulating("sum"), True),
+    Row("nansum", "default out", _dense.accumulating("nansum"), True),
+    Row("mean", "dim out", _dense.accumulating("mean"), True),
+    Row("nanmean", "default out", _dense.accumulating("nanmean"), True),
+    Row("prod", "default dim_int int_out", _dense.accumulating("prod"), True),
+    *(
+        Row(name, "default out", _dense.plain(name))
+        for name in ("amax", "amin", "aminmax", "argmax", "argmin")
+    ),
+    Row("max", "default unary_out", _dense.plain("amax")),
+    Row("min", "default unary_out", _dense.plain("amin")),
+    Row("max", "dim dim_max", _dense.plain("max_with_index")),
+    Row("min", "dim dim_min", _dense.plain("min_with_index")),
+    *(
+        Row(name, "default dim dims all_out out dims_out", _dense.logical(name))
+        for name in ("any", "all")
+    ),
+    Row("count_nonzero", "dim_IntList", _dense.plain("count_nonzero")),
+    *(
+        Row(name, "correction correction_out", _dense.moments(name), True)
+        for name in ("var", "std")
+    ),
+    *(Row(name, "correction", _dense.moments(name)) for name in ("var_mean", "std_mean")),
+    Row("linalg_vector_norm", "default out", _dense.vector_norm),
+    Row("norm", "ScalarOpt_dim ScalarOpt_dim_dtype out dtype_out", _dense.norm),
+    Row("logsumexp", "default out", _dense.logsumexp, True),
+    Row("_softmax", "default out", _dense.scaling("softmax")),
+    Row("_log_softmax", "default out", _dense.scaling("log_softmax")),
+    Row("_softmax_backward_data", "default out", _dense.softmax_backward),
+    Row("_log_softmax_backward_data", "default out", _dense.log_softmax_backward),
+    Row("rms_norm", "default", _dense.rms_norm),
+    Row("scatter_add", "default out", _groups.scatter_add),
+    Row("scatter_add_", "default", _groups.scatter_add),
+    Row("scatter_reduce", "two two_out", _groups.scatter_reduce),
+    Row("scatter_reduce_", "two", _groups.scatter_reduce),
+    Row("index_add", "default out", _groups.index_add),
+    Row("index_add_", "default", _groups.index_add),
+    Row("index_reduce", "default out", _groups.index_reduce),
+    Row("index_reduce_", "default", _groups.index_reduce),
+    Row("segment_reduce", "default", _groups.segment_reduce),
+    Row("_index_put_impl_", "default", _groups.index_put, reduces=_accumulates),
+    Row("embedding_dense_backward", "default", _groups.embedding_backward),
+]
+
+# Reductions that are not served, and are counted so that they do not pass unnoticed.
+UNSERVED = [
+    ("scatter", "reduce reduce_out value_reduce value_reduce_out"),
+    ("scatter_", "reduce value_reduce"),
+    ("_sparse_sum", "dim"),
+    ("_sparse_softmax", "default"),
+    ("_sparse_log_softmax", "default"),
+]
+
+
+def overloads_of(operator: str, names: str) -> list[Any]:
+    return [getattr(getattr(torch.ops.aten, operator), name) for name in names.split()]
+
+
+def public_name(operator: str) -> str:
+    """As `stats` has it: "_index_put_impl_" is "index_put"."""
+    return operator.strip("_").removeprefix("linalg_").removesuffix("_impl").removesuffix("_data")

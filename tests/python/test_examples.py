@@ -1,0 +1,23 @@
+"""The example programs run, and show what they claim."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+
+def output_of(name, *arguments):
+    script = Path(__file__).parents[2] / "examples" / name
+    return subprocess.run(
+        [sys.executable, script, *arguments], capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_graph_training_repeats(device):
+    output = output_of("train_graph.py", "--edges=20000", "--steps=3", f"--device={device}")
+    assert "samebits: 0 of" in output
+    assert device == "cpu" or "stock torch: 0 of" not in output
+
+
+def test_a_decoder_does_not_depend_on_its_batch():
+    assert re.findall(r"samebits, .*: (\d+) of 64", output_of("decoder_batches.py")) == ["0"] * 3
