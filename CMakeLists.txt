@@ -21,9 +21,6 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${SAMEBITS_WERROR})
 
 add_library(samebits STATIC
-  src/cpu/groups.cpp
-  src/cpu/normalize.cpp
-  src/cpu/reduce.cpp
   src/groups.cpp
   src/plan/describe.cpp
   src/plan/group_passes.cpp
@@ -50,6 +47,7 @@ target_compile_options(samebits PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-Wall;-Wextra>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--ftz=false;--prec-div=true;--prec-sqrt=true;--expt-relaxed-constexpr>")
 
+include(cmake/cpu.cmake)
 if(SAMEBITS_CUDA)
   include(cmake/cuda.cmake)
 else()

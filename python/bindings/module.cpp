@@ -3,10 +3,13 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "call.hpp"
+#include "cpu/kernels.hpp"
 #include "plan/recipes.hpp"
 #include "run.hpp"
+#include "samebits/threads.hpp"
 
 namespace samebits::python {
 namespace {
@@ -131,6 +134,7 @@ NB_MODULE(_core, module) {
   nb::exception<DTypeError>(module, "DTypeError", PyExc_TypeError);   // NOLINT(bugprone-*)
   nb::exception<CudaError>(module, "CudaError", PyExc_RuntimeError);  // NOLINT(bugprone-*)
 
+  module.attr("VERSION") = SAMEBITS_VERSION;
   nb::list dtypes;
   for (int i = 0; i <= static_cast<int>(DType::complex128); ++i) {
     dtypes.append(name_of(static_cast<DType>(i)));
@@ -164,6 +168,11 @@ NB_MODULE(_core, module) {
              "wait"_a);
   bind_groups(module);
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
+  module.def("set_num_threads", &set_num_threads);
+  module.def("get_num_threads", &get_num_threads);
+  module.def("instruction_set", &detail::cpu::instruction_set);
+  module.def("instruction_sets", &detail::cpu::instruction_sets);
+  module.def("use_instruction_set", &detail::cpu::use_instruction_set);
   module.def("built_with_cuda", &built_with_cuda);
 }
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _core
-from ._core import CudaError, built_with_cuda
+from ._core import CudaError, built_with_cuda, get_num_threads, set_num_threads
 from ._explain import explain
 from ._groups import ScatterPlan, check_indices, index_reduce, scatter_reduce, segment_reduce
 from ._normalize import log_softmax, rms_norm, softmax
@@ -54,7 +54,9 @@ __all__ = [
     "count_nonzero",
     "explain",
     "get_include",
+    "get_num_threads",
     "index_reduce",
+    "info",
     "log_softmax",
     "logsumexp",
     "max_with_index",
@@ -66,6 +68,7 @@ __all__ = [
     "rms_norm",
     "scatter_reduce",
     "segment_reduce",
+    "set_num_threads",
     "softmax",
     "std",
     "std_mean",
@@ -80,6 +83,17 @@ def __getattr__(name: str) -> Any:
     if name == "torch":  # which imports torch
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def info() -> dict[str, Any]:
+    """The back ends of this build. A CPU that is "portable" runs without Highway's targets."""
+    return {
+        "version": _core.VERSION,
+        "cuda": built_with_cuda(),
+        "cpu": _core.instruction_set(),
+        "instruction_sets": _core.instruction_sets(),
+        "threads": get_num_threads(),
+    }
 
 
 def get_include() -> str:

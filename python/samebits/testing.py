@@ -21,6 +21,17 @@ def forced(route: str | None = None, shape: tuple[int, int, int] | None = None) 
         _core.force(None, None)
 
 
+@contextlib.contextmanager
+def instruction_set(name: str) -> Iterator[None]:
+    """Make the CPU calls of all threads use one of `samebits.info()["instruction_sets"]`."""
+    before = _core.instruction_set()
+    _core.use_instruction_set(name)
+    try:
+        yield
+    finally:
+        _core.use_instruction_set(before)
+
+
 def routes(op: str, x: Any, axis: Any = None, **arguments: Any) -> list[str]:
     """The route of each pass that the call would run."""
     return re.findall(r"^route (\w+)", explain(op, x, axis, **arguments), re.MULTILINE)

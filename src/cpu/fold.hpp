@@ -3,61 +3,102 @@
 
 #include <algorithm>
 #include <bit>
-#include <cfenv>
 #include <memory>
 
-#include "ops/convert.hpp"
+#include "cpu/kernels.hpp"
+#include "plan/layout.hpp"
 
 namespace samebits::detail::cpu {
 
-inline constexpr int kRun = 256;  // elements converted at a time; a power of two
+/// The lanes that are converted or finished at a time.
+inline constexpr int kRun = 256;
+inline constexpr int kRunBytes = kRun * sizeof(Complex128);
 
-inline int run_of(int64_t left) { return static_cast<int>(std::min<int64_t>(left, kRun)); }
-
-// Round to nearest with subnormals kept, whatever the calling thread has set.
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
-
-template <class Value>
-using Reader = void (*)(const char* from, int64_t stride, int count, Value* to);
-
-template <class Value>
-Reader<Value> reader_for(Conversion conversion) {
-  Reader<Value> reader = nullptr;
-  visit_conversion<Value>(conversion, [&]<class Stored, class Through>(Stored, Through) {
-    reader = [](const char* from, int64_t stride, int count, Value* to) {
-      for (int i = 0; i < count; ++i) {
-        Stored element;
-        std::memcpy(&element, from + i * stride, sizeof element);
-        to[i] = convert<Value>(convert<Through>(element));
-      }
-    };
-  });
-  return reader;
+inline int at_most(int64_t count, int limit) {
+  return static_cast<int>(std::min<int64_t>(count, limit));
 }
 
-// Folds `lanes` sequences side by side. Each arrives as subtrees of one size, in order; a
-// stack holds one finished subtree for each set bit of their count.
-template <class Op>
+/// Uninitialised memory, aligned to a cache line, in equal pieces.
+class Buffers {
+ public:
+  Buffers(int64_t pieces, int64_t bytes)
+      : pitch_(ceil_div(bytes, kLine) * kLine), memory_(new char[pieces * pitch_ + kLine]) {}
+  char* operator[](int64_t piece) const {
+    return memory_.get() + -reinterpret_cast<std::uintptr_t>(memory_.get()) % kLine +
+           piece * pitch_;
+  }
+
+ private:
+  static constexpr int kLine = 64;
+  int64_t pitch_;
+  std::unique_ptr<char[]> memory_;
+};
+
+/// Gives the kernels elements as accumulator values: in place where it can, and else in a buffer.
+class Values {
+ public:
+  Values(DType accumulator, Conversion conversion, const char* end)
+      : read_(reader_for(accumulator, conversion)),
+        bytes_(size_of(accumulator)),
+        same_((conversion.stored == accumulator && !conversion.narrows()) ||
+              (conversion.stored == DType::int64 && conversion.requested != DType::bool8 &&
+               accumulator == DType::uint64)),
+        end_(end) {}
+
+  /// Kernels read up to two granules past `count`, which must not leave the array.
+  bool are_in_place(const char* from, int64_t stride, int count) const {
+    return same_ && (stride == bytes_ || count == 1) &&
+           (reinterpret_cast<std::uintptr_t>(from) & (bytes_ - 1)) == 0 &&
+           end_ - from >= (count + 2 * kGranule) * bytes_;
+  }
+
+  const char* at(const char* from, int64_t stride, int count, char* buffer) const {
+    if (are_in_place(from, stride, count)) return from;
+    read_(from, stride, count, buffer);
+    return buffer;
+  }
+
+  void read(const char* from, int64_t stride, int count, char* buffer) const {
+    read_(from, stride, count, buffer);
+  }
+
+ private:
+  Reader read_;
+  int64_t bytes_;
+  bool same_;
+  const char* end_;
+};
+
+inline void write_run(const char* results, int bytes, int count, char* to, int64_t stride) {
+  if (stride == bytes || count == 1) return void(std::memcpy(to, results, count * bytes));
+  for (int i = 0; i < count; ++i) std::memcpy(to + i * stride, results + i * bytes, bytes);
+}
+
+/// Finishes `lanes` states into outputs that are `stride` bytes apart.
+inline void write_results(const Kernels& kernels, Planes states, int64_t lanes, DType written,
+                          const Settings& how, char* to, int64_t stride) {
+  const int bytes = size_of(written);
+  const bool direct = stride == bytes && (reinterpret_cast<std::uintptr_t>(to) & (bytes - 1)) == 0;
+  alignas(64) char results[kRunBytes];
+  for (int64_t done = 0; done < lanes; done += kRun) {
+    const int count = at_most(lanes - done, kRun);
+    kernels.finish(states + done, count, written, how, direct ? to + done * stride : results);
+    if (!direct) write_run(results, bytes, count, to + done * stride, stride);
+  }
+}
+
+/// Folds sequences side by side. Each arrives as subtrees of one size, in order; a stack holds one
+/// finished subtree for each set bit of their count.
 class Subtrees {
  public:
-  using State = typename Op::State;
-
   /// After each `per_block` subtrees, their tree joins those before it from left to right.
-  Subtrees(int64_t per_block, int64_t max_count, int max_lanes)
-      : per_block_(per_block),
-        pitch_(max_lanes),
-        stack_(new State[(std::bit_width<uint64_t>(max_count) + 2) * max_lanes]) {}
+  Subtrees(const Kernels& kernels, int64_t max_count, int max_lanes,
+           int64_t per_block = kMaxElements)
+      : kernels_(kernels),
+        per_block_(per_block),
+        // The odd granule keeps the planes from sharing cache sets.
+        capacity_(whole_granules(max_lanes) | kGranule),
+        stack_(std::bit_width<uint64_t>(max_count) + 2, capacity_ * kernels.state_bytes) {}
 
   void start(int lanes) {
     lanes_ = lanes;
@@ -66,7 +107,7 @@ class Subtrees {
   }
 
   /// Where the next subtree of each lane is to be written before `push`.
-  State* next() { return &stack_[depth_ * pitch_]; }
+  Planes next() const { return level(depth_); }
 
   void push() {
     ++depth_;
@@ -77,26 +118,67 @@ class Subtrees {
     count_ = 0;
   }
 
-  const State* total() {
-    if (depth_ == 0) std::fill_n(next(), lanes_, Op::identity());
+  Planes total() {
+    if (depth_ == 0) kernels_.pad(level(depth_++), lanes_);
     while (depth_ > 1) join_top();
-    return stack_.get();
+    return level(0);
   }
 
  private:
+  Planes level(int depth) const { return {stack_[depth], capacity_}; }
   void join_top() {
     --depth_;
-    const State* right = next();
-    State* left = next() - pitch_;
-    for (int lane = 0; lane < lanes_; ++lane) left[lane] = Op::join(left[lane], right[lane]);
+    kernels_.join(level(depth_ - 1), level(depth_), lanes_);
   }
 
+  const Kernels& kernels_;
   int64_t per_block_;
-  int64_t pitch_;
-  std::unique_ptr<State[]> stack_;
+  int64_t capacity_;
+  Buffers stack_;
   int lanes_ = 0;
   int depth_ = 0;
   int64_t count_ = 0;
+};
+
+/// Folds up to kStripRows rows of lanes that are `stride` bytes apart.
+class StripFolder {
+ public:
+  StripFolder(const Kernels& kernels, const Values& values, const Settings& how)
+      : kernels_(kernels),
+        values_(values),
+        how_(how),
+        buffers_(kStripRows, (kRun + kGranule) * kernels.value_bytes) {}
+
+  void fold(const char* const* rows, int live, int64_t stride, int lanes, int64_t position,
+            int64_t ahead, Planes to) const {
+    for (int done = 0; done < lanes; done += kRun) {
+      const int count = at_most(lanes - done, kRun);
+      const char* values[kStripRows];
+      bool in_place = true;
+      for (int i = 0; i < live; ++i) {
+        values[i] = values_.at(rows[i] + done * stride, stride, count, buffers_[i]);
+        in_place &= values[i] != buffers_[i];
+      }
+      std::fill(values + live, values + kStripRows, values[0]);
+      // The kernel prefetches from what it reads, which a buffer does not help.
+      kernels_.fold_strip(values, live, count, position, in_place ? ahead : 0, to + done, how_);
+      if (!in_place && ahead != 0 && stride > 0 && stride <= kernels_.value_bytes)
+        prefetch_rows(rows, live, ahead + done * stride, count * stride);
+    }
+  }
+
+ private:
+  static void prefetch_rows(const char* const* rows, int live, int64_t offset, int64_t bytes) {
+    for (int i = 0; i < live; ++i) {
+      for (int64_t line = 0; line < bytes; line += 64)
+        __builtin_prefetch(rows[i] + offset + line, 0, 2);
+    }
+  }
+
+  const Kernels& kernels_;
+  const Values& values_;
+  const Settings& how_;
+  Buffers buffers_;
 };
 
 }  // namespace samebits::detail::cpu

@@ -1,34 +1,16 @@
 #include "cpu/groups.hpp"
 
-#include <algorithm>
-#include <vector>
+#include <deque>
 
 #include "cpu/fold.hpp"
-#include "ops/grouped.hpp"
+#include "cpu/threads.hpp"
 
 namespace samebits::detail::cpu {
 namespace {
 
-struct Lists {
-  std::vector<int64_t> bounds;
-  std::vector<uint32_t> order;
-  std::vector<uint32_t> slots;
-};
-
-void sort_by_slot(const Index& index, Lists& lists) {
-  // The position in the low half makes the sort stable.
-  std::vector<uint64_t> keys(index.count);
-  for (int64_t i = 0; i < index.count; ++i)
-    keys[i] = uint64_t{index.slot(i, index.at(i))} << 32 | i;
-  std::sort(keys.begin(), keys.end());
-  lists.order.assign(keys.begin(), keys.end());
-  for (int64_t i = 0; i < index.count; ++i) {
-    if (i > 0 && keys[i] >> 32 == keys[i - 1] >> 32) continue;
-    lists.bounds.push_back(i);
-    lists.slots.push_back(keys[i] >> 32);
-  }
-  lists.bounds.push_back(index.count);
-}
+constexpr int kWidestStrip = 4 * kRun;
+// So many sources are on their way from memory.
+constexpr int kLookahead = 16;
 
 void copy_original(const GroupProblem& problem) {
   const int element = size_of(problem.stored);
@@ -41,81 +23,131 @@ void copy_original(const GroupProblem& problem) {
   }
 }
 
-template <class Op>
-void fold(const GroupProblem& problem, const Groups& groups) {
-  using State = typename Op::State;
-  const auto read = reader_for<typename Op::Value>({problem.stored, problem.stored});
-  const Layout positions(problem.positions, &Axis::in_stride);
-  const Layout slots(problem.slots, &Axis::out_stride);
-  const Layout source_strips(problem.lanes, &Axis::in_stride, kRun);
-  const Layout target_strips(problem.lanes, &Axis::out_stride, kRun);
-  const Axis line = problem.lanes[0];
-  const int64_t per_line = ceil_div(line.extent, kRun);
-  const int64_t strips = Geometry::count(problem.lanes) / line.extent * per_line;
-  const auto [bounds, order, slot_of, count] = groups.lists;
-  Subtrees<Op> subtrees(kMaxElements, groups.longest, run_of(line.extent));
-  State old[kRun];
-
-  for (int64_t group = 0; group < count; ++group) {
-    const int64_t length = bounds[group + 1] - bounds[group];
-    char* slot = problem.target + slots.offset(slot_of != nullptr ? slot_of[group] : group);
-    for (int64_t strip = 0; strip < strips; ++strip) {
-      const int lanes = run_of(line.extent - strip % per_line * kRun);
-      const char* from = problem.source + source_strips.offset(strip);
-      char* to = slot + target_strips.offset(strip);
-      subtrees.start(lanes);
-      for (int64_t i = bounds[group]; i < bounds[group + 1]; ++i) {
-        read(from + positions.offset(order != nullptr ? order[i] : i), line.in_stride, lanes,
-             subtrees.next());
-        subtrees.push();
-      }
-      const State* totals = subtrees.total();
-      if (problem.include_self) read(to, line.out_stride, lanes, old);
-      Settings how = problem.settings;
-      how.count = length + problem.include_self;
-      visit_type(typename Op::Outputs{}, problem.written, [&, length]<class Out>(Out) {
-        for (int lane = 0; lane < lanes; ++lane) {
-          Out result;
-          if (length == 0) {
-            std::memcpy(&result, problem.fill, sizeof result);
-          } else {
-            result = finish_slot<Op, Out>(
-                problem.include_self ? Op::join(old[lane], totals[lane]) : totals[lane], how);
-          }
-          std::memcpy(to + lane * line.out_stride, &result, sizeof result);
-        }
-      });
-    }
+// Just past the last byte that the axes reach.
+const char* end_of(const char* data, const PerAxis<Axis>& a, const PerAxis<Axis>& b,
+                   int64_t Axis::*stride, int element) {
+  for (const auto* axes : {&a, &b}) {
+    for (const Axis& axis : *axes)
+      data += std::max<int64_t>(0, std::max<int64_t>(0, axis.extent - 1) * axis.*stride);
   }
+  return data + element;
 }
+
+class GroupFolder {
+ public:
+  GroupFolder(const GroupProblem& problem, const Groups& groups)
+      : problem_(problem),
+        lists_(groups.lists),
+        kernels_(group_kernels(problem.operation)),
+        element_(size_of(problem.stored)),
+        line_(problem.lanes[0]),
+        sources_(values(
+            end_of(problem.source, problem.positions, problem.lanes, &Axis::in_stride, element_))),
+        source_strips_(kernels_, sources_, problem.settings),
+        olds_(values(nullptr)),  // never in place: other threads write next to them
+        old_strips_(kernels_, olds_, problem.settings),
+        subtrees_(kernels_, groups.longest, at_most(line_.extent, kWidestStrip)),
+        positions_(problem.positions, &Axis::in_stride),
+        slots_(problem.slots, &Axis::out_stride),
+        source_lanes_(problem.lanes, &Axis::in_stride, kWidestStrip),
+        target_lanes_(problem.lanes, &Axis::out_stride, kWidestStrip) {}
+
+  void fold(int64_t group, int64_t strip, int lanes) {
+    const int64_t begin = lists_.bounds[group];
+    const int64_t end = lists_.bounds[group + 1];
+    if (begin == end && !problem_.fills_empty) return;
+    const char* from = problem_.source + source_lanes_.offset(strip);
+    char* to = problem_.target +
+               slots_.offset(lists_.slots != nullptr ? lists_.slots[group] : group) +
+               target_lanes_.offset(strip);
+    if (begin == end) {
+      for (int lane = 0; lane < lanes; ++lane)
+        std::memcpy(to + lane * line_.out_stride, problem_.fill, element_);
+      return;
+    }
+
+    const auto source = [&](int64_t i) {
+      return from + positions_.offset(lists_.order != nullptr ? lists_.order[i] : i);
+    };
+    const int64_t prefetched = std::min<int64_t>(lanes * line_.in_stride, 512);
+    subtrees_.start(lanes);
+    for (int64_t first = begin; first < end; first += kStripRows) {
+      const int live = at_most(end - first, kStripRows);
+      const char* rows[kStripRows];
+      for (int i = 0; i < live; ++i) {
+        rows[i] = source(first + i);
+        const char* later =
+            source(std::min(first + i + kLookahead, lists_.bounds[lists_.count] - 1));
+        for (int64_t line = 0; line <= prefetched; line += 64) __builtin_prefetch(later + line);
+      }
+      source_strips_.fold(rows, live, line_.in_stride, lanes, 0, lanes * element_ > 512 ? 512 : 0,
+                          subtrees_.next());
+      subtrees_.push();
+    }
+    const Planes total = subtrees_.total();
+    if (problem_.include_self) {
+      // Every operation of a group is commutative, so the old value may stand on the right.
+      const char* const old[] = {to};
+      old_strips_.fold(old, 1, line_.out_stride, lanes, 0, 0, subtrees_.next());
+      kernels_.join(total, subtrees_.next(), lanes);
+    }
+    Settings how = problem_.settings;
+    how.count = end - begin + problem_.include_self;
+    write_results(kernels_, total, lanes, problem_.written, how, to, line_.out_stride);
+  }
+
+ private:
+  Values values(const char* end) const {
+    return {accumulator_of(problem_.stored), {problem_.stored, problem_.stored}, end};
+  }
+
+  const GroupProblem& problem_;
+  GroupLists lists_;
+  const Kernels& kernels_;
+  int element_;
+  Axis line_;
+  Values sources_;
+  StripFolder source_strips_;
+  Values olds_;
+  StripFolder old_strips_;
+  Subtrees subtrees_;
+  Layout positions_;
+  Layout slots_;
+  Layout source_lanes_;
+  Layout target_lanes_;
+};
 
 }  // namespace
 
-Groups group(const Index& index, const Dims& shape) {
-  const auto lists = std::make_shared<Lists>();
-  for (int64_t i = 0; i < index.count; ++i) {
-    const int64_t value = index.at(i);
-    if (index.is_bad(i, value)) throw_fault({i, value, index.size, index.offsets}, shape);
-    if (index.offsets) lists->bounds.push_back(value);
-  }
-  if (!index.offsets) sort_by_slot(index, *lists);
-  const int64_t sources = index.offsets ? index.size : index.count;
-  return {{lists->bounds.data(), lists->order.data(), lists->slots.data(),
-           std::ssize(lists->bounds) - 1},
-          Device::cpu(),
-          sources,
-          index.size,
-          sources,
-          lists};
-}
-
 void reduce_groups(const GroupProblem& problem, const Groups& groups) {
-  const DefaultFloatEnvironment environment;
   if (problem.original != nullptr) copy_original(problem);
-  if (Geometry::count(problem.lanes) == 0) return;
-  for_each_entry<GroupCatalog>([&]<class E>(E, int index) {
-    if (index == problem.operation) fold<typename E::Op>(problem, groups);
-  });
+  const int64_t lanes = Geometry::count(problem.lanes);
+  if (lanes == 0) return;
+  const int64_t line = problem.lanes[0].extent;
+  const int64_t per_line = ceil_div(line, kWidestStrip);
+  const int64_t strips = lanes / line * per_line;
+  const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(lanes));
+  std::deque<GroupFolder> folders;
+  for (int i = 0; i < threads; ++i) folders.emplace_back(problem, groups);
+  // Shares are even in sources, since groups are not: a task is one of them, or an empty group.
+  const GroupLists& lists = groups.lists;
+  const auto group_at = [&](int64_t task) {
+    const auto is_before = [&](const int64_t& bound) {
+      return bound - lists.bounds[0] + (&bound - lists.bounds) < task;
+    };
+    return std::partition_point(lists.bounds, lists.bounds + lists.count, is_before) - lists.bounds;
+  };
+  share_out(
+      lists.bounds[lists.count] - lists.bounds[0] + lists.count, threads,
+      [&](int thread, int64_t first, int64_t end) {
+        for (int64_t group = group_at(first), last = group_at(end); group < last; ++group) {
+          for (int64_t strip = 0; strip < strips; ++strip) {
+            folders[thread].fold(
+                group, strip,
+                at_most(line - (strips > 1 ? strip % per_line : 0) * kWidestStrip, kWidestStrip));
+          }
+        }
+      });
 }
 
 }  // namespace samebits::detail::cpu

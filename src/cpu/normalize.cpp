@@ -1,52 +1,113 @@
-#include <vector>
-
 #include "cpu/fold.hpp"
 #include "cpu/reduce.hpp"
+#include "cpu/threads.hpp"
 
 namespace samebits::detail::cpu {
 namespace {
 
-template <class Scale>
-void scale(const Scaling& scaling) {
-  using Value = typename Scale::Op::Value;
-  std::vector<RowFactors<Value>> factors(Geometry::count(scaling.rows));
-  Problem problem = scaling.factors;
-  place_factors(problem, reinterpret_cast<char*>(factors.data()));
-  reduce(problem);
+// Scales runs of up to kRun lanes: along a row, or across rows that are neighbours in memory.
+class RunScaler {
+ public:
+  RunScaler(const Scaling& scaling, const char* factors)
+      : scaling_(scaling),
+        accumulator_(scaling.factors.written),
+        values_(accumulator_, scaling.factors.conversion,
+                reinterpret_cast<const char*>(scaling.factors.input_range.end)),
+        read_own_(reader_for(accumulator_, {accumulator_, accumulator_})),
+        scale_(scaler_for(scaling.kind, accumulator_)),
+        factors_(factors),
+        inputs_(scaling.rows, &Axis::in_stride),
+        outputs_(scaling.rows, &Axis::out_stride),
+        weights_(1, (scaling.weight.data != nullptr ? scaling.along.extent : kRun) *
+                        size_of(accumulator_)) {
+    const Weight& weight = scaling.weight;
+    const float one = 1;
+    if (weight.data == nullptr) {
+      reader_for(accumulator_, {DType::float32, accumulator_})(reinterpret_cast<const char*>(&one),
+                                                               0, kRun, weights_[0]);
+      return;
+    }
+    const Reader read = reader_for(accumulator_, {weight.dtype, accumulator_});
+    share_out(ceil_div(scaling.along.extent, kRun), 1,
+              [&](int /*thread*/, int64_t run, int64_t end) {
+                for (int64_t first = run * kRun; first < end * kRun; first += kRun) {
+                  read(weight.data + first * weight.stride, weight.stride,
+                       at_most(scaling.along.extent - first, kRun), weights_at(first));
+                }
+              });
+  }
 
-  const DefaultFloatEnvironment environment;
-  const Layout in(scaling.rows, &Axis::in_stride);
-  const Layout out(scaling.rows, &Axis::out_stride);
-  const auto [length, in_stride, out_stride] = scaling.along;
-  const Weight weight = scaling.weight;
-  const auto read = reader_for<Value>(problem.conversion);
-  const auto read_weights = reader_for<Value>({weight.dtype, kDTypeOf<Value>});
-  Value values[kRun];
-  Value weights[kRun];
-  std::fill_n(weights, kRun, 1);
-  for (int64_t row = 0; row < std::ssize(factors); ++row) {
-    for (int64_t first = 0; first < length; first += kRun) {
-      const int count = run_of(length - first);
-      read(scaling.input + in.offset(row) + first * in_stride, in_stride, count, values);
-      if (weight.data != nullptr)
-        read_weights(weight.data + first * weight.stride, weight.stride, count, weights);
-      char* to = scaling.output + out.offset(row) + first * out_stride;
-      visit_type(typename Scale::Op::Outputs{}, scaling.written, [&]<class Out>(Out) {
-        for (int i = 0; i < count; ++i) {
-          const Out result = to_result<Out>(Scale::apply(values[i], factors[row]) * weights[i]);
-          std::memcpy(to + i * scaling.along.out_stride, &result, sizeof result);
-        }
-      });
+  /// The positions from `first` up to `end` of `rows` rows, which are 1 unless they go `across`.
+  void scale(int64_t row, int rows, bool across, int64_t first, int64_t end) const {
+    const Axis along = scaling_.along;
+    const Axis lanes = across ? scaling_.rows[0] : along;
+    const int64_t bytes = size_of(accumulator_);
+    const int written = size_of(scaling_.written);
+    alignas(64) char buffers[5][kRun * sizeof(double)];
+    auto& [values, factors, peaks, weights, results] = buffers;
+    const int most = across ? rows : at_most(end - first, kRun);
+    const bool weighted = scaling_.kind == Normalization::rms_norm;
+    read_own_(factors_ + 2 * row * bytes, across ? 2 * bytes : 0, most, factors);
+    if (!weighted) read_own_(factors_ + (2 * row + 1) * bytes, across ? 2 * bytes : 0, most, peaks);
+    const char* from = scaling_.input + inputs_.offset(row);
+    char* to = scaling_.output + outputs_.offset(row);
+    const bool direct = lanes.out_stride == written &&
+                        (reinterpret_cast<std::uintptr_t>(to) | along.out_stride) % written == 0;
+    for (int64_t position = first; position < end; position += across ? 1 : kRun) {
+      const int count = across ? rows : at_most(end - position, kRun);
+      char* output = to + position * along.out_stride;
+      if (weighted && across) read_own_(weights_at(position), 0, count, weights);
+      const ScaledRun run{
+          values_.at(from + position * along.in_stride, lanes.in_stride, count, values), factors,
+          peaks, across ? weights : weights_at(position)};
+      scale_(run, count, scaling_.written, direct ? output : results);
+      if (!direct) write_run(results, written, count, output, lanes.out_stride);
     }
   }
-}
+
+ private:
+  char* weights_at(int64_t position) const {
+    return weights_[0] + (scaling_.weight.data != nullptr ? position * size_of(accumulator_) : 0);
+  }
+
+  const Scaling& scaling_;
+  DType accumulator_;
+  Values values_;
+  Reader read_own_;
+  Scaler scale_;
+  const char* factors_;
+  Layout inputs_;
+  Layout outputs_;
+  Buffers weights_;
+};
 
 }  // namespace
 
 void normalize(const Scaling& scaling) {
-  if (Geometry::count(scaling.rows) == 0) return;
-  visit_scaling(scaling.kind, scaling.factors.written,
-                [&]<class Scale>(Scale) { scale<Scale>(scaling); });
+  const int64_t rows = Geometry::count(scaling.rows);
+  if (rows == 0) return;
+  const Buffers factors(1, rows * scaling.factor_bytes());
+  Problem problem = scaling.factors;
+  place_factors(problem, factors[0]);
+  reduce(problem);
+
+  const RunScaler scaler(scaling, factors[0]);
+  const bool across = folds_columns(problem.geometry);
+  const int64_t length = scaling.along.extent;
+  const int64_t line = across ? scaling.rows[0].extent : 1;
+  const int64_t per_line = ceil_div(line, kRun);
+  const int64_t stretch = across ? kRun : 16 * kRun;
+  const int64_t stretches = ceil_div(length, stretch);
+  share_out(rows / line * per_line * stretches, threads_for(rows * length),
+            [&](int /*thread*/, int64_t task, int64_t end) {
+              for (; task < end; ++task) {
+                const int64_t strip = task / stretches;
+                const int64_t first = task % stretches * stretch;
+                const int64_t column = strip % per_line * kRun;
+                scaler.scale(strip / per_line * line + column, at_most(line - column, kRun), across,
+                             first, std::min(length, first + stretch));
+              }
+            });
 }
 
 }  // namespace samebits::detail::cpu

@@ -1,116 +1,181 @@
 #include "cpu/reduce.hpp"
 
-#include <algorithm>
-
 #include <cstdlib>
+#include <deque>
 
-#include "cpu/fold.hpp"
-#include "ops/catalog.hpp"
-#include "plan/layout.hpp"
+#include "cpu/rows.hpp"
+#include "cpu/threads.hpp"
 
 namespace samebits::detail::cpu {
 namespace {
 
-template <class Op>
-class Folder {
- public:
-  using State = typename Op::State;
-  using Value = typename Op::Value;
+// A strip of columns has about so many bytes of states at each level of its stack.
+constexpr int kStripBytes = 16 << 10;
+constexpr int64_t kPrefetchBytes = 4096;
 
-  explicit Folder(const Problem& problem)
+// Each output's inputs are cut into parts of a power-of-two length, which threads fold on their
+// own. With more than one part, their states wait in `parts_` and are folded last.
+class Reducer {
+ public:
+  explicit Reducer(const Problem& problem)
       : problem_(problem),
-        geometry_(problem.geometry),
-        read_(reader_for<Value>(problem.conversion)),
-        reduced_(geometry_.reduced, &Axis::in_stride) {}
+        kernels_(dense_kernels(problem.operation.index)),
+        values_(accumulator_of(problem.conversion.requested), problem.conversion,
+                reinterpret_cast<const char*>(problem.input_range.end)),
+        line_(problem.geometry.kept[0]),
+        outputs_(problem.geometry.outputs()),
+        length_(problem.geometry.length()),
+        threads_(threads_for(outputs_ * length_)),
+        inputs_at_(problem.geometry.kept, &Axis::in_stride),
+        outputs_at_(problem.geometry.kept, &Axis::out_stride) {}
 
   void rows() {
-    const Layout in(geometry_.kept, &Axis::in_stride);
-    const Layout out(geometry_.kept, &Axis::out_stride);
-    const int64_t length = geometry_.length();
-    Subtrees<Op> subtrees(block_length() / kRun, length, 1);
-    for (int64_t row = 0, rows = geometry_.outputs(); row < rows; ++row) {
-      subtrees.start(1);
-      for (int64_t first = 0; first < length; first += kRun) {
-        *subtrees.next() = fold_run(problem_.input + in.offset(row), first, run_of(length - first));
-        subtrees.push();
+    const int part_length = problem_.chained ? kInnerTreeBlock : RowFolder::kLongestRun;
+    cut_into(part_length);
+    std::deque<RowFolder> folders;
+    for (int i = 0; i < threads_; ++i)
+      folders.emplace_back(problem_, kernels_, values_, at_most(length_, part_length));
+    const int64_t runs = outputs_ * part_count_;
+    // Rows that interleave in memory take each part together, while the cache has it.
+    const Axis along = problem_.geometry.reduced[0];
+    const bool by_part = part_count_ > 1 && line_.in_stride < std::abs(along.in_stride);
+    const bool short_rows =
+        length_ * along.in_stride < kPrefetchBytes && line_.in_stride > kPrefetchBytes;
+    const int64_t ahead = short_rows            ? line_.in_stride
+                          : along.in_stride < 0 ? -kPrefetchBytes
+                                                : kPrefetchBytes;
+    const auto locate = [&](int64_t run) {
+      if (part_count_ == 1) return std::pair(run, int64_t{0});
+      return by_part ? std::pair(run % outputs_, run / outputs_)
+                     : std::pair(run / part_count_, run % part_count_);
+    };
+    share_out(runs, threads_, [&](int thread, int64_t first, int64_t end) {
+      RowFolder& folder = folders[thread];
+      for (; first < end; first += folder.batch()) {
+        const int count = at_most(end - first, folder.batch());
+        for (int i = 0; i < count; ++i) {
+          const auto [output, part] = locate(first + i);
+          folder.add(problem_.input + inputs_at_.offset(output), part * part_length,
+                     at_most(length_ - part * part_length, part_length), ahead);
+        }
+        const Planes states = folder.fold();
+        if (part_count_ == 1) write(states, first, count);
+        for (int i = 0; part_count_ > 1 && i < count; ++i) {
+          const auto [output, part] = locate(first + i);
+          kernels_.copy(states + i, part_states(part, output), 1, part * part_length);
+        }
       }
-      write(subtrees.total(), 1, out.offset(row));
-    }
+    });
+    fold_parts();
   }
 
   void columns() {
-    const Axis inner = geometry_.kept[0];
-    const Layout in(geometry_.kept, &Axis::in_stride, kRun);
-    const Layout out(geometry_.kept, &Axis::out_stride, kRun);
-    const int64_t length = geometry_.length();
-    const int64_t per_line = ceil_div(inner.extent, kRun);
-    const int64_t strips = geometry_.outputs() / inner.extent * per_line;
-    Subtrees<Op> subtrees(block_length(), length, run_of(inner.extent));
-    for (int64_t strip = 0; strip < strips; ++strip) {
-      const int lanes = run_of(inner.extent - strip % per_line * kRun);
-      const char* top = problem_.input + in.offset(strip);
-      subtrees.start(lanes);
-      for (int64_t row = 0; row < length; ++row) {
-        read_(top + reduced_.offset(row), inner.in_stride, lanes, values_);
-        State* states = subtrees.next();
-        for (int lane = 0; lane < lanes; ++lane) {
-          states[lane] = moved<Op>(Op::load(values_[lane], problem_.settings), row);
-        }
-        subtrees.push();
-      }
-      write(subtrees.total(), lanes, out.offset(strip));
+    const auto most_lanes = static_cast<int>(
+        whole_granules(ceil_div(line_.extent, ceil_div(line_.extent, strip_lanes()))));
+    const int64_t per_line = ceil_div(line_.extent, most_lanes);
+    const int64_t strips = outputs_ / line_.extent * per_line;
+    const int64_t wanted_parts = threads_ > 1 ? ceil_div<int64_t>(4 * threads_, strips) : 1;
+    const int64_t even =
+        std::bit_ceil<uint64_t>(std::max<int64_t>(ceil_div(length_, wanted_parts), 8 * kStripRows));
+    const int64_t part_length = problem_.chained ? kInnerTreeBlock : even;
+    cut_into(part_length);
+    std::deque<std::pair<Subtrees, StripFolder>> folders;
+    for (int i = 0; i < threads_; ++i) {
+      folders.emplace_back(Subtrees(kernels_, part_length / kStripRows, most_lanes),
+                           StripFolder(kernels_, values_, problem_.settings));
     }
+    const Layout reduced(problem_.geometry.reduced, &Axis::in_stride);
+    const int64_t strip_bytes = kStripRows * problem_.geometry.reduced[0].in_stride;
+    const int64_t ahead =
+        strip_bytes * ceil_div(kPrefetchBytes, std::max<int64_t>(std::abs(strip_bytes), 1));
+    share_out(strips * part_count_, threads_, [&](int thread, int64_t task, int64_t end) {
+      auto& [subtrees, folder] = folders[thread];
+      for (; task < end; ++task) {
+        const int64_t strip = task / part_count_;
+        const int64_t part = task % part_count_;
+        const int64_t column = strip % per_line * most_lanes;
+        const int64_t output = strip / per_line * line_.extent + column;
+        const int lanes = at_most(line_.extent - column, most_lanes);
+        const char* top = problem_.input + inputs_at_.offset(output);
+        const int64_t last = std::min(length_, (part + 1) * part_length);
+        subtrees.start(lanes);
+        for (int64_t row = part * part_length; row < last; row += kStripRows) {
+          const char* rows[kStripRows];
+          reduced.addresses(top, row, 1, rows);
+          folder.fold(rows, at_most(last - row, kStripRows), line_.in_stride, lanes, row,
+                      length_ > kStripRows ? ahead : kPrefetchBytes / 4, subtrees.next());
+          subtrees.push();
+        }
+        part_count_ == 1 ? write(subtrees.total(), output, lanes)
+                         : kernels_.copy(subtrees.total(), part_states(part, output), lanes, 0);
+      }
+    });
+    fold_parts();
   }
 
  private:
-  int64_t block_length() const { return problem_.chained ? kInnerTreeBlock : kMaxElements; }
-
-  State fold_run(const char* row, int64_t first, int count) {
-    const Axis inner = geometry_.reduced[0];
-    for (int done = 0; done < count;) {
-      const int64_t position = first + done;
-      const int piece = std::min(count - done, run_of(inner.extent - position % inner.extent));
-      read_(row + reduced_.offset(position), inner.in_stride, piece, values_ + done);
-      done += piece;
-    }
-    State* from = levels_[0];
-    State* to = levels_[1];
-    for (int i = 0; i < count; ++i) {
-      from[i] = moved<Op>(Op::load(values_[i], problem_.settings), first + i);
-    }
-    for (int64_t n = count; n > 1; n = (n + 1) / 2) {
-      for (int64_t i = 0; i < n / 2; ++i) to[i] = Op::join(from[2 * i], from[2 * i + 1]);
-      if (n % 2 != 0) to[n / 2] = from[n - 1];
-      std::swap(from, to);
-    }
-    return from[0];
+  // Lanes far apart come from short rows, which every strip of rows reads again.
+  int strip_lanes() const {
+    const bool apart = line_.in_stride > size_of(problem_.conversion.stored);
+    return apart ? kRun : std::max(kRun, kStripBytes / kernels_.state_bytes);
   }
 
-  void write(const State* states, int count, int64_t offset) const {
-    write_as({problem_.output, problem_.written, problem_.settings.result, 0}, states, count,
-             offset);
-    if (Op::paired && problem_.second.output != nullptr)
-      write_as(problem_.second, states, count, offset);
+  void cut_into(int64_t part_length) {
+    part_count_ = std::max<int64_t>(1, ceil_div(length_, part_length));
+    if (part_count_ > 1)
+      parts_.emplace(1, whole_granules(part_count_ * outputs_) * kernels_.state_bytes);
   }
 
-  void write_as(const Second& to, const State* states, int count, int64_t offset) const {
-    Settings how = problem_.settings;
-    how.result = to.result;
-    visit_type(typename Op::Outputs{}, to.written, [&]<class Out>(Out) {
-      for (int i = 0; i < count; ++i) {
-        const Out result = Op::template finish<Out>(states[i], how);
-        std::memcpy(to.output + ((offset + i * geometry_.kept[0].out_stride) << to.shift), &result,
-                    sizeof result);
+  Planes part_states(int64_t part, int64_t output) const {
+    return {(*parts_)[0], whole_granules(part_count_ * outputs_),
+            part * outputs_ + output};  // NOLINT(bugprone-unchecked-optional-access)
+  }
+
+  void fold_parts() const {
+    if (part_count_ == 1) return;
+    Subtrees subtrees(kernels_, part_count_, at_most(outputs_, kRun),
+                      problem_.chained ? 1 : kMaxElements);
+    share_out(1, 1, [&](int /*thread*/, int64_t /*first*/, int64_t /*end*/) {
+      for (int64_t output = 0; output < outputs_; output += kRun) {
+        const int lanes = at_most(outputs_ - output, kRun);
+        subtrees.start(lanes);
+        for (int64_t part = 0; part < part_count_; ++part) {
+          kernels_.copy(part_states(part, output), subtrees.next(), lanes, 0);
+          subtrees.push();
+        }
+        write(subtrees.total(), output, lanes);
       }
     });
   }
 
+  void write(Planes states, int64_t first, int count) const {
+    const Second& second = problem_.second;
+    Settings other = problem_.settings;
+    other.result = second.result;
+    for (int done = 0; done < count;) {
+      const int lanes = at_most(line_.extent - (first + done) % line_.extent, count - done);
+      const int64_t offset = outputs_at_.offset(first + done);
+      write_results(kernels_, states + done, lanes, problem_.written, problem_.settings,
+                    problem_.output + offset, line_.out_stride);
+      if (second.output != nullptr) {
+        write_results(kernels_, states + done, lanes, second.written, other,
+                      second.output + (offset << second.shift), line_.out_stride << second.shift);
+      }
+      done += lanes;
+    }
+  }
+
   const Problem& problem_;
-  const Geometry& geometry_;
-  Reader<Value> read_;
-  Layout reduced_;
-  Value values_[kRun];
-  State levels_[2][kRun];
+  const Kernels& kernels_;
+  Values values_;
+  Axis line_;
+  int64_t outputs_;
+  int64_t length_;
+  int threads_;
+  Layout inputs_at_;
+  Layout outputs_at_;
+  int64_t part_count_ = 1;
+  std::optional<Buffers> parts_;
 };
 
 }  // namespace
@@ -119,17 +184,14 @@ bool folds_columns(const Geometry& geometry) {
   const Axis across = geometry.kept[0];
   const Axis along = geometry.reduced[0];
   if (across.extent < 8) return false;
-  return along.extent < 8 ||
+  return along.extent < 12 ||
          (across.in_stride != 0 && across.in_stride < std::abs(along.in_stride));
 }
 
 void reduce(const Problem& problem) {
-  const DefaultFloatEnvironment environment;
-  for_each_entry([&]<class E>(E, int index) {
-    if (index != problem.operation.index) return;
-    Folder<typename E::Op> folder(problem);
-    folds_columns(problem.geometry) ? folder.columns() : folder.rows();
-  });
+  if (problem.geometry.outputs() == 0) return;
+  Reducer reducer(problem);
+  folds_columns(problem.geometry) ? reducer.columns() : reducer.rows();
 }
 
 }  // namespace samebits::detail::cpu

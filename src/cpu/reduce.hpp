@@ -1,4 +1,4 @@
-// The portable CPU back end.
+// The CPU back end.
 #pragma once
 
 #include "plan/normalize.hpp"

@@ -57,7 +57,7 @@ void set_factors(Scaling& scaling, const View& x, ByteRange range, DType request
   factors.input = scaling.input;
   factors.input_range = range;
   factors.output = nullptr;
-  factors.second = {nullptr, factors.written, Result::peak, 0};
+  factors.second = {nullptr, factors.written, rms ? Result::value : Result::peak, 0};
   factors.geometry = {scaling.rows, {{scaling.along.extent, scaling.along.in_stride, 0}}};
   int64_t stride = scaling.factor_bytes();
   for (Axis& axis : factors.geometry.kept) {
@@ -102,7 +102,8 @@ Scaling make_scaling(Normalization kind, const View& x, int64_t named_axis,
 
 void place_factors(Problem& factors, char* memory) {
   factors.output = memory;
-  factors.second.output = memory + size_of(factors.written);
+  if (factors.second.result == Result::peak)
+    factors.second.output = memory + size_of(factors.written);
 }
 
 }  // namespace samebits::detail

@@ -1,0 +1,243 @@
+// The folding loops of one shard of the catalogs, compiled once for each instruction set. They run
+// the operations that CUDA runs, a lane at a time, and the compiler makes vector code of that.
+#include <array>
+
+#include "cpu/planes.hpp"
+#include "cpu/targets.hpp"
+
+#ifdef SAMEBITS_HIGHWAY
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+#endif
+#ifndef SAMEBITS_CPU_SHARD
+#define SAMEBITS_CPU_SHARD 0
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace samebits::detail::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int kLine = 64;
+
+template <int Bytes>
+SAMEBITS_SHARED void prefetch(const char* at) {
+  for (int line = 0; line < Bytes; line += kLine) __builtin_prefetch(at + line, 0, 2);
+}
+
+template <class Op>
+struct Loops {
+  using State = typename Op::State;
+  using Value = typename Op::Value;
+
+  // The tree over N values. `input(i)` gives a pointer and an index, and says whether it counts.
+  template <int N, bool Masked, int First = 0, class Inputs>
+  static SAMEBITS_SHARED State fold(const Inputs& inputs, const Settings& how) {
+    if constexpr (N > 1) {
+      return Op::join(fold<N / 2, Masked, First>(inputs, how),
+                      fold<N / 2, Masked, First + N / 2>(inputs, how));
+    } else {
+      const State state = moved<Op>(Op::load(inputs.value(First), how), inputs.place(First));
+      return !Masked || inputs.counts(First) ? state : Op::identity();
+    }
+  }
+
+  // Values `Pitch` apart in one run.
+  template <int Pitch>
+  struct Spaced {
+    const char* values;
+    int first;
+    int count;
+    uint32_t position;
+
+    SAMEBITS_SHARED Value value(int i) const {
+      return value_at<Value>(values, int64_t{first} + i * Pitch);
+    }
+    SAMEBITS_SHARED uint32_t place(int i) const { return position + first + i * Pitch; }
+    SAMEBITS_SHARED bool counts(int i) const { return first + i * Pitch < count; }
+  };
+
+  // One lane of a strip.
+  struct Stacked {
+    const std::array<const char*, kStripRows>& rows;
+    const std::array<int, kStripRows>& live_lanes;
+    int lane;
+
+    SAMEBITS_SHARED Value value(int i) const { return value_at<Value>(rows[i], lane); }
+    SAMEBITS_SHARED uint32_t place(int i) const { return i; }
+    SAMEBITS_SHARED bool counts(int i) const { return lane < live_lanes[i]; }
+  };
+
+  static void fold_pairs(const char* values, int count, int position, const char* ahead, Planes to,
+                         const Settings& settings) {
+    constexpr int kStep = 4 * kGranule;
+    const Settings how = settings;
+    const auto start = static_cast<uint32_t>(position);
+    int done = 0;
+    for (; 2 * (done + kStep) <= count; done += kStep) {
+      prefetch<2 * kStep * sizeof(Value)>(ahead + 2 * done * sizeof(Value));
+      SAMEBITS_LANES
+      for (int i = 0; i < kStep; ++i)
+        put(to, done + i, fold<2, false>(Spaced<1>{values, 2 * (done + i), count, start}, how));
+    }
+    for (; 2 * done < count; done += kGranule) {
+      prefetch<2 * kGranule * sizeof(Value)>(ahead + 2 * done * sizeof(Value));
+      SAMEBITS_LANES
+      for (int i = 0; i < kGranule; ++i)
+        put(to, done + i, fold<2, true>(Spaced<1>{values, 2 * (done + i), count, start}, how));
+    }
+  }
+
+  static void fold_in_any_order(const char* values, int count, int /*position*/, const char* ahead,
+                                Planes to, const Settings& settings) {
+    constexpr int kStep = 8 * kGranule;
+    const Settings how = settings;
+    pad(to, kGranule);
+    int done = 0;
+    for (; done + kStep <= count; done += kStep) {
+      prefetch<kStep * sizeof(Value)>(ahead + done * sizeof(Value));
+      SAMEBITS_LANES
+      for (int i = 0; i < kGranule; ++i) {
+        put(to, i,
+            Op::join(get<State>(to, i),
+                     fold<8, false>(Spaced<kGranule>{values, done + i, count, 0}, how)));
+      }
+    }
+    for (; done < count; done += 2 * kGranule) {
+      prefetch<2 * kGranule * sizeof(Value)>(ahead + done * sizeof(Value));
+      SAMEBITS_LANES
+      for (int i = 0; i < kGranule; ++i) {
+        put(to, i,
+            Op::join(get<State>(to, i),
+                     fold<2, true>(Spaced<kGranule>{values, done + i, count, 0}, how)));
+      }
+    }
+  }
+
+  static void halve(Planes from, Planes to, int count) {
+    const int64_t lanes = whole_granules(count);
+    SAMEBITS_LANES
+    for (int64_t i = 0; i < lanes; ++i)
+      put(to, i, Op::join(get<State>(from, 2 * i), get<State>(from, 2 * i + 1)));
+  }
+
+  template <bool Masked>
+  static SAMEBITS_SHARED void fold_rows(const char* const* values, int live, int lanes,
+                                        int64_t ahead, Planes to, const Settings& how) {
+    std::array<const char*, kStripRows> rows;
+    std::array<int, kStripRows>
+        live_lanes;  // compared with the lane, so that no branch is made of it
+    for (int i = 0; i < kStripRows; ++i) {
+      rows[i] = values[i];
+      live_lanes[i] = i < live ? lanes : 0;
+    }
+    for (int done = 0; done < lanes; done += kGranule) {
+      for (const char* row : rows)
+        prefetch<kGranule * sizeof(Value)>(row + ahead + done * sizeof(Value));
+      SAMEBITS_LANES
+      for (int i = 0; i < kGranule; ++i)
+        put(to, done + i, fold<kStripRows, Masked>(Stacked{rows, live_lanes, done + i}, how));
+    }
+  }
+
+  static void fold_strip(const char* const* values, int live, int lanes, int64_t position,
+                         int64_t ahead, Planes to, const Settings& settings) {
+    const Settings how = settings;
+    live == kStripRows ? fold_rows<false>(values, live, lanes, ahead, to, how)
+                       : fold_rows<true>(values, live, lanes, ahead, to, how);
+    if (Positional<Op>) copy(to, to, lanes, position);
+  }
+
+  static void join(Planes left, Planes right, int count) {
+    const int64_t lanes = whole_granules(count);
+    SAMEBITS_LANES
+    for (int64_t i = 0; i < lanes; ++i)
+      put(left, i, Op::join(get<State>(left, i), get<State>(right, i)));
+  }
+
+  static void pad(Planes to, int count) {
+    const int64_t lanes = whole_granules(count);
+    SAMEBITS_LANES
+    for (int64_t i = 0; i < lanes; ++i) put(to, i, Op::identity());
+  }
+
+  static void copy(Planes from, Planes to, int lanes, int64_t moved_by) {
+    SAMEBITS_LANES
+    for (int64_t i = 0; i < lanes; ++i) put(to, i, moved<Op>(get<State>(from, i), moved_by));
+  }
+
+  template <class Out>
+  static void finish_as(Planes from, int lanes, const Settings how, Out* results) {
+    SAMEBITS_LANES
+    for (int64_t i = 0; i < lanes; ++i) {
+      if constexpr (std::is_same_v<Out, double>) {
+        results[i] = Op::template finish<Out>(get<State>(from, i), how);
+      } else {
+        results[i] = finish_slot<Op, Out>(get<State>(from, i), how);
+      }
+    }
+  }
+
+  static void finish(Planes from, int lanes, DType written, const Settings& how, char* results) {
+    [&]<class... Outs>(Types<Outs...>) {
+      ((written == kDTypeOf<Outs> ? finish_as(from, lanes, how, reinterpret_cast<Outs*>(results))
+                                  : void()),
+       ...);
+    }(typename Op::Outputs{});
+  }
+
+  static const Kernels* table() {
+    static constexpr Kernels kKernels{sizeof(Value),
+                                      sizeof(State),
+                                      [] {
+                                        if constexpr (Op::any_order) {
+                                          return fold_in_any_order;
+                                        } else {
+                                          return fold_pairs;
+                                        }
+                                      }(),
+                                      halve,
+                                      fold_strip,
+                                      join,
+                                      pad,
+                                      copy,
+                                      finish};
+    return &kKernels;
+  }
+};
+
+template <class... Dense, class... Grouped>
+const Kernels* find_among(Types<Dense...>, Types<Grouped...>, int operation) {
+  using Ops = Types<typename Dense::Op..., typename Grouped::Op...>;
+  const Kernels* found = nullptr;
+  int index = 0;
+  const auto offer = [&]<class Op>(Op) {
+    // An operation that both catalogs have is compiled where it comes first.
+    if constexpr (index_in<Op>(Ops{}) % kCpuShards == SAMEBITS_CPU_SHARD) {
+      if (index == operation) found = Loops<Op>::table();
+    }
+    ++index;
+  };
+  (offer(typename Dense::Op{}), ...);
+  (offer(typename Grouped::Op{}), ...);
+  return found;
+}
+
+const Kernels* find(int operation) { return find_among(Catalog{}, GroupCatalog{}, operation); }
+
+}  // namespace
+}  // namespace samebits::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace samebits::detail::cpu {
+
+template <>
+const Kernels* find_kernels<SAMEBITS_CPU_SHARD>(int target, int operation) {
+  const Kernels* (*const versions[])(int) = SAMEBITS_VERSIONS(find);
+  return versions[target] != nullptr ? versions[target](operation) : nullptr;
+}
+
+}  // namespace samebits::detail::cpu
+#endif

@@ -1,0 +1,86 @@
+// The loops that are compiled for each instruction set, as the rest of the back end sees them.
+#pragma once
+
+#include <vector>
+
+#include "ops/grouped.hpp"
+#include "ops/scalings.hpp"
+
+namespace samebits::detail::cpu {
+
+/// Kernels work on whole granules of lanes, so they read and write up to 15 past a count.
+inline constexpr int kGranule = 16;
+inline constexpr int kStripRows = 8;
+
+constexpr int64_t whole_granules(int64_t lanes) { return (lanes + kGranule - 1) & -kGranule; }
+
+/// States from lane `first` on, with each field in an array of `capacity` of its own.
+struct Planes {
+  char* base;
+  int64_t capacity;
+  int64_t first = 0;
+
+  Planes operator+(int64_t lanes) const { return {base, capacity, first + lanes}; }
+};
+
+/// `values` are contiguous, aligned and of the accumulator's type. What is `ahead` is prefetched.
+struct Kernels {
+  int value_bytes;
+  int state_bytes;
+  /// Joins neighbours among `count` values, the first at `position`, and pads its last granule. It
+  /// reads two granules at a time. An operation of any order leaves one granule in all.
+  void (*fold_values)(const char* values, int count, int position, const char* ahead, Planes to,
+                      const Settings& how);
+  /// Makes `count` states by joining neighbours.
+  void (*halve)(Planes from, Planes to, int count);
+  /// For each lane, the tree over the first `live` of kStripRows rows, all of which are read.
+  void (*fold_strip)(const char* const* values, int live, int lanes, int64_t position,
+                     int64_t ahead, Planes to, const Settings& how);
+  void (*join)(Planes left_and_result, Planes right, int lanes);
+  void (*pad)(Planes to, int lanes);
+  /// Copies exactly `lanes` states, whose inputs lie `moved_by` positions further on.
+  void (*copy)(Planes from, Planes to, int lanes, int64_t moved_by);
+  void (*finish)(Planes from, int lanes, DType written, const Settings& how, char* results);
+};
+
+/// Converts exactly `count` elements to the accumulator's type.
+using Reader = void (*)(const char* from, int64_t stride, int count, char* values);
+
+/// Each array has a value for each lane.
+struct ScaledRun {
+  const char* values;
+  const char* factors;
+  const char* peaks;
+  const char* weights;
+};
+using Scaler = void (*)(const ScaledRun& run, int lanes, DType written, char* results);
+
+// These answer for the instruction set in use.
+const Kernels& dense_kernels(int operation);
+const Kernels& group_kernels(int operation);
+Reader reader_for(DType accumulator, Conversion conversion);
+Scaler scaler_for(Normalization kind, DType accumulator);
+
+/// Those that are compiled and that this CPU has, best first.
+std::vector<std::string> instruction_sets();
+std::string instruction_set();
+/// For tests: it changes no result.
+void use_instruction_set(const std::string& name);
+
+// The rest is between the dispatcher and the compiled shards.
+
+inline constexpr int kTargets = 4;  // AVX-512, AVX2, SSE4, and the compiler's own baseline
+inline constexpr int kCpuShards = 4;
+
+/// Null where the target is not compiled. `operation` counts the dense catalog, then the groups'.
+template <int Shard>
+const Kernels* find_kernels(int target, int operation);
+Reader find_reader(int target, DType accumulator, Conversion conversion);
+Scaler find_scaler(int target, Normalization kind, DType accumulator);
+
+template <class... Ts>
+constexpr int size_of_list(Types<Ts...>) {
+  return sizeof...(Ts);
+}
+
+}  // namespace samebits::detail::cpu

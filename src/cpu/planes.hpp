@@ -1,0 +1,69 @@
+// Reads and writes states whose fields lie in separate arrays, as vector code wants them.
+#pragma once
+
+#include "cpu/kernels.hpp"
+
+namespace samebits::detail::cpu {
+
+struct AnyField {
+  template <class T>
+  operator T() const;
+};
+
+/// Calls `visitor` on each number in a state.
+template <class State, class Visitor>
+SAMEBITS_SHARED void each_field(State& state, Visitor& visitor) {
+  if constexpr (std::is_arithmetic_v<State>) {
+    visitor(state);
+  } else if constexpr (requires { State{AnyField{}, AnyField{}, AnyField{}}; }) {
+    auto& [a, b, c] = state;
+    each_field(a, visitor), each_field(b, visitor), each_field(c, visitor);
+  } else if constexpr (requires { State{AnyField{}, AnyField{}}; }) {
+    auto& [a, b] = state;
+    each_field(a, visitor), each_field(b, visitor);
+  } else {
+    auto& [a] = state;
+    each_field(a, visitor);
+  }
+}
+
+template <bool Writes>
+struct FieldMover {
+  char* plane;
+  int64_t capacity;
+  int64_t lane;
+
+  template <class Field>
+  SAMEBITS_SHARED void operator()(Field& field) {
+    Field& stored = reinterpret_cast<Field*>(plane)[lane];
+    Writes ? stored = field : field = stored;
+    plane += capacity * sizeof(Field);
+  }
+};
+
+template <class State>
+SAMEBITS_SHARED State get(const Planes& from, int64_t lane) {
+  State state;
+  FieldMover<false> mover{from.base, from.capacity, from.first + lane};
+  each_field(state, mover);
+  return state;
+}
+
+template <class State>
+SAMEBITS_SHARED void put(const Planes& to, int64_t lane, State state) {
+  FieldMover<true> mover{to.base, to.capacity, to.first + lane};
+  each_field(state, mover);
+}
+
+/// A contiguous value, field by field.
+template <class Value>
+SAMEBITS_SHARED Value value_at(const char* values, int64_t index) {
+  if constexpr (kIsComplex<Value>) {
+    const auto* parts = reinterpret_cast<const decltype(Value::re)*>(values);
+    return {parts[2 * index], parts[2 * index + 1]};
+  } else {
+    return reinterpret_cast<const Value*>(values)[index];
+  }
+}
+
+}  // namespace samebits::detail::cpu

@@ -1,0 +1,49 @@
+// Folds runs along the reduced axes, many at a time.
+//
+// Each run is padded to one power of two, so joining neighbours never mixes two of them. A tile is
+// halved while the cache has it, and the last levels of many tiles share their vectors.
+#pragma once
+
+#include "cpu/fold.hpp"
+
+namespace samebits::detail::cpu {
+
+class RowFolder {
+ public:
+  static constexpr int kLongestRun = 1 << 14;
+
+  /// Runs have up to `length` inputs.
+  RowFolder(const Problem& problem, const Kernels& kernels, const Values& values, int length);
+
+  /// The runs that a batch holds.
+  int batch() const { return kStates >> upper_bits_; }
+
+  /// Adds the inputs from `first` on of a row. The memory `ahead` bytes on is wanted soon.
+  void add(const char* row, int64_t first, int count, int64_t ahead);
+
+  /// A state for each run added since last time, with positions counted from its `first`.
+  Planes fold();
+
+ private:
+  static constexpr int kTile = 2048;
+  static constexpr int kStates = kTile / 2;
+  static constexpr int kCapacity = kStates + 3 * kGranule;
+
+  Planes planes(int which) const { return {buffers_[which], kCapacity}; }
+  const char* values_of(const char* row, int64_t first, int count);
+  void halve_tile();
+
+  const Kernels& kernels_;
+  const Values& values_;
+  const Settings& how_;
+  Axis inner_;
+  Layout reduced_;
+  bool any_order_;
+  int lower_bits_;  // log2 of a run's states after the first level
+  int upper_bits_;  // and after its tiles have been halved
+  Buffers buffers_;
+  int lower_filled_ = 0;
+  int upper_filled_ = 0;
+};
+
+}  // namespace samebits::detail::cpu

@@ -1,0 +1,140 @@
+"""The CPU's bits do not depend on the instruction set, the threads or the caller's float mode."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import formulas
+import numpy as np
+import pytest
+import reference
+import test_family
+import torch
+from support import OPS, assert_same_bits, sample
+from test_groups import by_rows, skewed
+
+import samebits as sb
+from samebits.testing import instruction_set, routes
+
+# One long row, odd, short and interleaved rows, tall and wide columns, and a middle axis.
+CASES = [
+    ((1, 230_001), 1, "cpu_rows"),
+    ((47, 4097), 1, "cpu_rows"),
+    ((2501, 77), 1, "cpu_rows"),
+    ((40_001, 5), 1, "cpu_columns"),
+    ((70_001, 3), 0, "cpu_rows"),
+    ((12_001, 17), 0, "cpu_columns"),
+    ((41, 5003), 0, "cpu_columns"),
+    ((5, 301, 130), 1, "cpu_columns"),
+]
+FAMILY = [("aminmax", {}), ("min_with_index", {}), ("count_nonzero", {}), ("var_mean", {})]
+FAMILY += [("logsumexp", {}), ("vector_norm", {}), ("vector_norm", {"ord": 3}), ("amax", {})]
+
+
+def calls_and_bits(dtype, scale=1):
+    """Calls on inputs large enough for seven threads' worth of tasks, with the reference's bits."""
+    integral = np.dtype(dtype).kind == "i"
+    for shape, axis, route in CASES:
+        x = sample(shape, dtype) * np.array(scale, dtype)
+        assert routes("sum", x, axis) == [route]
+        for op in OPS:
+            data = sample(shape, dtype, op) if op == "prod" else x
+            for order in ("tree", "inner_tree") if shape[axis] > 24_576 else ("tree",):
+                yield (
+                    functools.partial(getattr(sb, op), data, axis, order=order),
+                    [reference.reduce(op, data, axis, order=order)],
+                )
+        for op, arguments in FAMILY:
+            if (
+                test_family.takes(op, x.dtype)
+                and (op, dtype) != ("logsumexp", "float64")
+                and not (arguments and dtype != "float32")
+            ):
+                yield (
+                    functools.partial(getattr(sb, op), x, axis, **arguments),
+                    formulas.reduce(op, x, axis, **arguments),
+                )
+        for op in () if integral or dtype == "float64" else ("softmax", "log_softmax"):
+            yield functools.partial(getattr(sb, op), x, axis), [formulas.normalize(op, x, axis)]
+    if not integral:
+        weight = sample(130, dtype, seed=1)
+        yield (
+            functools.partial(sb.rms_norm, x, weight),
+            [formulas.normalize("rms_norm", x, weight=weight)],
+        )
+    index, src, old = (
+        skewed(6000, 90),
+        sample((6000, 40), dtype) * np.array(scale, dtype),
+        sample((99, 40), dtype),
+    )
+    for op in ("sum", "mean", "amin"):
+        yield (
+            functools.partial(sb.index_reduce, old, 0, index, src, op),
+            [by_rows(op, old, index, src)],
+        )
+
+
+def check_all(cases, context):
+    for call, expected in cases:
+        for actual, wanted in zip(test_family.as_list(call()), expected, strict=True):
+            assert_same_bits(
+                actual, wanted, (context, call.func.__name__, call.args[0].shape, call.keywords)
+            )
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    sb.set_num_threads(0)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int32"])
+def test_every_instruction_set_and_thread_count(dtype):
+    cases = list(calls_and_bits(dtype))
+    for name in sb.info()["instruction_sets"]:
+        for threads in (1, 2, 3, 7):
+            sb.set_num_threads(threads)
+            with instruction_set(name):
+                assert (sb.info()["cpu"], sb.info()["threads"]) == (name, threads)
+                check_all(cases, (name, threads))
+
+
+def test_flush_to_zero_in_the_caller_and_its_threads():
+    cases = list(calls_and_bits("float32", scale=1e-38))
+    sb.set_num_threads(5)  # new threads inherit the caller's mode
+    torch.set_flush_denormal(True)
+    try:
+        results = [call() for call, _ in cases]
+        assert np.float32(1e-38) / np.float32(4) == 0
+    finally:
+        torch.set_flush_denormal(False)
+    for result, (call, expected) in zip(results, cases, strict=True):
+        for actual, wanted in zip(test_family.as_list(result), expected, strict=True):
+            assert_same_bits(actual, wanted, call.func.__name__)
+
+
+def test_the_environment_sets_the_threads_and_a_fork_does_not_hang():
+    program = """
+import os, numpy as np, samebits as sb
+x = np.arange(2.0**20)
+total = sb.sum(x)
+if os.fork() == 0:
+    os._exit(0 if sb.sum(x) == total and sb.get_num_threads() == 1 else 1)
+print(sb.get_num_threads(), os.wait()[1])
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", program],
+        env={**os.environ, "OMP_NUM_THREADS": "3"},
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert run.stdout.split() == ["3", "0"]
+
+
+def test_bad_settings():
+    with pytest.raises(ValueError, match="from 0 to 1024, not -1"):
+        sb.set_num_threads(-1)
+    with pytest.raises(ValueError, match="no instruction set MMX"), instruction_set("MMX"):
+        pass
