@@ -95,9 +95,8 @@ def main() -> None:
     read = microseconds(lambda: sb.bitwise_or(large.view(torch.int64)))
     read = min(read, microseconds(large.sum), microseconds(large.view(torch.int64).sum))
     for axis in (None, 0, 1):
-        print(
-            f"sum of 256 MiB over axis {axis}: {microseconds(functools.partial(sb.sum, large, axis)) / read:.2f} of a read of {read} us"
-        )
+        ratio = microseconds(functools.partial(sb.sum, large, axis)) / read
+        print(f"sum of 256 MiB over axis {axis}: {ratio:.2f} of a read of {read} us")
     tiny = np.ones(16, np.float32)
     for library in (np, sb):
         total = microseconds(lambda: [library.sum(tiny) for _ in range(1000)])  # noqa: B023

@@ -21,8 +21,8 @@ foreach(shard 1 2 3)
   list(APPEND loops ${source})
 endforeach()
 # These let branches and square roots become vector code, and change no result.
-set_source_files_properties(${loops} PROPERTIES
-  COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
+set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS
+  "-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:GNU>:--param=max-unswitch-insns=1000>")
 target_sources(samebits PRIVATE ${loops}
   src/cpu/dispatch.cpp
   src/cpu/grouping.cpp

@@ -36,6 +36,8 @@ class LibraryAllocator final : public Allocator {
     return empty_(like_, to_tuple(shape), to_tuple(strides), static_cast<int>(dtype));
   }
 
+  static MutableView view(nb::handle array, DType /*dtype*/) { return view_of(array); }
+
   void* allocate(std::size_t bytes, Stream /*stream*/) override {
     const nb::gil_scoped_acquire gil;
     const nb::object scratch = array({static_cast<std::int64_t>(bytes)}, DType::uint8);

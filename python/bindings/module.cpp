@@ -40,11 +40,12 @@ MutableView imagined(const Dims& shape, DType dtype, Device device, int number =
   return {reinterpret_cast<void*>(std::uintptr_t{1} << (61 + number)), dtype, shape, device};
 }
 
-nb::object reduce(int code, nb::handle axis, bool keepdims, std::optional<int> dtype,
-                  bool inner_tree, double parameter, bool explain, nb::handle x, nb::object out,
-                  nb::handle empty, std::optional<std::uintptr_t> stream, bool wait) {
+template <class Outputs>
+nb::object reduce_view(int code, nb::handle axis, bool keepdims, std::optional<int> dtype,
+                       bool inner_tree, double parameter, bool explain, const View& input,
+                       nb::handle x, nb::object out, Outputs& allocator,
+                       std::optional<std::uintptr_t> stream, bool wait) {
   const auto reduction = static_cast<Reduction>(code);
-  const View input = view_of(x);
   const Axes axes = to_axes(axis);
   Options options{.keepdims = keepdims,
                   .order = inner_tree ? Order::inner_tree : Order::tree,
@@ -52,14 +53,13 @@ nb::object reduce(int code, nb::handle axis, bool keepdims, std::optional<int> d
                   .ord = parameter};
   if (dtype) options.dtype = static_cast<DType>(*dtype);
 
-  LibraryAllocator allocator(empty, x);
   const auto output = [&](nb::object& given, DType result, int number) {
     if (given.is_none()) {
       const Dims shape = result_shape(input.shape, axes, keepdims);
       if (explain) return imagined(shape, result, input.device, number);
       given = allocator.array(shape, result);
     }
-    return view_of(given);
+    return allocator.view(given, result);
   };
   const auto finish = [&](const detail::Problem& problem,
                           const detail::Problem* other) -> nb::object {
@@ -86,6 +86,40 @@ nb::object reduce(int code, nb::handle axis, bool keepdims, std::optional<int> d
       reduction, input, axes, output(first, result, 0), output(second, *second_result, 1), options);
   out = nb::make_tuple(first, second);
   return finish(problem, other ? &*other : nullptr);
+}
+
+nb::object reduce(int code, nb::handle axis, bool keepdims, std::optional<int> dtype,
+                  bool inner_tree, double parameter, bool explain, nb::handle x, nb::object out,
+                  nb::handle empty, std::optional<std::uintptr_t> stream, bool wait) {
+  LibraryAllocator allocator(empty, x);
+  return reduce_view(code, axis, keepdims, dtype, inner_tree, parameter, explain, view_of(x), x,
+                     std::move(out), allocator, stream, wait);
+}
+
+// Makes NumPy's outputs with no Python code in between. The CPU takes no scratch from it.
+struct BufferAllocator final : Allocator {
+  nb::handle empty;
+  nb::handle dtypes;
+
+  nb::object array(const Dims& shape, DType dtype) const {
+    return empty(to_tuple(shape), dtypes[static_cast<int>(dtype)]);
+  }
+  static MutableView view(nb::handle array, DType dtype) {
+    return from_buffer(nb::borrow(array), dtype).view;
+  }
+  void* allocate(std::size_t /*bytes*/, Stream /*stream*/) override { return nullptr; }
+  void deallocate(void* /*memory*/, std::size_t /*bytes*/, Stream /*stream*/) noexcept override {}
+};
+
+nb::object reduce_buffer(int code, nb::handle axis, bool keepdims, std::optional<int> dtype,
+                         bool inner_tree, double parameter, bool explain, nb::handle x, int stored,
+                         nb::handle empty, nb::handle dtypes) {
+  BufferAllocator allocator;
+  allocator.empty = empty;
+  allocator.dtypes = dtypes;
+  return reduce_view(code, axis, keepdims, dtype, inner_tree, parameter, explain,
+                     BufferAllocator::view(x, static_cast<DType>(stored)), x, nb::none(), allocator,
+                     {}, false);
 }
 
 // `weight` is null or an array.
@@ -161,6 +195,9 @@ NB_MODULE(_core, module) {
   module.def("reduce", &reduce, "reduction"_a, "axis"_a.none(), "keepdims"_a, "dtype"_a.none(),
              "inner_tree"_a, "parameter"_a, "explain"_a, "x"_a, "out"_a.none(), "empty"_a,
              "stream"_a.none(), "wait"_a);
+  module.def("reduce_buffer", &reduce_buffer, "reduction"_a, "axis"_a.none(), "keepdims"_a,
+             "dtype"_a.none(), "inner_tree"_a, "parameter"_a, "explain"_a, "x"_a, "stored"_a,
+             "empty"_a, "dtypes"_a);
   module.def("normalize", &normalize_unweighted, "kind"_a, "axis"_a.none(), "dtype"_a.none(),
              "eps"_a, "explain"_a, "x"_a, "out"_a.none(), "empty"_a, "stream"_a.none(), "wait"_a);
   module.def("normalize_weighted", &normalize, "kind"_a, "axis"_a.none(), "dtype"_a.none(), "eps"_a,

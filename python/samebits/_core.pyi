@@ -38,6 +38,9 @@ def reduce(
     explain: bool,
     *arrays_and_context: Any,
 ) -> Any: ...
+
+# The same for host memory of the dtype `stored`. An output is `empty(shape, dtypes[code])`.
+def reduce_buffer(*settings_x_stored_empty_dtypes: Any) -> Any: ...
 def normalize(
     kind: int, axis: object, dtype: int | None, eps: float, explain: bool, *arrays_and_context: Any
 ) -> Any: ...

@@ -99,15 +99,18 @@ def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
         library = LIBRARIES[type(x)]
         if library is None:
             raise TypeError(f"expected a NumPy, torch, CuPy or JAX array, not {type(x).__name__}")
-        if out is not None:
-            check_out(out, library, pair)
         if dtype is not None:
             dtype = code_of(dtype)
         elif widens:
             dtype = library.sum_dtype(x)
-        plain = correction is None and ord is None
-        parameter = default if plain else _parameter(name, correction, ord)
-        settings = (code, axis, bool(keepdims or keepdim), dtype, inner_tree, parameter, explaining)
+        parameter = default
+        if correction is not None or ord is not None:
+            parameter = _parameter(name, correction, ord)
+        keep = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
+        if out is None:
+            return library.reduce(code, axis, keep, dtype, inner_tree, parameter, explaining, x)
+        check_out(out, library, pair)
+        settings = (code, axis, keep, dtype, inner_tree, parameter, explaining)
         return library.invoke(_core.reduce, settings, {"the input": x}, out)
 
     reduction.__name__ = reduction.__qualname__ = name

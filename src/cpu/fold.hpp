@@ -14,6 +14,9 @@ namespace samebits::detail::cpu {
 inline constexpr int kRun = 256;
 inline constexpr int kRunBytes = kRun * sizeof(Complex128);
 
+/// The alignment of what one thread writes, so that threads share no cache line.
+inline constexpr int kOwnLines = 128;
+
 inline int at_most(int64_t count, int limit) {
   return static_cast<int>(std::min<int64_t>(count, limit));
 }
@@ -22,16 +25,16 @@ inline int at_most(int64_t count, int limit) {
 class Buffers {
  public:
   Buffers(int64_t pieces, int64_t bytes)
-      : pitch_(ceil_div(bytes, kLine) * kLine), memory_(new char[pieces * pitch_ + kLine]) {}
-  char* operator[](int64_t piece) const {
-    return memory_.get() + -reinterpret_cast<std::uintptr_t>(memory_.get()) % kLine +
-           piece * pitch_;
-  }
+      : pitch_(ceil_div(bytes, kLine) * kLine),
+        memory_(new char[pieces * pitch_ + 2 * kLine]),
+        first_(memory_.get() + kLine - reinterpret_cast<std::uintptr_t>(memory_.get()) % kLine) {}
+  char* operator[](int64_t piece) const { return first_ + piece * pitch_; }
 
  private:
   static constexpr int kLine = 64;
   int64_t pitch_;
   std::unique_ptr<char[]> memory_;
+  char* first_;
 };
 
 /// Gives the kernels elements as accumulator values: in place where it can, and else in a buffer.
@@ -45,15 +48,21 @@ class Values {
                accumulator == DType::uint64)),
         end_(end) {}
 
-  /// Kernels read up to two granules past `count`, which must not leave the array.
-  bool are_in_place(const char* from, int64_t stride, int count) const {
+  /// Whether lines like this one hold accumulator values as the kernels want them.
+  bool are_plain(const char* from, int64_t stride, int count) const {
     return same_ && (stride == bytes_ || count == 1) &&
-           (reinterpret_cast<std::uintptr_t>(from) & (bytes_ - 1)) == 0 &&
-           end_ - from >= (count + 2 * kGranule) * bytes_;
+           (reinterpret_cast<std::uintptr_t>(from) & (bytes_ - 1)) == 0;
   }
 
-  const char* at(const char* from, int64_t stride, int count, char* buffer) const {
-    if (are_in_place(from, stride, count)) return from;
+  /// Kernels read whole `unit`s of lanes, which must not leave the array.
+  bool are_in_place(const char* from, int64_t stride, int count, int unit = 2 * kGranule) const {
+    return are_plain(from, stride, count) &&
+           (count % unit == 0 || end_ - from >= (count + unit) * bytes_);
+  }
+
+  const char* at(const char* from, int64_t stride, int count, char* buffer,
+                 int unit = 2 * kGranule) const {
+    if (are_in_place(from, stride, count, unit)) return from;
     read_(from, stride, count, buffer);
     return buffer;
   }
@@ -69,14 +78,23 @@ class Values {
   const char* end_;
 };
 
+inline DType unit_of(unsigned bytes) {
+  return bytes == 16 ? DType::complex128
+                     : static_cast<DType>(static_cast<int>(DType::uint8) + std::countr_zero(bytes));
+}
+
 inline void write_run(const char* results, int bytes, int count, char* to, int64_t stride) {
   if (stride == bytes || count == 1) return void(std::memcpy(to, results, count * bytes));
-  for (int i = 0; i < count; ++i) std::memcpy(to + i * stride, results + i * bytes, bytes);
+  visit_type(Types<std::uint8_t, std::uint16_t, uint32_t, uint64_t, Complex128>{}, unit_of(bytes),
+             [&](auto unit) {
+               for (int i = 0; i < count; ++i)
+                 std::memcpy(to + i * stride, results + i * sizeof unit, sizeof unit);
+             });
 }
 
 /// Finishes `lanes` states into outputs that are `stride` bytes apart.
-inline void write_results(const Kernels& kernels, Planes states, int64_t lanes, DType written,
-                          const Settings& how, char* to, int64_t stride) {
+inline void write_results(const Kernels& kernels, const Planes& states, int64_t lanes,
+                          DType written, const Settings& how, char* to, int64_t stride) {
   const int bytes = size_of(written);
   const bool direct = stride == bytes && (reinterpret_cast<std::uintptr_t>(to) & (bytes - 1)) == 0;
   alignas(64) char results[kRunBytes];
@@ -89,7 +107,7 @@ inline void write_results(const Kernels& kernels, Planes states, int64_t lanes, 
 
 /// Folds sequences side by side. Each arrives as subtrees of one size, in order; a stack holds one
 /// finished subtree for each set bit of their count.
-class Subtrees {
+class alignas(kOwnLines) Subtrees {
  public:
   /// After each `per_block` subtrees, their tree joins those before it from left to right.
   Subtrees(const Kernels& kernels, int64_t max_count, int max_lanes,
@@ -151,18 +169,28 @@ class StripFolder {
 
   void fold(const char* const* rows, int live, int64_t stride, int lanes, int64_t position,
             int64_t ahead, Planes to) const {
+    const char* values[kStripRows];
+    const char* highest = rows[0];
+    std::uintptr_t bits = 0;
+    for (int i = 0; i < kStripRows; ++i) {
+      values[i] = rows[i < live ? i : 0];
+      highest = std::max(highest, values[i]);
+      bits |= reinterpret_cast<std::uintptr_t>(values[i]);
+    }
+    if ((bits & (kernels_.value_bytes - 1)) == 0 &&
+        values_.are_in_place(highest, stride, lanes, kGranule)) {
+      return kernels_.fold_strip(values, live, lanes, position, ahead, to, how_);
+    }
     for (int done = 0; done < lanes; done += kRun) {
       const int count = at_most(lanes - done, kRun);
-      const char* values[kStripRows];
-      bool in_place = true;
+
       for (int i = 0; i < live; ++i) {
-        values[i] = values_.at(rows[i] + done * stride, stride, count, buffers_[i]);
-        in_place &= values[i] != buffers_[i];
+        values[i] = values_.at(rows[i] + done * stride, stride, count, buffers_[i], kGranule);
       }
       std::fill(values + live, values + kStripRows, values[0]);
       // The kernel prefetches from what it reads, which a buffer does not help.
-      kernels_.fold_strip(values, live, count, position, in_place ? ahead : 0, to + done, how_);
-      if (!in_place && ahead != 0 && stride > 0 && stride <= kernels_.value_bytes)
+      kernels_.fold_strip(values, live, count, position, 0, to + done, how_);
+      if (ahead != 0 && stride > 0 && stride <= kernels_.value_bytes)
         prefetch_rows(rows, live, ahead + done * stride, count * stride);
     }
   }

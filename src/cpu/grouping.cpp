@@ -19,8 +19,13 @@ void sort_by_counting(const std::vector<uint32_t>& slots, int64_t slot_count, Li
   std::partial_sum(places.begin(), places.end(), places.begin());
   lists.bounds.assign(places.begin(), places.end());
   lists.order.resize(slots.size());
-  for (uint32_t position = 0; position < slots.size(); ++position)
-    lists.order[places[slots[position]]++] = position;
+  const std::size_t last = slots.size() - 1;
+  uint32_t* order = lists.order.data();
+  for (std::size_t position = 0; position < slots.size(); ++position) {
+    __builtin_prefetch(&places[slots[std::min(position + 48, last)]]);
+    __builtin_prefetch(order + places[slots[std::min(position + 24, last)]], 1);
+    order[places[slots[position]]++] = position;
+  }
 }
 
 // For far more slots than entries: only those that have sources become groups.
@@ -43,13 +48,14 @@ void sort_by_comparing(const std::vector<uint32_t>& slots, Lists& lists) {
 Groups group(const Index& index, const Dims& shape) {
   const auto lists = std::make_shared<Lists>();
   std::vector<uint32_t> slots(index.offsets ? 0 : index.count);
-  for (int64_t i = 0; i < index.count; ++i) {
-    const int64_t value = index.at(i);
-    if (index.is_bad(i, value)) throw_fault({i, value, index.size, index.offsets}, shape);
-    if (index.offsets) {
+  const Index local = index;  // which no store below can change
+  for (int64_t i = 0; i < local.count; ++i) {
+    const int64_t value = local.at(i);
+    if (local.is_bad(i, value)) throw_fault({i, value, index.size, index.offsets}, shape);
+    if (local.offsets) {
       lists->bounds.push_back(value);
     } else {
-      slots[i] = index.is_one_line() ? value : index.slot(i, value);
+      slots[i] = local.is_one_line() ? value : local.slot(i, value);
     }
   }
   if (!index.offsets) {

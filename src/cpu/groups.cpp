@@ -33,7 +33,7 @@ const char* end_of(const char* data, const PerAxis<Axis>& a, const PerAxis<Axis>
   return data + element;
 }
 
-class GroupFolder {
+class alignas(kOwnLines) GroupFolder {
  public:
   GroupFolder(const GroupProblem& problem, const Groups& groups)
       : problem_(problem),
@@ -44,7 +44,7 @@ class GroupFolder {
         sources_(values(
             end_of(problem.source, problem.positions, problem.lanes, &Axis::in_stride, element_))),
         source_strips_(kernels_, sources_, problem.settings),
-        olds_(values(nullptr)),  // never in place: other threads write next to them
+        olds_(values(nullptr)),  // nothing past a slot is read: other threads write there
         old_strips_(kernels_, olds_, problem.settings),
         subtrees_(kernels_, groups.longest, at_most(line_.extent, kWidestStrip)),
         positions_(problem.positions, &Axis::in_stride),
@@ -66,19 +66,23 @@ class GroupFolder {
       return;
     }
 
+    const uint32_t* order = lists_.order;
+    const bool is_one_axis = problem_.positions.size() == 1;
+    const int64_t stride = problem_.positions[0].in_stride;
+    const int64_t last = lists_.bounds[lists_.count] - 1;
     const auto source = [&](int64_t i) {
-      return from + positions_.offset(lists_.order != nullptr ? lists_.order[i] : i);
+      const int64_t position = order != nullptr ? order[i] : i;
+      return from + (is_one_axis ? position * stride : positions_.offset(position));
     };
-    const int64_t prefetched = std::min<int64_t>(lanes * line_.in_stride, 512);
+    const int64_t prefetched = std::clamp<int64_t>(lanes * line_.in_stride, 1, 512);
     subtrees_.start(lanes);
     for (int64_t first = begin; first < end; first += kStripRows) {
       const int live = at_most(end - first, kStripRows);
       const char* rows[kStripRows];
       for (int i = 0; i < live; ++i) {
         rows[i] = source(first + i);
-        const char* later =
-            source(std::min(first + i + kLookahead, lists_.bounds[lists_.count] - 1));
-        for (int64_t line = 0; line <= prefetched; line += 64) __builtin_prefetch(later + line);
+        const char* later = source(std::min(first + i + kLookahead, last));
+        for (int64_t line = 0; line < prefetched; line += 64) __builtin_prefetch(later + line);
       }
       source_strips_.fold(rows, live, line_.in_stride, lanes, 0, lanes * element_ > 512 ? 512 : 0,
                           subtrees_.next());

@@ -39,7 +39,11 @@ struct Loops {
                       fold<N / 2, Masked, First + N / 2>(inputs, how));
     } else {
       const State state = moved<Op>(Op::load(inputs.value(First), how), inputs.place(First));
-      return !Masked || inputs.counts(First) ? state : Op::identity();
+      if constexpr (Positional<Op>) {
+        return pick_state(!Masked || inputs.counts(First), state, Op::identity());
+      } else {
+        return !Masked || inputs.counts(First) ? state : Op::identity();
+      }
     }
   }
 
@@ -69,31 +73,56 @@ struct Loops {
     SAMEBITS_SHARED bool counts(int i) const { return lane < live_lanes[i]; }
   };
 
-  static void fold_pairs(const char* values, int count, int position, const char* ahead, Planes to,
-                         const Settings& settings) {
-    constexpr int kStep = 4 * kGranule;
-    const Settings how = settings;
-    const auto start = static_cast<uint32_t>(position);
+  // Joins the neighbours among `count` values, and says how many states that has made.
+  static SAMEBITS_SHARED int fold_pairs(const char* values, int count, uint32_t start,
+                                        const char* ahead, const Planes& to, const Settings& how) {
     int done = 0;
-    for (; 2 * (done + kStep) <= count; done += kStep) {
-      prefetch<2 * kStep * sizeof(Value)>(ahead + 2 * done * sizeof(Value));
-      SAMEBITS_LANES
-      for (int i = 0; i < kStep; ++i)
-        put(to, done + i, fold<2, false>(Spaced<1>{values, 2 * (done + i), count, start}, how));
-    }
-    for (; 2 * done < count; done += kGranule) {
+    for (; 2 * (done + kGranule) <= count; done += kGranule) {
       prefetch<2 * kGranule * sizeof(Value)>(ahead + 2 * done * sizeof(Value));
       SAMEBITS_LANES
       for (int i = 0; i < kGranule; ++i)
-        put(to, done + i, fold<2, true>(Spaced<1>{values, 2 * (done + i), count, start}, how));
+        put(to, done + i, fold<2, false>(Spaced<1>{values, 2 * (done + i), count, start}, how));
     }
+    if (2 * done >= count) return done;
+    prefetch<2 * kGranule * sizeof(Value)>(ahead + 2 * done * sizeof(Value));
+    SAMEBITS_LANES
+    for (int i = 0; i < kGranule; ++i)
+      put(to, done + i, fold<2, true>(Spaced<1>{values, 2 * (done + i), count, start}, how));
+    return done + kGranule;
   }
 
-  static void fold_in_any_order(const char* values, int count, int /*position*/, const char* ahead,
-                                Planes to, const Settings& settings) {
+  // The further levels come between the reads, so that the memory stays busy during them.
+  static SAMEBITS_SHARED int fold_deeply(const char* values, int count, uint32_t start,
+                                         const char* ahead, const Planes& to, const Settings& how) {
+    constexpr int kStep = kGranule << kDeepLevels;
+    alignas(kLine) char memory[2][kStep / 2 * sizeof(State)];
+    const Planes pairs{memory[0], kStep / 2};
+    const Planes fours{memory[1], kStep / 2};
+    int made = 0;
+    for (int done = 0; done < count; done += kStep, made += kGranule) {
+      const int64_t offset = done * sizeof(Value);
+      if (done + kStep <= count) {
+        prefetch<kStep * sizeof(Value)>(ahead + offset);
+        SAMEBITS_LANES
+        for (int i = 0; i < kStep / 2; ++i)
+          put(pairs, i,
+              fold<2, false>(Spaced<1>{values + offset, 2 * i, kStep, start + done}, how));
+      } else {
+        const int used =
+            fold_pairs(values + offset, count - done, start + done, ahead + offset, pairs, how);
+        pad_granules(pairs + used, kStep / 2 - used);
+      }
+      halve_lanes(pairs, fours, 2 * kGranule);
+      halve_lanes(fours, to + made, kGranule);
+    }
+    return made;
+  }
+
+  static SAMEBITS_SHARED void fold_in_any_order(const char* values, int count, const char* ahead,
+                                                const Planes& to, const Settings& how) {
     constexpr int kStep = 8 * kGranule;
-    const Settings how = settings;
-    pad(to, kGranule);
+
+    pad_granules(to, kGranule);
     int done = 0;
     for (; done + kStep <= count; done += kStep) {
       prefetch<kStep * sizeof(Value)>(ahead + done * sizeof(Value));
@@ -115,11 +144,33 @@ struct Loops {
     }
   }
 
-  static void halve(Planes from, Planes to, int count) {
-    const int64_t lanes = whole_granules(count);
+  // Arguments are copied, since the compiler must assume that each store could change them.
+  static void fold_runs(const Runs& given, const Planes& planes, const Settings& settings) {
+    const Runs runs = given;
+    const Settings how = settings;
+    Planes to = planes;
+    for (int64_t run = 0; run < runs.runs; ++run, to.first += runs.slot) {
+      const char* values = runs.values + run * runs.stride;
+      const char* ahead = runs.ahead + run * runs.stride;
+      if constexpr (Op::any_order) {
+        fold_in_any_order(values, runs.count, ahead, to, how);
+      } else {
+        const int made = runs.deep ? fold_deeply(values, runs.count, runs.position, ahead, to, how)
+                                   : fold_pairs(values, runs.count, runs.position, ahead, to, how);
+        pad_granules(to + made, runs.slot - made);
+      }
+    }
+  }
+
+  static SAMEBITS_SHARED void halve_lanes(Planes from, Planes to, int64_t lanes) {
     SAMEBITS_LANES
-    for (int64_t i = 0; i < lanes; ++i)
+    for (int64_t i = 0; i < lanes; ++i) {
       put(to, i, Op::join(get<State>(from, 2 * i), get<State>(from, 2 * i + 1)));
+    }
+  }
+
+  static void halve(const Planes& from, const Planes& to, int count) {
+    halve_lanes(from, to, whole_granules(count));
   }
 
   template <bool Masked>
@@ -142,27 +193,34 @@ struct Loops {
   }
 
   static void fold_strip(const char* const* values, int live, int lanes, int64_t position,
-                         int64_t ahead, Planes to, const Settings& settings) {
+                         int64_t ahead, const Planes& to, const Settings& settings) {
     const Settings how = settings;
     live == kStripRows ? fold_rows<false>(values, live, lanes, ahead, to, how)
                        : fold_rows<true>(values, live, lanes, ahead, to, how);
     if (Positional<Op>) copy(to, to, lanes, position);
   }
 
-  static void join(Planes left, Planes right, int count) {
+  static void join(const Planes& target, const Planes& source, int count) {
+    const Planes left = target;
+    const Planes right = source;
     const int64_t lanes = whole_granules(count);
     SAMEBITS_LANES
     for (int64_t i = 0; i < lanes; ++i)
       put(left, i, Op::join(get<State>(left, i), get<State>(right, i)));
   }
 
-  static void pad(Planes to, int count) {
-    const int64_t lanes = whole_granules(count);
-    SAMEBITS_LANES
-    for (int64_t i = 0; i < lanes; ++i) put(to, i, Op::identity());
+  static SAMEBITS_SHARED void pad_granules(Planes to, int lanes) {
+    for (int done = 0; done < lanes; done += kGranule) {
+      SAMEBITS_LANES
+      for (int i = 0; i < kGranule; ++i) put(to, done + i, Op::identity());
+    }
   }
 
-  static void copy(Planes from, Planes to, int lanes, int64_t moved_by) {
+  static void pad(const Planes& to, int lanes) { pad_granules(to, lanes); }
+
+  static void copy(const Planes& source, const Planes& target, int lanes, int64_t moved_by) {
+    const Planes from = source;
+    const Planes to = target;
     SAMEBITS_LANES
     for (int64_t i = 0; i < lanes; ++i) put(to, i, moved<Op>(get<State>(from, i), moved_by));
   }
@@ -179,7 +237,8 @@ struct Loops {
     }
   }
 
-  static void finish(Planes from, int lanes, DType written, const Settings& how, char* results) {
+  static void finish(const Planes& from, int lanes, DType written, const Settings& how,
+                     char* results) {
     [&]<class... Outs>(Types<Outs...>) {
       ((written == kDTypeOf<Outs> ? finish_as(from, lanes, how, reinterpret_cast<Outs*>(results))
                                   : void()),
@@ -188,21 +247,8 @@ struct Loops {
   }
 
   static const Kernels* table() {
-    static constexpr Kernels kKernels{sizeof(Value),
-                                      sizeof(State),
-                                      [] {
-                                        if constexpr (Op::any_order) {
-                                          return fold_in_any_order;
-                                        } else {
-                                          return fold_pairs;
-                                        }
-                                      }(),
-                                      halve,
-                                      fold_strip,
-                                      join,
-                                      pad,
-                                      copy,
-                                      finish};
+    static constexpr Kernels kKernels{sizeof(Value), sizeof(State), fold_runs, halve, fold_strip,
+                                      join,          pad,           copy,      finish};
     return &kKernels;
   }
 };

@@ -11,6 +11,7 @@ namespace samebits::detail::cpu {
 /// Kernels work on whole granules of lanes, so they read and write up to 15 past a count.
 inline constexpr int kGranule = 16;
 inline constexpr int kStripRows = 8;
+inline constexpr int kDeepLevels = 3;
 
 constexpr int64_t whole_granules(int64_t lanes) { return (lanes + kGranule - 1) & -kGranule; }
 
@@ -23,24 +24,35 @@ struct Planes {
   Planes operator+(int64_t lanes) const { return {base, capacity, first + lanes}; }
 };
 
+/// Runs of `count` values each, `stride` bytes apart. Their states go `slot` lanes apart.
+struct Runs {
+  const char* values;
+  int64_t stride;
+  int runs;
+  int count;
+  int slot;
+  int position;  // of each run's first value
+  bool deep;     // a state stands for 2^kDeepLevels values, and not for two
+  const char* ahead;
+};
+
 /// `values` are contiguous, aligned and of the accumulator's type. What is `ahead` is prefetched.
 struct Kernels {
   int value_bytes;
   int state_bytes;
-  /// Joins neighbours among `count` values, the first at `position`, and pads its last granule. It
-  /// reads two granules at a time. An operation of any order leaves one granule in all.
-  void (*fold_values)(const char* values, int count, int position, const char* ahead, Planes to,
-                      const Settings& how);
+  /// Joins the neighbours in each run and pads its slot, reading two granules at a time. For an
+  /// operation of any order, a slot is one granule.
+  void (*fold_runs)(const Runs& runs, const Planes& to, const Settings& how);
   /// Makes `count` states by joining neighbours.
-  void (*halve)(Planes from, Planes to, int count);
+  void (*halve)(const Planes& from, const Planes& to, int count);
   /// For each lane, the tree over the first `live` of kStripRows rows, all of which are read.
   void (*fold_strip)(const char* const* values, int live, int lanes, int64_t position,
-                     int64_t ahead, Planes to, const Settings& how);
-  void (*join)(Planes left_and_result, Planes right, int lanes);
-  void (*pad)(Planes to, int lanes);
+                     int64_t ahead, const Planes& to, const Settings& how);
+  void (*join)(const Planes& left_and_result, const Planes& right, int lanes);
+  void (*pad)(const Planes& to, int lanes);
   /// Copies exactly `lanes` states, whose inputs lie `moved_by` positions further on.
-  void (*copy)(Planes from, Planes to, int lanes, int64_t moved_by);
-  void (*finish)(Planes from, int lanes, DType written, const Settings& how, char* results);
+  void (*copy)(const Planes& from, const Planes& to, int lanes, int64_t moved_by);
+  void (*finish)(const Planes& from, int lanes, DType written, const Settings& how, char* results);
 };
 
 /// Converts exactly `count` elements to the accumulator's type.

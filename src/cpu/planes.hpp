@@ -55,6 +55,35 @@ SAMEBITS_SHARED void put(const Planes& to, int64_t lane, State state) {
   each_field(state, mover);
 }
 
+// Gathers the fields of one state as words, and then blends another's with them.
+struct FieldPicker {
+  bool keep;
+  bool gathering = true;
+  int field = 0;
+  uint64_t others[8] = {};
+
+  template <class Field>
+  SAMEBITS_SHARED void operator()(Field& value) {
+    uint64_t& other = others[field++];
+    if (gathering) {
+      other = bit_cast<BitsOf<Field>>(value);
+    } else {
+      value = pick(keep, value, bit_cast<Field>(static_cast<BitsOf<Field>>(other)));
+    }
+  }
+};
+
+/// `pick` for states, where `other` is a constant.
+template <class State>
+SAMEBITS_SHARED State pick_state(bool keep, State state, State other) {
+  FieldPicker picker{keep};
+  each_field(other, picker);
+  picker.gathering = false;
+  picker.field = 0;
+  each_field(state, picker);
+  return state;
+}
+
 /// A contiguous value, field by field.
 template <class Value>
 SAMEBITS_SHARED Value value_at(const char* values, int64_t index) {

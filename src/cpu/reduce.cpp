@@ -1,7 +1,7 @@
 #include "cpu/reduce.hpp"
 
 #include <cstdlib>
-#include <deque>
+#include <vector>
 
 #include "cpu/rows.hpp"
 #include "cpu/threads.hpp"
@@ -32,7 +32,8 @@ class Reducer {
   void rows() {
     const int part_length = problem_.chained ? kInnerTreeBlock : RowFolder::kLongestRun;
     cut_into(part_length);
-    std::deque<RowFolder> folders;
+    std::vector<RowFolder> folders;
+    folders.reserve(threads_);
     for (int i = 0; i < threads_; ++i)
       folders.emplace_back(problem_, kernels_, values_, at_most(length_, part_length));
     const int64_t runs = outputs_ * part_count_;
@@ -45,7 +46,6 @@ class Reducer {
                           : along.in_stride < 0 ? -kPrefetchBytes
                                                 : kPrefetchBytes;
     const auto locate = [&](int64_t run) {
-      if (part_count_ == 1) return std::pair(run, int64_t{0});
       return by_part ? std::pair(run % outputs_, run / outputs_)
                      : std::pair(run / part_count_, run % part_count_);
     };
@@ -53,7 +53,12 @@ class Reducer {
       RowFolder& folder = folders[thread];
       for (; first < end; first += folder.batch()) {
         const int count = at_most(end - first, folder.batch());
-        for (int i = 0; i < count; ++i) {
+        for (int done = 0, rows = 0; part_count_ == 1 && done < count; done += rows) {
+          rows = left_in_line(first + done, count - done);
+          folder.add_rows(problem_.input + inputs_at_.offset(first + done), line_.in_stride, rows,
+                          static_cast<int>(length_), ahead);
+        }
+        for (int i = 0; part_count_ > 1 && i < count; ++i) {
           const auto [output, part] = locate(first + i);
           folder.add(problem_.input + inputs_at_.offset(output), part * part_length,
                      at_most(length_ - part * part_length, part_length), ahead);
@@ -79,7 +84,8 @@ class Reducer {
         std::bit_ceil<uint64_t>(std::max<int64_t>(ceil_div(length_, wanted_parts), 8 * kStripRows));
     const int64_t part_length = problem_.chained ? kInnerTreeBlock : even;
     cut_into(part_length);
-    std::deque<std::pair<Subtrees, StripFolder>> folders;
+    std::vector<std::pair<Subtrees, StripFolder>> folders;
+    folders.reserve(threads_);
     for (int i = 0; i < threads_; ++i) {
       folders.emplace_back(Subtrees(kernels_, part_length / kStripRows, most_lanes),
                            StripFolder(kernels_, values_, problem_.settings));
@@ -120,6 +126,10 @@ class Reducer {
     return apart ? kRun : std::max(kRun, kStripBytes / kernels_.state_bytes);
   }
 
+  int left_in_line(int64_t output, int limit) const {
+    return at_most(line_.extent - output % line_.extent, limit);
+  }
+
   void cut_into(int64_t part_length) {
     part_count_ = std::max<int64_t>(1, ceil_div(length_, part_length));
     if (part_count_ > 1)
@@ -153,7 +163,7 @@ class Reducer {
     Settings other = problem_.settings;
     other.result = second.result;
     for (int done = 0; done < count;) {
-      const int lanes = at_most(line_.extent - (first + done) % line_.extent, count - done);
+      const int lanes = left_in_line(first + done, count - done);
       const int64_t offset = outputs_at_.offset(first + done);
       write_results(kernels_, states + done, lanes, problem_.written, problem_.settings,
                     problem_.output + offset, line_.out_stride);
@@ -184,7 +194,7 @@ bool folds_columns(const Geometry& geometry) {
   const Axis across = geometry.kept[0];
   const Axis along = geometry.reduced[0];
   if (across.extent < 8) return false;
-  return along.extent < 12 ||
+  return along.extent < 8 ||
          (across.in_stride != 0 && across.in_stride < std::abs(along.in_stride));
 }
 

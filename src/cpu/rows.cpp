@@ -8,8 +8,8 @@ namespace {
 enum Buffer : std::uint8_t { kLower, kSpare, kUpper, kConverted, kBuffers };
 
 constexpr int kGranuleBits = std::countr_zero<unsigned>(kGranule);
-// So many halvings leave two granules of a tile.
-constexpr int kTileLevels = 5;
+// So many levels leave two granules of a tile.
+constexpr int kTileLevels = 6;
 
 }  // namespace
 
@@ -20,10 +20,13 @@ RowFolder::RowFolder(const Problem& problem, const Kernels& kernels, const Value
       how_(problem.settings),
       inner_(problem.geometry.reduced[0]),
       reduced_(problem.geometry.reduced, &Axis::in_stride),
+      is_one_line_(problem.geometry.reduced.size() == 1),
       any_order_(problem.operation.any_order),
+      depth_(length > kGranule << (kDeepLevels - 1) ? kDeepLevels : 1),
+      tile_states_(kStates >> (depth_ - 1)),
       lower_bits_(
-          std::max<int>(std::bit_width<unsigned>(std::max(length, 1) - 1) - 1, kGranuleBits)),
-      upper_bits_(any_order_ ? kGranuleBits : std::max(lower_bits_ - kTileLevels, 0)),
+          std::max<int>(std::bit_width<unsigned>(std::max(length, 1) - 1) - depth_, kGranuleBits)),
+      upper_bits_(any_order_ ? kGranuleBits : std::max(lower_bits_ + depth_ - kTileLevels, 0)),
       buffers_(kBuffers, kCapacity * std::max(kernels.state_bytes, 2 * kernels.value_bytes)) {}
 
 const char* RowFolder::values_of(const char* row, int64_t first, int count) {
@@ -43,32 +46,61 @@ const char* RowFolder::values_of(const char* row, int64_t first, int count) {
   return buffer;
 }
 
+// For runs that fit the tile, or else the batch.
+void RowFolder::fold_runs(Runs runs) {
+  runs.slot = any_order_ ? kGranule : std::min(1 << lower_bits_, tile_states_);
+  runs.deep = depth_ > 1;
+  int& filled = any_order_ ? upper_filled_ : lower_filled_;
+  kernels_.fold_runs(runs, planes(any_order_ ? kUpper : kLower) + filled, how_);
+  filled += runs.runs * runs.slot;
+  if (lower_filled_ == tile_states_) halve_tile();
+}
+
 void RowFolder::add(const char* row, int64_t first, int count, int64_t ahead) {
-  const Planes upper = planes(kUpper) + upper_filled_;
   const int run_end = upper_filled_ + (1 << upper_bits_);
-  const int slot = std::min(1 << lower_bits_, kStates);
   int done = 0;
   do {
     const int piece = std::min(count - done, kTile);
     const char* values = piece > 0 ? values_of(row, first + done, piece) : nullptr;
-    const char* later = row + reduced_.offset(first + done) + ahead;
-    if (any_order_) {
-      kernels_.fold_values(values, piece, done, later, done == 0 ? upper : planes(kLower), how_);
-      if (done > 0) kernels_.join(upper, planes(kLower), kGranule);
-    } else {
-      const Planes lower = planes(kLower) + lower_filled_;
-      const auto used = static_cast<int>(whole_granules((piece + 1) / 2));
-      kernels_.fold_values(values, piece, done, later, lower, how_);
-      if (used < slot) kernels_.pad(lower + used, slot - used);
-      lower_filled_ += slot;
-      if (lower_filled_ == kStates) halve_tile();
+    fold_runs({values, 0, 1, piece, 0, done, false, row + reduced_.offset(first + done) + ahead});
+    if (any_order_ && done > 0) {
+      upper_filled_ = run_end;
+      kernels_.join(planes(kUpper) + (run_end - kGranule), planes(kUpper) + run_end, kGranule);
     }
     done += kTile;
   } while (done < count);
-  if (!any_order_ && (1 << lower_bits_) <= kStates) return;
-  if (!any_order_ && upper_filled_ < run_end)
+  if ((1 << lower_bits_) > tile_states_ && upper_filled_ < run_end) {
     kernels_.pad(planes(kUpper) + upper_filled_, run_end - upper_filled_);
-  upper_filled_ = run_end;
+    upper_filled_ = run_end;
+  }
+}
+
+void RowFolder::add_rows(const char* first, int64_t stride, int rows, int length, int64_t ahead) {
+  const bool is_short = is_one_line_ && length > 0 && length <= kTile / 2;
+  for (int done = 0; done < rows;) {
+    const char* row = first + done * stride;
+    const int runs =
+        is_short ? std::min(rows - done, (tile_states_ - lower_filled_) >> lower_bits_) : 1;
+    const auto in_place = [&](const char* run) {
+      return values_.are_in_place(run, inner_.in_stride, length);
+    };
+    if (!is_short) {
+      add(row, 0, length, ahead);
+    } else if (in_place(row) && in_place(row + (runs - 1) * stride) &&
+               stride % kernels_.value_bytes == 0) {
+      fold_runs({row, stride, runs, length, 0, 0, false, row + ahead});
+    } else {
+      // Rows that follow one another convert as one.
+      const int together = stride == length * inner_.in_stride ? runs : 1;
+      const int64_t pitch = int64_t{length} * kernels_.value_bytes;
+      for (int run = 0; run < runs; run += together) {
+        values_.read(row + run * stride, inner_.in_stride, together * length,
+                     buffers_[kConverted] + run * pitch);
+      }
+      fold_runs({buffers_[kConverted], pitch, runs, length, 0, 0, false, row + ahead});
+    }
+    done += runs;
+  }
 }
 
 void RowFolder::halve_tile() {

@@ -8,7 +8,7 @@
 
 namespace samebits::detail::cpu {
 
-class RowFolder {
+class alignas(kOwnLines) RowFolder {
  public:
   static constexpr int kLongestRun = 1 << 14;
 
@@ -21,6 +21,9 @@ class RowFolder {
   /// Adds the inputs from `first` on of a row. The memory `ahead` bytes on is wanted soon.
   void add(const char* row, int64_t first, int count, int64_t ahead);
 
+  /// Adds whole rows that are `stride` bytes apart.
+  void add_rows(const char* first, int64_t stride, int rows, int length, int64_t ahead);
+
   /// A state for each run added since last time, with positions counted from its `first`.
   Planes fold();
 
@@ -31,6 +34,7 @@ class RowFolder {
 
   Planes planes(int which) const { return {buffers_[which], kCapacity}; }
   const char* values_of(const char* row, int64_t first, int count);
+  void fold_runs(Runs runs);
   void halve_tile();
 
   const Kernels& kernels_;
@@ -38,8 +42,11 @@ class RowFolder {
   const Settings& how_;
   Axis inner_;
   Layout reduced_;
+  bool is_one_line_;
   bool any_order_;
-  int lower_bits_;  // log2 of a run's states after the first level
+  int depth_;  // the levels that are joined while reading
+  int tile_states_;
+  int lower_bits_;  // log2 of a run's states after that
   int upper_bits_;  // and after its tiles have been halved
   Buffers buffers_;
   int lower_filled_ = 0;

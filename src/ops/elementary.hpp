@@ -79,7 +79,8 @@ SAMEBITS_SHARED T exp_decay(T x) {
 #ifdef __CUDA_ARCH__
   return exp_shifted<63>(fmax(x, kLowest));
 #else
-  return exp_shifted<63>(x > kLowest ? x : kLowest);
+  // Masks and padding are common, and a CPU is slow to underflow.
+  return pick(x > kLowest, exp_shifted<63>(pick(x > kLowest, x, 0)), 0);
 #endif
 }
 
@@ -105,17 +106,16 @@ SAMEBITS_SHARED T logarithm(T x) {
   using F = Format<T>;
   using Signed = std::make_signed_t<BitsOf<T>>;
   const bool subnormal = x < std::numeric_limits<T>::min();
-  const auto bits = bit_cast<BitsOf<T>>(subnormal ? x * T{0x1p64} : x);
+  const auto bits = bit_cast<BitsOf<T>>(pick(subnormal, x * T{0x1p64}, x));
   const Signed power =
       static_cast<Signed>(bits - bit_cast<BitsOf<T>>(T{F::kRootHalf})) >> F::kFractionBits;
   const T f = bit_cast<T>(bits - (static_cast<BitsOf<T>>(power) << F::kFractionBits)) - 1;
-  const auto k = static_cast<T>(static_cast<int>(power) - (subnormal ? 64 : 0));
+  const auto k = static_cast<T>(static_cast<int>(power)) - pick(subnormal, T{64}, 0);
   const T z = f / (2 + f);
   const T w = z * z;
   const T near = std::fma(-z, f - w * log_series(w), f);
   const T result = std::fma(k, F::kLn2, std::fma(k, F::kLn2Rest, near));
-  if (x > 0) return x < kInfinity<T> ? result : x;
-  return x == 0 ? -kInfinity<T> : kNan<T>;
+  return pick(x > 0, pick(x < kInfinity<T>, result, x), pick(x == 0, -kInfinity<T>, kNan<T>));
 }
 
 }  // namespace samebits::detail

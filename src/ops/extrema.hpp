@@ -103,7 +103,7 @@ struct FirstHighest : Defaults {
   }
   static SAMEBITS_SHARED State join(State a, State b) {
     const bool first = (b.value <= a.value) | is_nan(a.value);
-    return {first ? a.value : b.value, first ? a.low : b.low, first ? a.high : b.high};
+    return {pick(first, a.value, b.value), pick(first, a.low, b.low), pick(first, a.high, b.high)};
   }
   template <class Out>
   static SAMEBITS_SHARED Out finish(State best, const Settings& how) {

@@ -61,12 +61,16 @@ struct SumOfPowers : Defaults {
     const T ratio = low / high;
     // A ratio that underflows still counts at a small order.
     const bool tiny = ratio < std::numeric_limits<T>::min();
+#ifdef __CUDA_ARCH__
     const T log_ratio = tiny ? logarithm(low) - logarithm(high) : logarithm(ratio);
+#else
+    const T log_ratio = logarithm(pick(tiny, low, ratio)) - logarithm(pick(tiny, high, 1));
+#endif
     const T weight = exp_decay(std::abs(a.order) * log_ratio);
-    const T anchor = a.order > 0 ? high : low;
-    const T total = a.anchor == anchor ? std::fma(b.total, weight, a.total)
-                                       : std::fma(a.total, weight, b.total);
-    return b.total == 0 ? a : State{anchor, total, a.order};
+    const T anchor = pick(a.order > 0, high, low);
+    const bool first = a.anchor == anchor;
+    const T total = std::fma(pick(first, b.total, a.total), weight, pick(first, a.total, b.total));
+    return {pick(b.total == 0, a.anchor, anchor), pick(b.total == 0, a.total, total), a.order};
   }
   template <class Out>
   static SAMEBITS_SHARED Out finish(State state, const Settings& /*how*/) {
@@ -105,13 +109,12 @@ struct LogSumExp : Defaults {
   template <class Out>
   static SAMEBITS_SHARED Out finish(State state, const Settings& how) {
     const bool finite = is_finite(state.peak);
-    if (how.result == Result::value && finite) {
-      return to_result<Out>(state.peak + logarithm<double>(state.total));
+    if (how.result == Result::peak) return to_result<Out>(state.peak);
+    if (how.result == Result::value) {
+      return to_result<Out>(pick(finite, state.peak + logarithm<double>(state.total), state.peak));
     }
-    if (how.result == Result::value || how.result == Result::peak)
-      return to_result<Out>(state.peak);
     const T factor = how.result == Result::reciprocal ? 1 / state.total : logarithm(state.total);
-    return to_result<Out>(finite ? factor : kNan<T>);
+    return to_result<Out>(pick(finite, factor, kNan<T>));
   }
 };
 

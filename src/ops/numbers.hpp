@@ -90,6 +90,18 @@ SAMEBITS_SHARED To bit_cast(const From& from) {
   return to;
 }
 
+/// `condition ? a : b`, in a form that a CPU's compiler cannot turn into a branch, which would stop
+/// it from making vector code.
+template <class T>
+SAMEBITS_SHARED T pick(bool condition, T a, std::type_identity_t<T> b) {
+#ifdef __CUDA_ARCH__
+  return condition ? a : b;
+#else
+  const BitsOf<T> mask = -static_cast<BitsOf<T>>(condition);
+  return bit_cast<T>((bit_cast<BitsOf<T>>(a) & mask) | (bit_cast<BitsOf<T>>(b) & ~mask));
+#endif
+}
+
 // The build turns contraction off, so none of these becomes a fused multiply-add.
 template <class Real>
 SAMEBITS_SHARED Complex<Real> operator+(Complex<Real> a, Complex<Real> b) {

@@ -10,6 +10,9 @@ class Library(Protocol):
     def sum_dtype(self, x: Any) -> int | None:
         """The library's own dtype for a sum or product of `x`, where that is not NumPy's."""
 
+    def reduce(self, *arguments: Any) -> Any:
+        """`invoke` of `_core.reduce` on its settings and one array, without `out`, made lean."""
+
     def invoke(
         self,
         function: Callable[..., Any],

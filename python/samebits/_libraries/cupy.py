@@ -32,3 +32,7 @@ def invoke(
 
 def sum_dtype(x: Any) -> int | None:
     return None
+
+
+def reduce(*arguments: Any) -> Any:
+    return invoke(_core.reduce, arguments[:-1], {"the input": arguments[-1]}, None)

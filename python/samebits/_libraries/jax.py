@@ -67,3 +67,7 @@ def sum_dtype(x: Any) -> int | None:
     if x.dtype.kind not in "biu":
         return None
     return CODES[jax.dtypes.canonicalize_dtype(np.uint64 if x.dtype.kind == "u" else np.int64).name]
+
+
+def reduce(*arguments: Any) -> Any:
+    return invoke(_core.reduce, arguments[:-1], {"the input": arguments[-1]}, None)

@@ -10,6 +10,11 @@ from .._dtypes import Dims, code_of, numpy_dtype
 from . import each, owner
 
 
+# All but bfloat16, which NumPy may not have.
+_DTYPES = tuple(None if name == "bfloat16" else np.dtype(name) for name in _core.DTYPES)
+_NATIVE = {dtype: code for code, dtype in enumerate(_DTYPES) if dtype is not None}
+
+
 def _borrow(x: Any) -> _core.Array:
     if type(x) is not np.ndarray:
         if isinstance(x, np.ma.MaskedArray):
@@ -42,3 +47,25 @@ def invoke(
 
 def sum_dtype(x: Any) -> int | None:
     return None
+
+
+def reduce(
+    code: int,
+    axis: Any,
+    keep: bool,
+    dtype: int | None,
+    inner: bool,
+    parameter: float,
+    explain: bool,
+    x: Any,
+) -> Any:
+    if type(x) is not np.ndarray or dtype is not None or (stored := _NATIVE.get(x.dtype)) is None:
+        return invoke(
+            _core.reduce,
+            (code, axis, keep, dtype, inner, parameter, explain),
+            {"the input": x},
+            None,
+        )
+    return _core.reduce_buffer(
+        code, axis, keep, dtype, inner, parameter, explain, x, stored, np.empty, _DTYPES
+    )

@@ -25,9 +25,10 @@ _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
 def empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
-    if like.is_cpu:
+    device = like.get_device()
+    if device < 0:
         return _empty_on_cpu(shape, strides, _DTYPES[dtype])
-    if like.get_device() == torch._C._cuda_getDevice():
+    if device == torch._C._cuda_getDevice():
         return _empty_on_current_gpu(shape, strides, _DTYPES[dtype])
     return like.new_empty_strided(shape, strides, dtype=_DTYPES[dtype])
 
@@ -66,7 +67,6 @@ def _explains(function: Callable[..., Any], settings: tuple[Any, ...]) -> bool:
 def invoke(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
 ) -> Any:
-    # A tiny call must cost less than torch's own, so the usual input takes none of these branches.
     if _jit_trace() or _dispatch_modes():
         _refuse_tracing()
     dual = forward_ad._current_level >= 0
@@ -98,3 +98,34 @@ def invoke(
 
 def sum_dtype(x: Any) -> int | None:
     return CODES["int64"] if x.dtype in _UNSIGNED else None
+
+
+def reduce(
+    code: int,
+    axis: Any,
+    keep: bool,
+    dtype: int | None,
+    inner: bool,
+    parameter: float,
+    explain: bool,
+    x: Any,
+) -> Any:
+    # A tiny call must cost less than torch's own.
+    if (
+        x.requires_grad
+        or x.dtype not in _REAL_FLOATS
+        or x.storage_offset()
+        or x.is_neg()
+        or forward_ad._current_level >= 0
+        or _jit_trace()
+        or _dispatch_modes()
+    ):
+        return invoke(
+            _core.reduce,
+            (code, axis, keep, dtype, inner, parameter, explain),
+            {"the input": x},
+            None,
+        )
+    return _core.reduce(
+        code, axis, keep, dtype, inner, parameter, explain, x, None, empty, None, False
+    )
