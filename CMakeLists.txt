@@ -22,12 +22,14 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${SAMEBITS_WERROR})
 
 add_library(samebits STATIC
   src/groups.cpp
+  src/partial.cpp
   src/plan/describe.cpp
   src/plan/group_passes.cpp
   src/plan/groups.cpp
   src/plan/memory.cpp
   src/plan/names.cpp
   src/plan/normalize.cpp
+  src/plan/parts.cpp
   src/plan/plan.cpp
   src/plan/problem.cpp
   src/plan/recipes.cpp

@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 BIN := .venv/bin
 SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: demo test test-builds test-gpu lint format build clean
+.PHONY: demo test test-builds test-arm test-gpu lint format build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -15,9 +15,12 @@ test: build
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_elementary_tests --gtest_brief=1
 	$(BIN)/python -m pytest -q
 
-# The installed CMake package, a wheel without CUDA or torch, and other GPU architectures.
+# The installed CMake package, a wheel without CUDA, Highway or torch, and other GPU architectures.
 test-builds: build
 	PYTHON=$(BIN)/python scripts/test-builds.sh
+
+test-arm: build
+	scripts/test-arm.sh
 
 # Needs a GPU: all tests, compute-sanitizer and the benchmark.
 test-gpu: build

@@ -28,6 +28,7 @@ target_sources(samebits PRIVATE ${loops}
   src/cpu/grouping.cpp
   src/cpu/groups.cpp
   src/cpu/normalize.cpp
+  src/cpu/parts.cpp
   src/cpu/reduce.cpp
   src/cpu/rows.cpp
   src/cpu/threads.cpp)

@@ -24,7 +24,8 @@ foreach(number RANGE 1 ${shards})
   target_sources(samebits PRIVATE ${source})
 endforeach()
 target_sources(samebits PRIVATE
-  src/cuda/grouping.cu src/cuda/groups.cu src/cuda/launch.cpp src/cuda/normalize.cu)
+  src/cuda/grouping.cu src/cuda/groups.cu src/cuda/launch.cpp src/cuda/normalize.cu
+  src/cuda/parts.cu)
 target_compile_definitions(samebits PRIVATE SAMEBITS_KERNEL_SHARDS=${shards})
 target_compile_options(samebits PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 set_target_properties(samebits PROPERTIES

@@ -11,12 +11,13 @@ cmake -S examples/cpp -B "$work/consumer" -DCMAKE_PREFIX_PATH="$work/prefix" >/d
 cmake --build "$work/consumer" >/dev/null
 test "$("$work/consumer/row_sums")" = "6 15"
 
-echo "pip install . needs neither CUDA nor torch"
+echo "pip install . needs neither CUDA, Highway nor torch"
 "${PYTHON:-python3}" -m venv "$work/venv"
-"$work/venv/bin/pip" install -q . -Ccmake.define.SAMEBITS_CUDA=OFF
+"$work/venv/bin/pip" install -q . -Ccmake.define.SAMEBITS_CUDA=OFF \
+  -Ccmake.define.SAMEBITS_HIGHWAY=OFF
 "$work/venv/bin/python" -I -c '
 import numpy, samebits
-assert not samebits.built_with_cuda()
+assert not samebits.built_with_cuda() and samebits.info()["cpu"] == "portable"
 assert samebits.sum(numpy.arange(6.0).reshape(2, 3), 1).tolist() == [3, 12]'
 
 if ! command -v nvcc >/dev/null; then

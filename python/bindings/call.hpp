@@ -67,5 +67,6 @@ void run_released(nb::handle like, Device device, std::optional<std::uintptr_t> 
 }
 
 void bind_groups(nb::module_& module);
+void bind_parts(nb::module_& module);
 
 }  // namespace samebits::python

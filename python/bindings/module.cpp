@@ -204,6 +204,7 @@ NB_MODULE(_core, module) {
              "explain"_a, "x"_a, "weight"_a, "out"_a.none(), "empty"_a, "stream"_a.none(),
              "wait"_a);
   bind_groups(module);
+  bind_parts(module);
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
   module.def("set_num_threads", &set_num_threads);
   module.def("get_num_threads", &get_num_threads);

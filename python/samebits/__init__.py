@@ -9,6 +9,7 @@ from ._core import CudaError, built_with_cuda, get_num_threads, set_num_threads
 from ._explain import explain
 from ._groups import ScatterPlan, check_indices, index_reduce, scatter_reduce, segment_reduce
 from ._normalize import log_softmax, rms_norm, softmax
+from ._partial import Partial, merge, partial
 from ._reductions import (
     all,
     amax,
@@ -38,6 +39,7 @@ from ._reductions import (
 
 __all__ = [
     "CudaError",
+    "Partial",
     "ScatterPlan",
     "all",
     "amax",
@@ -61,9 +63,11 @@ __all__ = [
     "logsumexp",
     "max_with_index",
     "mean",
+    "merge",
     "min_with_index",
     "nanmean",
     "nansum",
+    "partial",
     "prod",
     "rms_norm",
     "scatter_reduce",
@@ -80,7 +84,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "torch":  # which imports torch
+    if name in ("torch", "distributed"):  # which import torch
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

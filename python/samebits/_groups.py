@@ -24,7 +24,7 @@ def reduction_code(reduce: str) -> int:
 class ScatterPlan:
     """A 1-D index into `size` slots, checked and grouped once. It stands wherever that index does.
 
-    The plan lives on the index's device and keeps no reference to it.
+    The plan lives on the index's device, and later changes to the index do not reach it.
     """
 
     def __init__(self, index: Any, size: int) -> None:

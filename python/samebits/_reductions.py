@@ -46,6 +46,7 @@ class PairReduction(Protocol):
 
 
 PAIRS = frozenset(("aminmax", "max_with_index", "min_with_index", "var_mean", "std_mean"))
+WIDENING = frozenset(("sum", "nansum", "prod"))
 _MOMENTS = frozenset(("var", "std", "var_mean", "std_mean"))
 
 _ARGUMENTS = """
@@ -59,7 +60,9 @@ _ARGUMENTS = """
     """
 
 
-def _parameter(name: str, correction: float | None, ord: float | None) -> float:
+def parameter_for(name: str, correction: float | None, ord: float | None) -> float:
+    if correction is None and ord is None:
+        return 2.0 if name == "vector_norm" else 0.0
     own = "correction" if name in _MOMENTS else "ord" if name == "vector_norm" else ""
     given: dict[str, Any] = {"correction": correction, "ord": ord}
     for keyword, value in given.items():
@@ -72,8 +75,8 @@ def _parameter(name: str, correction: float | None, ord: float | None) -> float:
 
 def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
     code = REDUCTIONS.index(name)
-    default = 2.0 if name == "vector_norm" else 0.0
-    widens = name in ("sum", "nansum", "prod")
+    default = parameter_for(name, None, None)
+    widens = name in WIDENING
     pair = name in PAIRS
 
     def reduction(
@@ -105,7 +108,7 @@ def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
             dtype = library.sum_dtype(x)
         parameter = default
         if correction is not None or ord is not None:
-            parameter = _parameter(name, correction, ord)
+            parameter = parameter_for(name, correction, ord)
         keep = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
         if out is None:
             return library.reduce(code, axis, keep, dtype, inner_tree, parameter, explaining, x)

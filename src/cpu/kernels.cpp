@@ -225,6 +225,15 @@ struct Loops {
     for (int64_t i = 0; i < lanes; ++i) put(to, i, moved<Op>(get<State>(from, i), moved_by));
   }
 
+  static void pack(const Planes& from, int lanes, int64_t moved_by, char* states, int64_t stride) {
+    for (int i = 0; i < lanes; ++i)
+      *reinterpret_cast<State*>(states + i * stride) = moved<Op>(get<State>(from, i), moved_by);
+  }
+
+  static void unpack(const char* states, int lanes, const Planes& to) {
+    for (int i = 0; i < lanes; ++i) put(to, i, reinterpret_cast<const State*>(states)[i]);
+  }
+
   template <class Out>
   static void finish_as(Planes from, int lanes, const Settings how, Out* results) {
     SAMEBITS_LANES
@@ -247,8 +256,9 @@ struct Loops {
   }
 
   static const Kernels* table() {
-    static constexpr Kernels kKernels{sizeof(Value), sizeof(State), fold_runs, halve, fold_strip,
-                                      join,          pad,           copy,      finish};
+    static constexpr Kernels kKernels{sizeof(Value), sizeof(State), fold_runs, halve,
+                                      fold_strip,    join,          pad,       copy,
+                                      pack,          unpack,        finish};
     return &kKernels;
   }
 };

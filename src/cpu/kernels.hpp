@@ -52,6 +52,9 @@ struct Kernels {
   void (*pad)(const Planes& to, int lanes);
   /// Copies exactly `lanes` states, whose inputs lie `moved_by` positions further on.
   void (*copy)(const Planes& from, const Planes& to, int lanes, int64_t moved_by);
+  /// Between planes and whole states, as a GPU has them. Both take exactly `lanes` states.
+  void (*pack)(const Planes& from, int lanes, int64_t moved_by, char* states, int64_t stride);
+  void (*unpack)(const char* states, int lanes, const Planes& to);
   void (*finish)(const Planes& from, int lanes, DType written, const Settings& how, char* results);
 };
 

@@ -28,13 +28,11 @@ class RunScaler {
       return;
     }
     const Reader read = reader_for(accumulator_, {weight.dtype, accumulator_});
-    share_out(ceil_div(scaling.along.extent, kRun), 1,
-              [&](int /*thread*/, int64_t run, int64_t end) {
-                for (int64_t first = run * kRun; first < end * kRun; first += kRun) {
-                  read(weight.data + first * weight.stride, weight.stride,
-                       at_most(scaling.along.extent - first, kRun), weights_at(first));
-                }
-              });
+    const DefaultFloatEnvironment environment;
+    for (int64_t first = 0; first < scaling.along.extent; first += kRun) {
+      read(weight.data + first * weight.stride, weight.stride,
+           at_most(scaling.along.extent - first, kRun), weights_at(first));
+    }
   }
 
   /// The positions from `first` up to `end` of `rows` rows, which are 1 unless they go `across`.

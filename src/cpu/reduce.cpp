@@ -17,8 +17,9 @@ constexpr int64_t kPrefetchBytes = 4096;
 // own. With more than one part, their states wait in `parts_` and are folded last.
 class Reducer {
  public:
-  explicit Reducer(const Problem& problem)
+  Reducer(const Problem& problem, int64_t origin)
       : problem_(problem),
+        origin_(origin),
         kernels_(dense_kernels(problem.operation.index)),
         values_(accumulator_of(problem.conversion.requested), problem.conversion,
                 reinterpret_cast<const char*>(problem.input_range.end)),
@@ -145,17 +146,16 @@ class Reducer {
     if (part_count_ == 1) return;
     Subtrees subtrees(kernels_, part_count_, at_most(outputs_, kRun),
                       problem_.chained ? 1 : kMaxElements);
-    share_out(1, 1, [&](int /*thread*/, int64_t /*first*/, int64_t /*end*/) {
-      for (int64_t output = 0; output < outputs_; output += kRun) {
-        const int lanes = at_most(outputs_ - output, kRun);
-        subtrees.start(lanes);
-        for (int64_t part = 0; part < part_count_; ++part) {
-          kernels_.copy(part_states(part, output), subtrees.next(), lanes, 0);
-          subtrees.push();
-        }
-        write(subtrees.total(), output, lanes);
+    const DefaultFloatEnvironment environment;
+    for (int64_t output = 0; output < outputs_; output += kRun) {
+      const int lanes = at_most(outputs_ - output, kRun);
+      subtrees.start(lanes);
+      for (int64_t part = 0; part < part_count_; ++part) {
+        kernels_.copy(part_states(part, output), subtrees.next(), lanes, 0);
+        subtrees.push();
       }
-    });
+      write(subtrees.total(), output, lanes);
+    }
   }
 
   void write(Planes states, int64_t first, int count) const {
@@ -165,8 +165,12 @@ class Reducer {
     for (int done = 0; done < count;) {
       const int lanes = left_in_line(first + done, count - done);
       const int64_t offset = outputs_at_.offset(first + done);
-      write_results(kernels_, states + done, lanes, problem_.written, problem_.settings,
-                    problem_.output + offset, line_.out_stride);
+      if (problem_.keeps_states) {
+        kernels_.pack(states + done, lanes, origin_, problem_.output + offset, line_.out_stride);
+      } else {
+        write_results(kernels_, states + done, lanes, problem_.written, problem_.settings,
+                      problem_.output + offset, line_.out_stride);
+      }
       if (second.output != nullptr) {
         write_results(kernels_, states + done, lanes, second.written, other,
                       second.output + (offset << second.shift), line_.out_stride << second.shift);
@@ -176,6 +180,7 @@ class Reducer {
   }
 
   const Problem& problem_;
+  int64_t origin_;
   const Kernels& kernels_;
   Values values_;
   Axis line_;
@@ -198,9 +203,9 @@ bool folds_columns(const Geometry& geometry) {
          (across.in_stride != 0 && across.in_stride < std::abs(along.in_stride));
 }
 
-void reduce(const Problem& problem) {
+void reduce(const Problem& problem, int64_t origin) {
   if (problem.geometry.outputs() == 0) return;
-  Reducer reducer(problem);
+  Reducer reducer(problem, origin);
   folds_columns(problem.geometry) ? reducer.columns() : reducer.rows();
 }
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cfenv>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -25,19 +24,6 @@ std::atomic<int> chosen_threads = 0;
 // OpenMP's threads do not survive a fork, and a child that waits for them hangs.
 std::atomic<bool> forked = false;
 const int kWatchingForks = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 // Stands in for the CUDA back end in a build without it.
 #include "cuda/groups.hpp"
 #include "cuda/launch.hpp"
+#include "cuda/parts.hpp"
 
 namespace samebits {
 
@@ -21,6 +22,12 @@ void normalize(const Scaling&, Stream, Allocator*, const Forced&) { refuse(); }
 Groups group(const GroupProblem&, const GroupOptions&) { refuse(); }
 Groups plan(const Index&, int /*device*/, const GroupOptions&) { refuse(); }
 void reduce_groups(const GroupProblem&, const Groups&, const GroupOptions&) { refuse(); }
+void fold_shard(const Shard&, char*, Stream, Allocator*) { refuse(); }
+void merge_spans(const Part&, const std::vector<HeldSpan>&, char*, int, Stream, Allocator*) {
+  refuse();
+}
+void finish_part(const Problem&, Stream) { refuse(); }
+std::shared_ptr<void> take_scratch(std::size_t, int, Stream, Allocator*) { refuse(); }
 void check_indices(int /*device*/) { refuse(); }
 void synchronize(int /*device*/, Stream) { refuse(); }
 

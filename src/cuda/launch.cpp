@@ -123,6 +123,7 @@ void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream
     args.source.data = scratch + pass.scratch_read;
   }
   if (args.sink.partial) args.sink.data = scratch + pass.scratch_written;
+  args.sink.partial |= problem.keeps_states;
 
   if (pass.followed) args.followed = scratch;
 
@@ -151,14 +152,15 @@ void enqueue(const Launch& launch, const void* argument, int device, Stream stre
   attributes[0].val.programmaticStreamSerializationAllowed = 1;
   attributes[1].id = cudaLaunchAttributeClusterDimension;
   attributes[1].val.clusterDim = {static_cast<unsigned>(launch.cluster_blocks), 1, 1};
-  const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(launch.blocks)),
-                                  .blockDim = launch.threads,
-                                  .dynamicSmemBytes = static_cast<std::size_t>(launch.shared_bytes),
-                                  .stream = stream,
-                                  .attrs = attributes,
-                                  .numAttrs = launch.cluster_blocks > 1 ? 2U
-                                              : gpu.dependent_launch    ? 1U
-                                                                        : 0U};
+  const cudaLaunchConfig_t config{
+      .gridDim = dim3(static_cast<unsigned>(launch.blocks), launch.block_rows),
+      .blockDim = launch.threads,
+      .dynamicSmemBytes = static_cast<std::size_t>(launch.shared_bytes),
+      .stream = stream,
+      .attrs = attributes,
+      .numAttrs = launch.cluster_blocks > 1 ? 2U
+                  : gpu.dependent_launch    ? 1U
+                                            : 0U};
   void* parameters[] = {const_cast<void*>(argument)};
   check(cudaLaunchKernelExC(&config, launch.kernel, parameters), "launch a kernel");
 }

@@ -3,9 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include <memory>
-
-#include "samebits/samebits.hpp"
+#include "cuda/launch.hpp"
 
 namespace samebits::detail::cuda {
 
@@ -38,6 +36,7 @@ struct Launch {
   dim3 threads;
   int shared_bytes = 0;
   int cluster_blocks = 1;
+  int block_rows = 1;
 };
 
 /// Queues a kernel that takes one argument and starts with `begin_pass`, on the current device.
@@ -49,9 +48,5 @@ void enqueue(void (*kernel)(Args), int64_t blocks, dim3 threads, const Args& arg
   if (blocks > 0)
     enqueue({reinterpret_cast<const void*>(kernel), blocks, threads}, &args, device, stream);
 }
-
-/// Memory that is freed in stream order. `allocator` may be null, and no bytes give null.
-std::shared_ptr<void> take_scratch(std::size_t bytes, int device, Stream stream,
-                                   Allocator* allocator);
 
 }  // namespace samebits::detail::cuda

@@ -13,14 +13,6 @@ struct Stage {
   int64_t scratch_offset = 0;
 };
 
-Source input_source(const Problem& problem) {
-  return {.data = problem.input,
-          .end = reinterpret_cast<const char*>(problem.input_range.end),
-          .plain = !problem.conversion.narrows() &&
-                   input_is_aligned(problem, size_of(problem.conversion.stored)),
-          .conversion = problem.conversion};
-}
-
 // An inner_tree part is a whole block, or so small that a combine pass can make blocks of them.
 Shape fit_to_blocks(const Work& work, Shape shape) {
   constexpr int64_t kCombinable = kInnerTreeBlock / loads_per_step(Route::combine);

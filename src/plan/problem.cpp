@@ -77,13 +77,12 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
   }
 
   const bool wraps = is_integral(requested);
-  const bool has_no_nan =
-      wraps && (recipe.family == Family::nansum || recipe.family == Family::nanmean);
+
   problem.name = recipe.name;
   problem.input_dtype = input.dtype;
   problem.conversion = {wraps && input.dtype == DType::uint64 ? DType::int64 : input.dtype,
                         requested};
-  problem.operation = find_operation(has_no_nan ? Family::sum : recipe.family, problem.conversion);
+  problem.operation = find_operation(recipe.family, problem.conversion);
   problem.written = without_sign(out.dtype);
   problem.device = input.device;
   problem.input = static_cast<const char*>(input.data);
@@ -92,9 +91,7 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
   set_geometry(problem, input, reduced_axes(axes, input.shape.size()), out);
 
   const int64_t length = problem.geometry.length();
-  if (length == 0 && (recipe.ranks() || (recipe.family == Family::powers && options.ord < 0))) {
-    throw std::invalid_argument(std::string(recipe.name) + " of an empty axis has no value");
-  }
+  if (length == 0) check_has_empty_value(recipe, options.ord);
   problem.settings = settings_for(recipe, requested, length, options);
   // Up to three blocks, left to right is the tree.
   problem.chained = options.order == Order::inner_tree && problem.operation.chains &&
@@ -119,6 +116,8 @@ bool are_laid_out_alike(const View& a, const View& b) {
 
 OperationInfo find_operation(Family family, Conversion conversion) {
   const DType accumulator = accumulator_of(conversion.requested);
+  // Integers have no NaN to skip.
+  if (accumulator == DType::uint64 && family <= Family::nanmean) family = Family::sum;
   OperationInfo info{};
   for_each_entry([&]<class E>(E, int index) {
     using Op = typename E::Op;

@@ -82,6 +82,7 @@ struct Problem {
   ByteRange input_range;
   char* output;
   Second second;
+  bool keeps_states = false;  // the output takes each last state, unfinished
   Geometry geometry;
 };
 

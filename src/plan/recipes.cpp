@@ -98,6 +98,12 @@ DType requested_dtype(Reduction reduction, DType input, std::optional<DType> dty
   return recipe.family == squares || recipe.family == count ? real_part(converted) : converted;
 }
 
+void check_has_empty_value(const Recipe& recipe, double ord) {
+  if (recipe.ranks() || (recipe.family == powers && ord < 0)) {
+    throw std::invalid_argument(std::string(recipe.name) + " of an empty axis has no value");
+  }
+}
+
 Settings settings_for(const Recipe& recipe, DType requested, int64_t count,
                       const Options& options) {
   Settings settings{.count = count,

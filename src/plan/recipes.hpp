@@ -31,6 +31,8 @@ Recipe recipe_for(Reduction reduction, double ord = 2);
 /// The type that each input is converted to first. Throws if the reduction cannot take it.
 DType requested_dtype(Reduction reduction, DType input, std::optional<DType> dtype);
 
+void check_has_empty_value(const Recipe& recipe, double ord);
+
 Settings settings_for(const Recipe& recipe, DType requested, int64_t count, const Options& options);
 
 }  // namespace samebits::detail

@@ -91,6 +91,14 @@ bool input_is_aligned(const Problem& problem, int bytes) {
   return bits % bytes == 0;
 }
 
+Source input_source(const Problem& problem) {
+  return {.data = problem.input,
+          .end = reinterpret_cast<const char*>(problem.input_range.end),
+          .plain = !problem.conversion.narrows() &&
+                   input_is_aligned(problem, size_of(problem.conversion.stored)),
+          .conversion = problem.conversion};
+}
+
 int64_t checked_blocks(int64_t blocks) {
   if (blocks >= std::numeric_limits<int>::max()) {
     throw std::invalid_argument("the input needs more than the GPU's limit of 2^31 blocks");

@@ -37,6 +37,8 @@ uint64_t stride_bits(const PerAxis<Axis>& axes, int first,
 /// Whether the input's address and strides are all multiples of `bytes`.
 bool input_is_aligned(const Problem& problem, int bytes);
 
+Source input_source(const Problem& problem);
+
 /// Throws past the GPU's limit.
 int64_t checked_blocks(int64_t blocks);
 

@@ -31,10 +31,7 @@ class ScalingPlanner {
         length_(scaling.along.extent) {
     ScalingArgs& args = plan_.args;
     args.settings = scaling.factors.settings;
-    args.source = {
-        scaling.input, nullptr,
-        !scaling.factors.conversion.narrows() && input_is_aligned(scaling.factors, element_),
-        scaling.factors.conversion};
+    args.source = input_source(scaling.factors);
     args.output = scaling.output;
     args.written = scaling.written;
     args.weight = scaling.weight;

@@ -5,3 +5,7 @@ if(SAMEBITS_CUDA)
   target_sources(samebits_tests PRIVATE gpu_test.cpp)
   target_link_libraries(samebits_tests PRIVATE CUDA::cudart_static)
 endif()
+
+add_executable(samebits_fingerprint fingerprint.cpp)
+target_include_directories(samebits_fingerprint PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(samebits_fingerprint PRIVATE samebits)

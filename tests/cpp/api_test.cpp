@@ -6,6 +6,7 @@
 
 #include "reference.hpp"
 #include "samebits/normalize.hpp"
+#include "samebits/partial.hpp"
 #include "samebits/samebits.hpp"
 
 namespace samebits {
@@ -92,6 +93,20 @@ TEST(Api, TwoResults) {
   EXPECT_EQ(std::pair(value, mean), std::pair(8.0F, 5.0F));
   EXPECT_THROW(reduce(Reduction::aminmax, input, {0}, first), std::invalid_argument);
   EXPECT_THROW(reduce_pair(Reduction::amax, input, {0}, first, first), std::invalid_argument);
+}
+
+TEST(Api, PartsMergeIntoTheWhole) {
+  const auto x = reference::sample(1000);
+  const auto part = [&](std::int64_t begin, std::int64_t end) {
+    return partial(Reduction::sum, {x.data() + begin, DType::float32, {end - begin}}, 0, begin);
+  };
+  std::vector<float> total(1);
+  const MutableView out(total.data(), DType::float32, {});
+  const Partial ends[] = {part(700, 1000), part(0, 33)};
+  EXPECT_THROW(merge(ends).result(out), std::invalid_argument);
+  const Partial all[] = {merge(ends), part(33, 700)};
+  merge(all).result(out);
+  EXPECT_EQ(reference::bits(total), reference::bits(reference::sums(x, 1000, 1)));
 }
 
 TEST(Api, ScalingsInPlace) {

@@ -21,3 +21,7 @@ def test_graph_training_repeats(device):
 
 def test_a_decoder_does_not_depend_on_its_batch():
     assert re.findall(r"samebits, .*: (\d+) of 64", output_of("decoder_batches.py")) == ["0"] * 3
+
+
+def test_a_mapped_file_reduces_in_chunks():
+    assert "the whole call: True" in output_of("larger_than_memory.py")

@@ -45,8 +45,13 @@ def invoke(
     narrows = jax.dtypes.canonicalize_dtype(np.int64) == np.int32 and all(
         a.dtype != np.int64 for a in arrays.values()
     )
-    narrows = narrows and function is _core.reduce and settings[3] is None
-    narrows = narrows and all(array.size < 2**31 for array in arrays.values())
+    if function is _core.finish_part:
+        _, stored, dtype, *_, spans = settings[0].fields()
+        narrows = narrows and stored != CODES["int64"] and all(end < 2**31 for _, end in spans)
+    else:
+        dtype = settings[3] if function is _core.reduce else "not a count"
+        narrows = narrows and all(array.size < 2**31 for array in arrays.values())
+    narrows = narrows and dtype is None
 
     def finished(array: Any) -> Any:
         if not isinstance(array, np.ndarray | jax.Array):

@@ -9,7 +9,6 @@ from .. import _core
 from .._dtypes import Dims, code_of, numpy_dtype
 from . import each, owner
 
-
 # All but bfloat16, which NumPy may not have.
 _DTYPES = tuple(None if name == "bfloat16" else np.dtype(name) for name in _core.DTYPES)
 _NATIVE = {dtype: code for code, dtype in enumerate(_DTYPES) if dtype is not None}

@@ -61,7 +61,7 @@ def _refuse_tracing() -> None:
 
 
 def _explains(function: Callable[..., Any], settings: tuple[Any, ...]) -> bool:
-    return function is not _core.scatter and function is not _core.segments and settings[-1] is True
+    return function in (_core.reduce, _core.normalize, _core.normalize_weighted) and settings[-1]
 
 
 def invoke(

@@ -114,6 +114,8 @@ def call(
     function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Tensor], out: Any
 ) -> Any:
     """As the adapter's `invoke`, where some tensor requires grad."""
+    if function not in _BACKWARDS:
+        raise ValueError("the shard requires grad, and parts have none; pass shard.detach()")
     if out is None:
         return _Call.apply(function, settings, list(arrays), *arrays.values())
     updated = next((name for name, tensor in arrays.items() if tensor is out), None)

@@ -1,0 +1,89 @@
+"""Times sums of seeded random shapes, dtypes and layouts beside torch, to find the slow kinds."""
+
+import argparse
+import functools
+import math
+import random
+import re
+from pathlib import Path
+
+import torch
+from tables import Row, ratio_table, ratios, write_csv
+from timing import microseconds
+
+import samebits as sb
+
+DTYPES = ["float32", "bfloat16"] * 3 + [
+    "float16",
+    "float64",
+    "complex64",
+    "complex128",
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+]
+LAYOUTS = ["contiguous"] * 3 + ["transposed", "channels_last", "sliced", "broadcast"]
+NOISE = 0.95
+
+
+def random_shape(rng: random.Random, elements: float) -> list[int]:
+    weights = [rng.random() ** 2 + 0.02 for _ in range(rng.randint(1, 5))]
+    shape = [max(2, round(elements ** (weight / sum(weights)))) for weight in weights]
+    return [2 ** round(math.log2(n)) if rng.random() < 0.4 else n for n in shape]
+
+
+def view_of(memory: torch.Tensor, shape: list[int], layout: str) -> torch.Tensor:
+    x = memory[: math.prod(shape)].view(shape)
+    if layout == "transposed" and x.ndim > 1:
+        return x.mT
+    if layout == "channels_last" and x.ndim > 2:
+        return x.movedim(-1, 1)
+    if layout == "sliced":
+        return x[..., 1:] if shape[0] % 2 else x[..., ::2]
+    return x[:1].expand(shape) if layout == "broadcast" else x
+
+
+def measure(seed: int, memory: torch.Tensor) -> Row:
+    rng = random.Random(seed)
+    name, layout = rng.choice(DTYPES), rng.choice(LAYOUTS)
+    values = memory.view(getattr(torch, name))
+    shape = random_shape(rng, 2 ** rng.uniform(10, 31) / values.itemsize)
+    while math.prod(shape) * values.itemsize > 2**31:
+        shape[shape.index(max(shape))] //= 2
+    axes = tuple(sorted(rng.sample(range(len(shape)), rng.randint(1, len(shape)))))
+    # Up to 16 inputs, so that those beyond a few megabytes are cold.
+    pitch = math.ceil(math.prod(shape) / 256) * 256
+    count = max(1, min(16, math.ceil(2e8 / (pitch * values.itemsize))))
+    inputs = [view_of(values[i * pitch :], shape, layout) for i in range(count)]
+    size = "x".join(map(str, inputs[0].shape))
+    return {
+        "case": f"{size} {name} {layout} axes {' '.join(map(str, axes))}",
+        "bytes": inputs[0].numel() * values.itemsize,
+        "route": re.findall(r"route (\w+)", sb.explain("sum", inputs[0], axes))[0],
+        "torch_us": round(microseconds(functools.partial(torch.sum, dim=axes), inputs, 3), 2),
+        "samebits_us": round(microseconds(functools.partial(sb.sum, axis=axes), inputs, 3), 2),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("csv", type=Path, help="where to write the results")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=500)
+    arguments = parser.parse_args()
+    # Bytes of 0 and 1 are valid in every dtype, and a GPU's time does not depend on the values.
+    memory = torch.randint(2, (2**31 + 2**28,), dtype=torch.uint8, device="cuda")
+    rows = [measure(arguments.seed * 10**6 + i, memory) for i in range(arguments.cases)]
+    write_csv(arguments.csv, rows)
+    speeds = ratios(rows, "torch", "samebits")
+    print(f"{torch.cuda.get_device_name()}\n{ratio_table({'torch / sum': speeds})}")
+    for limit in (NOISE, 0.6):
+        slower = sum(speed < limit for speed in speeds.values())
+        print(f"{slower} of {len(speeds)} cases are under {limit}")
+
+
+if __name__ == "__main__":
+    main()

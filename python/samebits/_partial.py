@@ -1,0 +1,124 @@
+"""Reductions of an axis that is cut into shards."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from . import _core
+from ._core import DTYPES, REDUCTIONS
+from ._dtypes import CODES, code_of
+from ._libraries import LIBRARIES, invoke
+from ._reductions import WIDENING, parameter_for
+
+FORMAT_VERSION = 1
+
+
+class Partial:
+    """The states of the subtrees that cover some shards. `partial` and `merge` make one."""
+
+    def __init__(self, part: _core.Part, states: Any) -> None:
+        self._part, self._states = part, states
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """The ranges of positions that it holds."""
+        spans: list[tuple[int, int]] = self._part.fields()[-1]
+        return spans
+
+    @property
+    def nbytes(self) -> int:
+        return self._part.bytes
+
+    def result(self) -> Any:
+        """What the unsharded call gives. The shards must start at 0 and leave no gap."""
+        return invoke(_core.finish_part, (self._part, False), {"the part": self._states})
+
+    def moved(self, move: Callable[[Any], Any]) -> "Partial":
+        """The part on another device or in another library. `move` takes an array of bytes."""
+        return Partial(self._part, move(self._states))
+
+    def __repr__(self) -> str:
+        return f"<Partial {REDUCTIONS[self._part.fields()[0]]} of the positions {self.spans}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        op, stored, dtype, parameter, keepdims, axis, shape, spans = self._part.fields()
+        return {
+            "version": FORMAT_VERSION,
+            "op": REDUCTIONS[op],
+            "input": DTYPES[stored],
+            "dtype": None if dtype is None else DTYPES[dtype],
+            "parameter": parameter,
+            "keepdims": keepdims,
+            "axis": axis,
+            "shape": shape,
+            "spans": spans,
+            "states": self._states,
+        }
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        if stored["version"] != FORMAT_VERSION:
+            raise ValueError(
+                f"this release cannot read a part of format version {stored['version']}"
+            )
+        dtype = None if stored["dtype"] is None else CODES[stored["dtype"]]
+        rest = (stored[key] for key in ("parameter", "keepdims", "axis", "shape", "spans"))
+        self._part = _core.Part(
+            REDUCTIONS.index(stored["op"]), CODES[stored["input"]], dtype, *rest
+        )
+        self._states = stored["states"]
+
+
+Partial.__module__ = "samebits"  # the name in a pickle
+
+
+def partial(
+    op: str,
+    shard: Any,
+    axis: int = 0,
+    offset: int = 0,
+    *,
+    keepdims: bool = False,
+    dtype: Any = None,
+    correction: float | None = None,
+    ord: float | None = None,
+    dim: int | None = None,
+    keepdim: bool = False,
+) -> Partial:
+    """Reduces a shard that holds the positions from `offset` on along `axis`, as far as it can.
+
+    `op` names any dense reduction, and the keywords are that reduction's.
+    """
+    if op not in REDUCTIONS:
+        raise ValueError(f"op must be one of {', '.join(REDUCTIONS)}, not {op!r}")
+    if dim is not None and axis != 0:
+        raise TypeError("partial() got both axis and dim")
+    if not 0 <= operator.index(offset) <= 2**48:
+        raise ValueError(f"offset must be from 0 to 2^48, not {offset}")
+    library = LIBRARIES[type(shard)]
+    if dtype is not None:
+        dtype = code_of(dtype)
+    elif library is not None and op in WIDENING:
+        dtype = library.sum_dtype(shard)
+    settings = (
+        REDUCTIONS.index(op),
+        axis if dim is None else dim,
+        offset,
+        bool(keepdims or keepdim),
+        dtype,
+        parameter_for(op, correction, ord),
+    )
+    return Partial(*invoke(_core.fold_shard, settings, {"the shard": shard}))
+
+
+def merge(parts: Iterable[Partial]) -> Partial:
+    """One part for all of `parts`, in any order. A gap may wait for a later merge."""
+    parts = list(parts)
+    if not parts:
+        raise ValueError("there are no parts to merge")
+    for part in parts:
+        if not isinstance(part, Partial):
+            raise TypeError(
+                f"merge takes what partial and merge return, not a {type(part).__name__}"
+            )
+    states = {f"part {i}": part._states for i, part in enumerate(parts)}
+    return Partial(*invoke(_core.merge_parts, ([part._part for part in parts],), states))

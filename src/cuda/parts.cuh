@@ -1,0 +1,153 @@
+// The kernels of partial reductions. plan/parts.hpp describes pieces.
+#pragma once
+
+#include "cuda/loaders.cuh"
+#include "plan/parts.hpp"
+
+namespace samebits::detail::cuda {
+
+inline constexpr int kPieceThreads = 256;
+inline constexpr int kPieceLoads = 8;
+inline constexpr int kMostStepBits = 22;
+inline constexpr int kMostMergedSpans = 128;
+
+struct PieceArgs {
+  Span span;
+  int64_t block;        // pieces of at least this length are made of the states of such blocks
+  int64_t first_block;  // the position of the first of those
+  int64_t outputs;
+  int64_t stride;
+  int64_t piece_bytes;
+  const char* blocks;
+  char* pieces;
+  Settings settings;
+  Source source;
+  Layout inputs;
+  Layout states;
+};
+
+/// A block folds one piece of blockDim.x outputs. Each threadIdx.y takes a run of its items.
+template <class Op>
+__global__ __launch_bounds__(kPieceThreads) void fold_pieces(
+    const __grid_constant__ PieceArgs args) {
+  using State = typename Op::State;
+  using States = Pack<State, 1>;
+  __shared__ States slots[kPieceThreads];
+  int64_t start = args.span.begin;
+  for (int piece = 0; piece < blockIdx.y; ++piece) start += piece_at(start, args.span.end);
+  const int64_t size = piece_at(start, args.span.end);
+  const bool of_blocks = size >= args.block;
+  const auto items = static_cast<int>(of_blocks ? size / args.block : size);
+  const int run = max(items / static_cast<int>(blockDim.y), kPieceLoads);
+  const int first = threadIdx.y * run;
+  const int64_t output = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const int count = output < args.outputs ? clamp_count(items - first, run) : 0;
+  const int64_t offset = args.states.offset(output);
+  const int64_t pitch = of_blocks ? args.piece_bytes : args.stride;
+  const char* top =
+      of_blocks ? args.blocks + offset + (start - args.first_block) / args.block * pitch
+                : args.source.data + args.inputs.offset(output) + (start - args.span.begin) * pitch;
+  begin_pass(Sync::first);
+
+  States stack[kMostStepBits];
+  States total = fold_steps<Op>(count, kPieceLoads, stack, 1, [&](int done, int left) {
+    const char* at[kPieceLoads];
+#pragma unroll
+    for (int i = 0; i < kPieceLoads; ++i) at[i] = top + (first + done + i) * pitch;
+    State states[kPieceLoads];
+    if (of_blocks) {
+      load_each(at, left, states);
+    } else {
+      typename GeneralLoader<Op>::Items values[kPieceLoads];
+      GeneralLoader<Op>::load(args.source, at, left, values);
+#pragma unroll
+      for (int i = 0; i < kPieceLoads; ++i) states[i] = Op::load(values[i][0], args.settings);
+    }
+#pragma unroll
+    for (int i = 0; i < kPieceLoads; ++i) {
+      states[i] =
+          i < left ? moved<Op>(states[i], start + (first + done + i) * (of_blocks ? args.block : 1))
+                   : Op::identity();
+    }
+    return States{fold_items<kPieceLoads>(states, Join<Op>{})};
+  });
+  fold_groups<Op>(total, slots + threadIdx.y * blockDim.x + threadIdx.x);
+  if (threadIdx.y == 0 && output < args.outputs) {
+    *reinterpret_cast<State*>(args.pieces + blockIdx.y * args.piece_bytes + offset) = total.at[0];
+  }
+}
+
+struct MergeArgs {
+  int64_t outputs;
+  char* merged;
+  int count;
+  HeldSpan spans[kMostMergedSpans];
+};
+
+// One output's stack. Its top is in registers, and the rest in shared memory.
+template <class Op>
+struct MergeStack {
+  using State = typename Op::State;
+  int64_t output;
+  int64_t outputs;
+  State* below;
+  State* merged;
+  State top = Op::identity();
+
+  __device__ void push(const HeldSpan& span, int piece) {
+    *below = top;
+    below += blockDim.x;
+    top = reinterpret_cast<const State*>(span.states)[piece * outputs + output];
+  }
+  __device__ void join() { top = Op::join(*(below -= blockDim.x), top); }
+  __device__ void pop() {
+    *merged = top;
+    merged += outputs;
+    top = *(below -= blockDim.x);
+  }
+};
+
+template <class Op>
+__global__ void merge_pieces(const __grid_constant__ MergeArgs args) {
+  using State = typename Op::State;
+  extern __shared__ __align__(16) char shared[];
+  const int64_t first = int64_t{blockIdx.x} * blockDim.x;
+  begin_pass(Sync::first);
+  // The walk waits for each state, so all of them are asked for first.
+  const int used = clamp_count(args.outputs - first, blockDim.x) * sizeof(State);
+  for (int i = 0; i < args.count; ++i) {
+    const Span span = args.spans[i].span;
+    const int turn = 63 - __clzll(span.begin ^ span.end);
+    const int64_t peak = span.end >> turn << turn;  // pieces grow up to here, and then shrink
+    const int lines = ceil_div(used, 128);
+    for (int at = threadIdx.x;
+         at < (__popcll(peak - span.begin) + __popcll(span.end - peak)) * lines; at += blockDim.x) {
+      asm volatile("prefetch.L1 [%0];" ::"l"(args.spans[i].states +
+                                             (at / lines * args.outputs + first) * sizeof(State) +
+                                             at % lines * 128));
+    }
+  }
+  const int64_t output = first + threadIdx.x;
+  if (output >= args.outputs) return;
+  MergeStack<Op> stack{output, args.outputs, reinterpret_cast<State*>(shared) + threadIdx.x,
+                       reinterpret_cast<State*>(args.merged) + output};
+  walk_merge(args.spans, args.count, stack);
+}
+
+/// Joins `args.length` pieces from right to left, and finishes.
+template <class Op>
+__global__ void finish_pieces(const __grid_constant__ KernelArgs args) {
+  using State = typename Op::State;
+  const int64_t output = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  begin_pass(Sync::first);
+  if (output >= args.packs) return;
+  const char* states = args.source.data + args.kept.offset(output);
+  State total = Op::identity();
+#pragma unroll 1
+  for (int64_t piece = args.length - 1; piece >= 0; --piece) {
+    total = Op::join(*reinterpret_cast<const State*>(states + args.reduced.offset(piece)), total);
+  }
+  emit<Op, 1>(args, output, 0, {total});
+}
+
+}  // namespace samebits::detail::cuda
