@@ -47,6 +47,7 @@ def view_of(memory: torch.Tensor, shape: list[int], layout: str) -> torch.Tensor
 
 
 def measure(seed: int, memory: torch.Tensor) -> Row:
+    torch.cuda.empty_cache()  # of the earlier cases' graphs
     rng = random.Random(seed)
     name, layout = rng.choice(DTYPES), rng.choice(LAYOUTS)
     values = memory.view(getattr(torch, name))

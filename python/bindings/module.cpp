@@ -165,6 +165,7 @@ void force(const std::optional<std::string>& route,
 }  // namespace
 
 NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // torch can keep a program's globals past the end
   nb::exception<DTypeError>(module, "DTypeError", PyExc_TypeError);   // NOLINT(bugprone-*)
   nb::exception<CudaError>(module, "CudaError", PyExc_RuntimeError);  // NOLINT(bugprone-*)
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import GradBucket
 
 from . import _core, _reductions
 from ._libraries import invoke
@@ -93,7 +94,7 @@ class _LogSoftmax(torch.autograd.Function):
 
 def log_softmax(shard: Tensor, axis: int = -1, group: Group = None) -> Tensor:
     """This rank's shard of `samebits.log_softmax`. Its backward is a collective too."""
-    result: Tensor = _LogSoftmax.apply(shard, axis, group)
+    result: Tensor = _LogSoftmax.apply(shard, axis, group)  # type: ignore[no-untyped-call]
     return result
 
 
@@ -130,7 +131,7 @@ def _bytes(tensor: Tensor) -> Tensor:
     return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
 
 
-def ddp_hook(group: Group, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+def ddp_hook(group: Group, bucket: GradBucket) -> torch.futures.Future[Tensor]:
     """Averages gradients by the tree over ranks: `model.register_comm_hook(None, ddp_hook)`."""
     gradients = all_reduce(bucket.buffer(), "mean", group)
     future: torch.futures.Future[Tensor] = torch.futures.Future(

@@ -10,9 +10,9 @@
 namespace samebits::detail::cuda {
 namespace {
 
-constexpr int64_t kShortestBlock = 128;
+constexpr int64_t kShortestBlock = 64;
 // With fewer threads than this for each piece, a piece gets more seats.
-constexpr int64_t kBusyThreads = 1 << 15;
+constexpr int64_t kBusyThreads = 1 << 16;
 constexpr int kOutputThreads = 128;
 
 struct PartKernels {
@@ -20,6 +20,26 @@ struct PartKernels {
   void (*merge)(MergeArgs);
   void (*finish)(KernelArgs);
 };
+
+struct Recorder {
+  MergeArgs& args;
+  int64_t piece_bytes;
+
+  void push(const HeldSpan& span, int piece) {
+    args.pieces[args.count++] = span.states + piece * piece_bytes;
+  }
+  void join() { args.steps[args.count - 1] += 2; }
+  void pop() { args.steps[args.count - 1] += 1; }
+};
+
+// How many spans from the end one launch takes.
+int64_t last_that_fit(const std::vector<HeldSpan>& spans) {
+  int pieces = 0;
+  const auto overflows = [&](const HeldSpan& held) {
+    return (pieces += count_pieces(held.span)) > kMostMergedPieces;
+  };
+  return std::find_if(spans.rbegin(), spans.rend(), overflows) - spans.rbegin();
+}
 
 PartKernels kernels_for(int operation) {
   PartKernels kernels{};
@@ -81,10 +101,12 @@ void merge_spans(const Part& part, const std::vector<HeldSpan>& given, char* sta
   const OnDevice current(device);
   const int state_bytes = part.operation.state_bytes;
   const auto merge_few = [&](const HeldSpan* first, int64_t count, char* to) {
-    MergeArgs args{part.piece_bytes / state_bytes, to, static_cast<int>(count), {}};
-    std::copy_n(first, count, args.spans);
+    MergeArgs args{part.piece_bytes / state_bytes, to, 0, {}, {}};
+    Recorder recorder{args, part.piece_bytes};
+    walk_merge(first, count, recorder);
     const int stack_bytes =
-        state_bytes * (std::bit_width<uint64_t>(first[count - 1].span.end - first->span.begin) + 2);
+        state_bytes *
+        (std::bit_width<uint64_t>(first[count - 1].span.end - first->span.begin) + 2 + kMergeBatch);
     const unsigned threads =
         std::min<unsigned>(kOutputThreads, std::bit_floor<unsigned>(kMaxSharedBytes / stack_bytes));
     enqueue({reinterpret_cast<const void*>(kernels_for(part.operation.index).merge),
@@ -95,12 +117,13 @@ void merge_spans(const Part& part, const std::vector<HeldSpan>& given, char* sta
   // Too many for one launch merge from the end, into scratch.
   std::vector<HeldSpan> spans = given;
   std::shared_ptr<void> scratch;
-  while (std::ssize(spans) > kMostMergedSpans) {
-    const HeldSpan* last = &spans[spans.size() - kMostMergedSpans];
+  for (int64_t count = last_that_fit(spans); count < std::ssize(spans);
+       count = last_that_fit(spans)) {
+    const HeldSpan* last = &spans[spans.size() - count];
     const Span both{last->span.begin, spans.back().span.end};
     auto memory = take_scratch(count_pieces(both) * part.piece_bytes, device, stream, allocator);
-    merge_few(last, kMostMergedSpans, static_cast<char*>(memory.get()));
-    spans.resize(spans.size() - kMostMergedSpans);
+    merge_few(last, count, static_cast<char*>(memory.get()));
+    spans.resize(spans.size() - count);
     spans.push_back({both, static_cast<char*>(memory.get())});
     scratch = std::move(memory);
   }

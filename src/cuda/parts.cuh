@@ -1,6 +1,8 @@
 // The kernels of partial reductions. plan/parts.hpp describes pieces.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "cuda/loaders.cuh"
 #include "plan/parts.hpp"
 
@@ -9,7 +11,8 @@ namespace samebits::detail::cuda {
 inline constexpr int kPieceThreads = 256;
 inline constexpr int kPieceLoads = 8;
 inline constexpr int kMostStepBits = 22;
-inline constexpr int kMostMergedSpans = 128;
+inline constexpr int kMergeBatch = 16;
+inline constexpr int kMostMergedPieces = 400;
 
 struct PieceArgs {
   Span span;
@@ -77,61 +80,62 @@ __global__ __launch_bounds__(kPieceThreads) void fold_pieces(
   }
 }
 
+/// The walk of a merge, as the host has made it. After a piece's push come `steps / 2` joins, and a
+/// pop if `steps` is odd.
 struct MergeArgs {
   int64_t outputs;
   char* merged;
   int count;
-  HeldSpan spans[kMostMergedSpans];
+  const char* pieces[kMostMergedPieces];
+  std::uint8_t steps[kMostMergedPieces];
 };
 
-// One output's stack. Its top is in registers, and the rest in shared memory.
-template <class Op>
-struct MergeStack {
-  using State = typename Op::State;
-  int64_t output;
-  int64_t outputs;
-  State* below;
-  State* merged;
-  State top = Op::identity();
-
-  __device__ void push(const HeldSpan& span, int piece) {
-    *below = top;
-    below += blockDim.x;
-    top = reinterpret_cast<const State*>(span.states)[piece * outputs + output];
-  }
-  __device__ void join() { top = Op::join(*(below -= blockDim.x), top); }
-  __device__ void pop() {
-    *merged = top;
-    merged += outputs;
-    top = *(below -= blockDim.x);
-  }
-};
-
+/// A thread takes one output. The top of its stack is in registers, and the rest in shared memory.
 template <class Op>
 __global__ void merge_pieces(const __grid_constant__ MergeArgs args) {
   using State = typename Op::State;
+
   extern __shared__ __align__(16) char shared[];
-  const int64_t first = int64_t{blockIdx.x} * blockDim.x;
+  const int64_t output = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  State* batch = reinterpret_cast<State*>(shared) + threadIdx.x;
+  State* below = batch + kMergeBatch * blockDim.x;
+  State* merged = reinterpret_cast<State*>(args.merged) + output;
+  State top = Op::identity();
   begin_pass(Sync::first);
-  // The walk waits for each state, so all of them are asked for first.
-  const int used = clamp_count(args.outputs - first, blockDim.x) * sizeof(State);
-  for (int i = 0; i < args.count; ++i) {
-    const Span span = args.spans[i].span;
-    const int turn = 63 - __clzll(span.begin ^ span.end);
-    const int64_t peak = span.end >> turn << turn;  // pieces grow up to here, and then shrink
-    const int lines = ceil_div(used, 128);
-    for (int at = threadIdx.x;
-         at < (__popcll(peak - span.begin) + __popcll(span.end - peak)) * lines; at += blockDim.x) {
-      asm volatile("prefetch.L1 [%0];" ::"l"(args.spans[i].states +
-                                             (at / lines * args.outputs + first) * sizeof(State) +
-                                             at % lines * 128));
+  if (output >= args.outputs) return;
+#pragma unroll 1
+  for (int piece = 0; piece < args.count; ++piece) {
+    if (piece % kMergeBatch == 0) {
+#pragma unroll
+      for (int i = 0; i < kMergeBatch; ++i) {
+        const auto* states =
+            reinterpret_cast<const State*>(args.pieces[min(piece + i, args.count - 1)]);
+        constexpr int kUnit = alignof(State);
+#pragma unroll
+        for (int at = 0; at < sizeof(State); at += kUnit) {
+          __pipeline_memcpy_async(reinterpret_cast<char*>(batch + i * blockDim.x) + at,
+                                  reinterpret_cast<const char*>(states + output) + at, kUnit);
+        }
+      }
+      __pipeline_commit();
+      __pipeline_wait_prior(0);
+    }
+    const int steps = args.steps[piece];
+    State next = batch[piece % kMergeBatch * blockDim.x];
+#pragma unroll 1
+    for (int joins = steps / 2; joins > 0; --joins) {
+      next = Op::join(top, next);
+      top = *(below -= blockDim.x);
+    }
+    if (steps % 2 != 0) {
+      *merged = next;
+      merged += args.outputs;
+    } else {
+      *below = top;
+      below += blockDim.x;
+      top = next;
     }
   }
-  const int64_t output = first + threadIdx.x;
-  if (output >= args.outputs) return;
-  MergeStack<Op> stack{output, args.outputs, reinterpret_cast<State*>(shared) + threadIdx.x,
-                       reinterpret_cast<State*>(args.merged) + output};
-  walk_merge(args.spans, args.count, stack);
 }
 
 /// Joins `args.length` pieces from right to left, and finishes.

@@ -1,4 +1,4 @@
-// What a partial reduction holds, and how parts merge. Pure host code, but for the walks.
+// What a partial reduction holds, and how parts merge.
 //
 // A span of positions is covered by the largest aligned subtrees that fit it, its pieces. A part's
 // memory has a state for each piece of each span, in order, and within that for each output, in
@@ -93,7 +93,7 @@ std::pair<Part, std::vector<Merge>> make_merges(const std::vector<HeldPart>& par
 /// Calls `stack.push(span, piece)` for each piece of neighbouring spans, `stack.join()` where the
 /// top two are siblings, and `stack.pop()` where the top one is a piece of the union.
 template <class Stack>
-SAMEBITS_SHARED void walk_merge(const HeldSpan* spans, int64_t count, Stack& stack) {
+void walk_merge(const HeldSpan* spans, int64_t count, Stack& stack) {
   const int64_t low = spans[0].span.begin;
   const int64_t high = spans[count - 1].span.end;
   for (int64_t i = 0; i < count; ++i) {

@@ -25,3 +25,19 @@ def test_a_decoder_does_not_depend_on_its_batch():
 
 def test_a_mapped_file_reduces_in_chunks():
     assert "the whole call: True" in output_of("larger_than_memory.py")
+
+
+def test_the_fingerprint_is_the_same_on_every_device(device):
+    output = subprocess.run(
+        [sys.executable, "-m", "samebits"], capture_output=True, text=True, check=True
+    ).stdout
+    assert output.count("as on every machine") >= (2 if device == "cuda" else 1)
+
+
+def test_the_short_benchmark_runs():
+    assert (
+        subprocess.run(
+            [sys.executable, "-m", "samebits", "bench"], capture_output=True, text=True, check=True
+        ).stdout.count("samebits")
+        == 8
+    )

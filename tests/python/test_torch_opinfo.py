@@ -141,6 +141,8 @@ def test_samples_forward_and_backward(name, device):
 def test_out_and_in_place(name, device):
     for info in infos(name):
         for sample in info.sample_inputs(device, torch.float32):
+            if not is_covered(info, torch.float32, sample):
+                continue
             expected = tree_leaves(call(info.op, sample))
             with samebits.torch.override(strict=True):
                 assert_alike(

@@ -58,6 +58,7 @@ PROGRAMS = [
     ("var", lambda x: x.var(1), first("var", 1, correction=1)),
     ("std_mean", lambda x: torch.std_mean(x, 1, correction=0)[0], first("std", 1)),
     ("vector_norm", lambda x: x.norm(3, 1), first("vector_norm", 1, ord=3)),
+    ("foreach_norm", lambda x: torch._foreach_norm([x, x[0]])[0], first("vector_norm", None)),
     ("logsumexp", lambda x: x.logsumexp(1), first("logsumexp", 1)),
     ("softmax", lambda x: x.softmax(1), formulas.normalize("softmax", X, 1)),
     ("log_softmax", lambda x: x.log_softmax(1), formulas.normalize("log_softmax", X, 1)),
@@ -165,6 +166,26 @@ def test_a_rows_gradient_does_not_depend_on_its_batch_or_layout(function, device
         batch = gradient(x, grad)
         assert {"softmax_backward", "log_softmax_backward", "sum"} & served().keys()
         check(gradient(x[2].detach().contiguous(), grad[2].contiguous()), batch[2].cpu().numpy())
+
+
+def test_put_accumulates_in_order(device):
+    with override(strict=True):
+        x = torch.zeros(5, 8, device=device).T.put_(on(device, INDEX), on(device, ROWS[:, 0]), True)
+    check(x, SCATTERED[:, 0].reshape(8, 5))
+
+
+def test_the_composites_keep_torchs_manners(device):
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    x = on(device, sample((2, 3, 4, 5))).contiguous(memory_format=torch.channels_last)
+    large = torch.tensor([1e20, 2e20, -1e20], device=device, requires_grad=True)
+    with override():
+        assert F.rms_norm(x, [5]).stride() == x.stride()
+        torch.testing.assert_close(F.rms_norm(TwoTensor(x, x), [5]).a, F.rms_norm(x, [5]))
+        assert torch.autograd.grad(F.rms_norm(large, [3])[0], large)[0].all()
+        with pytest.raises(RuntimeError, match="automatic differentiation"):
+            torch.nanmean(large, 0, out=x.new_empty(()))
+    assert samebits.torch.stats()["fell_through"] == {"rms_norm": 1}
 
 
 def test_out_is_resized_and_converts(device):

@@ -38,9 +38,7 @@ def _normalize(ctx: Any, grads: Any, x: Tensor, *rest: Tensor) -> dict[str, Tens
     if NORMALIZATIONS[code] != "rms_norm":
         return {"the input": getattr(_gradients, NORMALIZATIONS[code])(grads[0], rest[-1], axis)}
     weight = rest[0] if len(rest) > 1 else None
-    for_x, for_weight = _gradients.rms_norm(
-        grads[0], x, weight, min(x.ndim, 1), eps, _gradients.ordered_sum
-    )
+    for_x, for_weight = _gradients.rms_norm(grads[0], x, weight, min(x.ndim, 1), eps)
     return {"the input": for_x, "weight": for_weight}
 
 
@@ -117,7 +115,7 @@ def call(
     if function not in _BACKWARDS:
         raise ValueError("the shard requires grad, and parts have none; pass shard.detach()")
     if out is None:
-        return _Call.apply(function, settings, list(arrays), *arrays.values())
+        return _Call.apply(function, settings, list(arrays), *arrays.values())  # type: ignore[no-untyped-call]
     updated = next((name for name, tensor in arrays.items() if tensor is out), None)
     if updated not in ("x", "the input") or function is _core.reduce:
         raise ValueError("out cannot be used where a tensor requires grad, except to work in place")

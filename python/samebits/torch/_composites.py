@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
+from torch._subclasses import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 
 from . import _gradients
@@ -16,6 +19,11 @@ aten = torch.ops.aten
 
 def _aten_sum(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return x.sum(axes, keepdim=True) if axes else x
+
+
+def _aten_norm(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    norm: Tensor = torch.linalg.vector_norm(x, dim=axes, keepdim=True)
+    return norm
 
 
 class _NanMean(torch.autograd.Function):
@@ -43,16 +51,18 @@ class _RmsNorm(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         x, weight = ctx.saved_tensors
         eps = default_eps(x) if ctx.eps is None else ctx.eps
-        for_x, for_weight = _gradients.rms_norm(grad, x, weight, ctx.axes, eps, _aten_sum)
+        for_x, for_weight = _gradients.rms_norm(
+            grad, x, weight, ctx.axes, eps, _aten_sum, _aten_norm
+        )
         return for_x, None, for_weight, None
 
 
 def _nanmean(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return _NanMean.apply(x, dim, keepdim, dtype)
+    return _NanMean.apply(x, dim, keepdim, dtype)  # type: ignore[no-untyped-call]
 
 
 def _rms_norm(x: Tensor, shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Any:
-    return _RmsNorm.apply(x, shape, weight, eps)
+    return _RmsNorm.apply(x, shape, weight, eps)  # type: ignore[no-untyped-call]
 
 
 DIFFERENTIATED: dict[Any, Handler] = {
@@ -61,16 +71,37 @@ DIFFERENTIATED: dict[Any, Handler] = {
 }
 
 
+def _has_own_dispatch(tensor: Tensor) -> bool:
+    """Such a subclass, as DTensor is, knows the operators that torch builds these from."""
+    kind = type(tensor)
+    traced = issubclass(kind, (FakeTensor, FunctionalTensor))
+    return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ and not traced
+
+
 def autograd_kernel(op: Any, fall_through: Callable[[str, Any, Any], Any]) -> Handler:
     twin = twin_of(op)
+    scales = op is aten.rms_norm.default
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
+        x, tensors = args[0], [arg for arg in args if isinstance(arg, Tensor)]
         if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
             return fall_through("forward-mode differentiation or torch.func", args, kwargs)
-        tensors = [arg for arg in args if isinstance(arg, Tensor)]
+        if any(map(_has_own_dispatch, tensors)) or (scales and x.is_complex()):
+            return fall_through("a tensor subclass or a complex tensor", args, kwargs)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            return DIFFERENTIATED[op](*args, **kwargs)
-        with torch._C._AutoDispatchBelowAutograd():
-            return (op if type(args[0]) is Tensor else twin)(*args, **kwargs)
+            result = DIFFERENTIATED[op](*args, **kwargs)
+        else:
+            with torch._C._AutoDispatchBelowAutograd():
+                result = (op if type(x) is Tensor else twin)(*args, **kwargs)
+        if scales and x.ndim > 3:
+            return result.contiguous(memory_format=suggest_memory_format(x))
+        return result
 
     return kernel
+
+
+def nanmean_into(x: Tensor, *args: Any, out: Tensor, **kwargs: Any) -> Any:
+    if torch.is_grad_enabled() and (x.requires_grad or out.requires_grad):
+        raise RuntimeError("nanmean(): functions with out= don't support automatic differentiation")
+    with torch._C._AutoDispatchBelowAutograd():
+        return aten.nanmean.out(x, *args, out=out, **kwargs)

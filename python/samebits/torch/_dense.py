@@ -135,6 +135,11 @@ def norm(x: Tensor, p: float | None, dim: Dim, keepdim: bool = False, **dtype: A
     return vector_norm(x, 2 if p is None else p, dim, keepdim, **dtype)
 
 
+def each_norm(tensors: list[Tensor], ord: float = 2, dtype: torch.dtype | None = None) -> Any:
+    require(tensors, "no tensors")
+    return [vector_norm(x, ord, dtype=dtype) for x in tensors]
+
+
 def logsumexp(
     x: Tensor, dim: Dim, keepdim: bool = False, *, dtype: torch.dtype | None = None
 ) -> Any:

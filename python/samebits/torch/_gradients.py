@@ -10,7 +10,7 @@ from torch import Tensor
 from .. import _reductions
 from ._dense import widened
 
-# Sums over axes and keeps them.
+# Reduces over axes and keeps them.
 Total = Callable[[Tensor, tuple[int, ...]], Tensor]
 
 
@@ -83,7 +83,7 @@ class Reduced:
 
     def _var(self, grad: Tensor, result: Tensor) -> Tensor:
         x = widened(self.x)
-        deviations = x - self.total(x, self.axes) / self.count
+        deviations = x - _reductions.var_mean(x, self.axes, keepdims=True)[1]
         return deviations * (2 * grad / max(self.count - self.parameter, 0))
 
     def _std(self, grad: Tensor, result: Tensor) -> Tensor:
@@ -119,19 +119,28 @@ def log_softmax(grad: Tensor, y: Tensor, axis: int) -> Tensor:
     return grad - widened(y).exp() * ordered_sum(grad, (axis,))
 
 
+def ordered_norm(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    return _reductions.vector_norm(x, axes, keepdims=True)
+
+
 def rms_norm(
-    grad: Tensor, x: Tensor, weight: Tensor | None, axes: int, eps: float, total: Total
+    grad: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    axes: int,
+    eps: float,
+    total: Total = ordered_sum,
+    norm: Total = ordered_norm,
 ) -> tuple[Tensor, Tensor | None]:
     """For x and the weight, where the last `axes` axes are normalized."""
     leading, last = tuple(range(x.ndim - axes)), tuple(range(x.ndim - axes, x.ndim))
-    count = math.prod(x.shape[a] for a in last)
-    x, grad = widened(x), widened(grad)
     # Dividing by a number is a multiplication on some devices, so it is one on all.
-    root = (total(x * x, last) * (1 / max(count, 1)) + eps).sqrt()
+    share = 1 / max(math.prod(x.shape[a] for a in last), 1)
+    x, grad = widened(x), widened(grad)
+    root = (norm(x, last).double().square() * share + eps).sqrt().to(x.dtype)
     unit = x / root
-    weighted = grad if weight is None else grad * weight.conj()
-    along = total(weighted * unit.conj(), last) * (1 / max(count, 1))
-    for_x = (weighted - unit.conj() * along) / root.conj()
+    weighted = grad if weight is None else grad * weight
+    for_x = (weighted - unit * (total(weighted * unit, last) * share)) / root
     if weight is None or not weight.requires_grad:
         return for_x, None
-    return for_x, total(grad * unit.conj(), leading).reshape(weight.shape)
+    return for_x, total(grad * unit, leading).reshape(weight.shape)

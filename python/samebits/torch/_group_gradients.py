@@ -21,7 +21,9 @@ class Scattered:
 
     def pull(self, slots: Tensor) -> Tensor:
         """Each source's slot."""
-        return (slots.gather if self.elementwise else slots.index_select)(self.axis, self.index)
+        if self.elementwise:
+            return slots.gather(self.axis, self.index)
+        return slots.index_select(self.axis, self.index)
 
     def push(self, start: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
         # The forward call has checked the index.

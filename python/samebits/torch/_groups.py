@@ -160,6 +160,13 @@ def index_put(
     return x
 
 
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = True) -> Any:
+    require(index.dtype == torch.int64 and index.device == x.device, "the index's dtype or device")
+    require(index.numel() == source.numel(), "an index unlike the source")
+    flat = index_put(x.reshape(-1), [index.reshape(-1)], source.reshape(-1))
+    return x if flat.data_ptr() == x.data_ptr() else x.copy_(flat.view(x.shape))
+
+
 _EMPTY_SEGMENT = {"sum": 0.0, "prod": 1.0, "mean": math.nan, "amax": -math.inf, "amin": math.inf}
 
 

@@ -127,6 +127,9 @@ def _kernels() -> list[tuple[Any, str, Handler]]:
             for key in _OTHER_LAYOUTS:
                 if _has_kernel(op.name(), key) and row.reduces is None:
                     kernels.append((op, key, _counter(op, name, key, f"a {key} tensor")))
+    kernels += [
+        (torch.ops.aten.nanmean.out, f"Autograd{key}", _composites.nanmean_into) for key in _DEVICES
+    ]
     for operator, overloads in UNSERVED:
         for op in overloads_of(operator, overloads):
             for key in [*_DEVICES, *_OTHER_LAYOUTS]:

@@ -56,6 +56,7 @@ TABLE = [
     *(Row(name, "correction", _dense.moments(name)) for name in ("var_mean", "std_mean")),
     Row("linalg_vector_norm", "default out", _dense.vector_norm),
     Row("norm", "ScalarOpt_dim ScalarOpt_dim_dtype out dtype_out", _dense.norm),
+    Row("_foreach_norm", "Scalar", _dense.each_norm),
     Row("logsumexp", "default out", _dense.logsumexp, True),
     Row("_softmax", "default out", _dense.scaling("softmax")),
     Row("_log_softmax", "default out", _dense.scaling("log_softmax")),
@@ -72,6 +73,7 @@ TABLE = [
     Row("index_reduce_", "default", _groups.index_reduce),
     Row("segment_reduce", "default", _groups.segment_reduce),
     Row("_index_put_impl_", "default", _groups.index_put, reduces=_accumulates),
+    Row("put_", "default", _groups.put, reduces=_accumulates),
     Row("embedding_dense_backward", "default", _groups.embedding_backward),
 ]
 
