@@ -15,6 +15,8 @@ from ._partial import Partial, merge, partial
 __all__ = ["all_reduce", "ddp_hook", "log_softmax", "reduce"]
 
 Group = dist.ProcessGroup | None
+# On the CPU, slices of this size stay in the cache and reuse one buffer.
+_HOST_SLICE_BYTES = 2 << 20
 _ELEMENTWISE = ("sum", "nansum", "mean", "nanmean", "prod", "amax", "amin")
 
 
@@ -106,28 +108,40 @@ def all_reduce(tensor: Tensor, op: str = "sum", group: Group = None) -> Tensor:
     conversion = {} if op in ("amax", "amin") else {"dtype": tensor.dtype}
     fold = getattr(_reductions, op)
     fold(tensor.new_empty(1, 0), 0, **conversion)  # refuses a dtype before anything is sent
-    ranks, rank, count = dist.get_world_size(group), dist.get_rank(group), tensor.numel()
-    if count == 0:
+    if tensor.numel() == 0:
         return tensor
     direct = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
-    flat = (
-        tensor.view(-1)
-        if direct
-        else torch.empty_like(tensor, memory_format=torch.contiguous_format).copy_(tensor).view(-1)
-    )
-    slices = flat.tensor_split(ranks)
-    sizes = [part.nbytes for part in slices]
-
-    # As bytes, which every back end carries.
-    received = flat.new_empty(ranks, len(slices[rank]))
-    dist.all_to_all_single(_bytes(received), _bytes(flat), [sizes[rank]] * ranks, sizes, group)
-    fold(received, 0, out=slices[rank], **conversion)
-    received.copy_(slices[rank].expand_as(received))
-    dist.all_to_all_single(_bytes(flat), _bytes(received), sizes, [sizes[rank]] * ranks, group)
+    flat = tensor.view(-1) if direct else tensor.new_empty(tensor.shape).copy_(tensor).view(-1)
+    ranks, rank = dist.get_world_size(group), dist.get_rank(group)
+    chunks = flat.split(ranks * _HOST_SLICE_BYTES // flat.itemsize) if flat.is_cpu else [flat]
+    buffer = flat.new_empty(len(chunks[0]) + ranks)
+    for chunk in chunks:
+        slices = chunk.tensor_split(ranks)
+        own, sizes = slices[rank], [part.nbytes for part in slices]
+        received = buffer[: ranks * len(own)].view(ranks, len(own))
+        dist.all_to_all_single(_bytes(received), _bytes(chunk), [own.nbytes] * ranks, sizes, group)
+        fold(received, 0, out=own, **conversion)
+        if flat.is_cpu:
+            _gather_in_place(slices, rank, group)
+        else:  # gloo has no sends for CUDA tensors
+            sent = received.copy_(own.expand_as(received))
+            dist.all_to_all_single(_bytes(chunk), _bytes(sent), sizes, [own.nbytes] * ranks, group)
     return tensor if direct else tensor.copy_(flat.view(tensor.shape))
 
 
+def _gather_in_place(slices: tuple[Tensor, ...], rank: int, group: Group) -> None:
+    transfers = [
+        dist.P2POp(transfer, _bytes(part), group=group, group_peer=peer)
+        for peer in range(len(slices))
+        for transfer, part in ((dist.irecv, slices[peer]), (dist.isend, slices[rank]))
+        if peer != rank and len(part) > 0
+    ]
+    for work in dist.batch_isend_irecv(transfers) if transfers else ():
+        work.wait()
+
+
 def _bytes(tensor: Tensor) -> Tensor:
+    """Which every back end carries."""
     return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
 
 

@@ -57,6 +57,7 @@ def all_reduce():
     for shape, dtype, op in [
         ((1,), "f4", "sum"),
         ((1001,), "f4", "sum"),
+        ((600_001,), "f8", "sum"),
         ((40, 9), "f2", "mean"),
         ((50,), "i2", "prod"),
     ]:

@@ -53,6 +53,10 @@ def _with_out(row: Row, names: list[str]) -> Handler:
         if row.out_converts and kwargs.get("dtype") is None:
             # A complex variance is real, and takes no conversion.
             kwargs["dtype"] = None if x.is_complex() and not outs[0].is_complex() else outs[0].dtype
+        require(
+            len(outs) == 1 or not outs[0].is_set_to(outs[1]) or outs[0].numel() == 0,
+            "outputs that overlap",
+        )
         results = row.handler(x, *args, **kwargs)
         pairs = list(zip(outs, results if len(outs) > 1 else [results], strict=True))
         for out, result in pairs:
