@@ -159,20 +159,13 @@ def scaling(name: str) -> Handler:
     return handler
 
 
-def widened(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
+def scaling_backward(formula: Callable[..., Tensor]) -> Handler:
+    def handler(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+        require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
+        gradient = formula(grad, y, dim, lambda x, axes: _reduce("sum", x, axes, True))
+        return gradient.to(input_dtype).contiguous()
 
-
-def softmax_backward(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
-    require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
-    grad = widened(grad)
-    return ((grad - _reduce("sum", grad * y, dim, True)) * y).to(input_dtype).contiguous()
-
-
-def log_softmax_backward(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
-    require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
-    total = _reduce("sum", grad, dim, True, torch.promote_types(grad.dtype, torch.float32))
-    return (grad - widened(y).exp() * total).to(input_dtype).contiguous()
+    return handler
 
 
 def default_eps(x: Tensor) -> float:

@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from .. import _reductions
-from ._dense import widened
 
 # Reduces over axes and keeps them.
 Total = Callable[[Tensor, tuple[int, ...]], Tensor]
+
+
+def widened(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def ordered_sum(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -109,14 +112,14 @@ class Reduced:
         return grad * (widened(self.x) - result).exp()
 
 
-def softmax(grad: Tensor, y: Tensor, axis: int) -> Tensor:
+def softmax(grad: Tensor, y: Tensor, axis: int, total: Total = ordered_sum) -> Tensor:
     grad = widened(grad)
-    return (grad - ordered_sum(grad * y, (axis,))) * y
+    return (grad - total(grad * y, (axis,))) * y
 
 
-def log_softmax(grad: Tensor, y: Tensor, axis: int) -> Tensor:
+def log_softmax(grad: Tensor, y: Tensor, axis: int, total: Total = ordered_sum) -> Tensor:
     grad = widened(grad)
-    return grad - widened(y).exp() * ordered_sum(grad, (axis,))
+    return grad - widened(y).exp() * total(grad, (axis,))
 
 
 def ordered_norm(x: Tensor, axes: tuple[int, ...]) -> Tensor:

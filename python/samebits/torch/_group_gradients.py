@@ -8,8 +8,7 @@ from torch import Tensor
 from .. import _core
 from .._groups import reduction_code
 from .._libraries.torch import invoke
-from ._dense import widened
-from ._gradients import is_same, product_of_others
+from ._gradients import is_same, product_of_others, widened
 
 
 class Scattered:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import _dense, _groups
+from . import _dense, _gradients, _groups
 from ._dense import Handler
 
 
@@ -60,8 +60,10 @@ TABLE = [
     Row("logsumexp", "default out", _dense.logsumexp, True),
     Row("_softmax", "default out", _dense.scaling("softmax")),
     Row("_log_softmax", "default out", _dense.scaling("log_softmax")),
-    Row("_softmax_backward_data", "default out", _dense.softmax_backward),
-    Row("_log_softmax_backward_data", "default out", _dense.log_softmax_backward),
+    Row("_softmax_backward_data", "default out", _dense.scaling_backward(_gradients.softmax)),
+    Row(
+        "_log_softmax_backward_data", "default out", _dense.scaling_backward(_gradients.log_softmax)
+    ),
     Row("rms_norm", "default", _dense.rms_norm),
     Row("scatter_add", "default out", _groups.scatter_add),
     Row("scatter_add_", "default", _groups.scatter_add),
