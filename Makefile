@@ -13,7 +13,7 @@ test: build
 	build/tests/cpp/samebits_tests --gtest_brief=1
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_primitive_tests --gtest_brief=1
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_elementary_tests --gtest_brief=1
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8
 
 # The installed CMake package, a wheel without CUDA, Highway or torch, and other GPU architectures.
 test-builds: build
