@@ -77,8 +77,8 @@ void log_softmax(const View& x, std::int64_t axis, const MutableView& out, const
 
 void rms_norm(const View& x, const std::optional<View>& weight, double eps, const MutableView& out,
               const Options& options) {
-if (eps < 0) throw std::invalid_argument("eps must not be negative");
-detail::run(make_scaling(detail::Normalization::rms_norm, x, -1, weight, eps, out, options),
+  if (eps < 0) throw std::invalid_argument("eps must not be negative");
+  detail::run(make_scaling(detail::Normalization::rms_norm, x, -1, weight, eps, out, options),
               options.stream, options.allocator);
 }
 

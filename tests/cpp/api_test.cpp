@@ -89,7 +89,8 @@ TEST(Api, TwoResults) {
   const MutableView first(&value, DType::float32, {});
   reduce_pair(Reduction::max_with_index, input, {0}, first, {&position, DType::int64, {}});
   EXPECT_EQ(std::pair(value, position), std::pair(7.0F, std::int64_t{1}));
-  reduce_pair(Reduction::var_mean, input, {0}, first, {&mean, DType::float32, {}}, {.correction = 1});
+  reduce_pair(Reduction::var_mean, input, {0}, first, {&mean, DType::float32, {}},
+              {.correction = 1});
   EXPECT_EQ(std::pair(value, mean), std::pair(8.0F, 5.0F));
   EXPECT_THROW(reduce(Reduction::aminmax, input, {0}, first), std::invalid_argument);
   EXPECT_THROW(reduce_pair(Reduction::amax, input, {0}, first, first), std::invalid_argument);
