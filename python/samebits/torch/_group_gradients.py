@@ -20,9 +20,9 @@ class Scattered:
 
     def pull(self, slots: Tensor) -> Tensor:
         """Each source's slot."""
-        if self.elementwise:
-            return slots.gather(self.axis, self.index)
-        return slots.index_select(self.axis, self.index)
+        take = slots.gather if self.elementwise else slots.index_select
+        pulled: Tensor = take(self.axis, self.index)
+        return pulled
 
     def push(self, start: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
         # The forward call has checked the index.
