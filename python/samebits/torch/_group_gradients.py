@@ -28,11 +28,10 @@ class Scattered:
         # The forward call has checked the index.
         settings = (reduction_code(reduce), self.axis, self.elementwise, True, 0)
         arrays = {"x": start, "src": sources}
-        result: Tensor
         if self.plan is None:
-            result = invoke(_core.scatter, settings, {"the index": self.index, **arrays}, None)
-        else:
-            result = invoke(_core.scatter, (*settings, self.plan), arrays, None)
+            arrays = {"the index": self.index, **arrays}
+        planned = () if self.plan is None else (self.plan,)
+        result: Tensor = invoke(_core.scatter, (*settings, *planned), arrays, None)
         return result
 
     def counts(self, x: Tensor) -> Tensor:
