@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 BIN := .venv/bin
 SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.cu' '*.cuh')
 
-.PHONY: demo test test-builds test-arm test-gpu lint format build clean
+.PHONY: demo test test-builds test-installs test-sanitizers test-arm test-gpu lint format build clean
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -15,9 +15,16 @@ test: build
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_elementary_tests --gtest_brief=1
 	$(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8
 
-# The installed CMake package, a wheel without CUDA, Highway or torch, and other GPU architectures.
+# The installed CMake package, and other GPU architectures.
 test-builds: build
-	PYTHON=$(BIN)/python scripts/test-builds.sh
+	scripts/test-builds.sh
+
+# Installs from the wheel, the sdist, a git URL and a folder. FULL=1 adds CUDA and Highway.
+test-installs: .venv/installed
+	PYTHON=$(BIN)/python JOBS=$(JOBS) scripts/test-installs.sh
+
+test-sanitizers: .venv/installed
+	PYTHON=$(BIN)/python JOBS=$(JOBS) scripts/test-sanitizers.sh
 
 test-arm: build
 	scripts/test-arm.sh

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the other ways to build and install, after `make build`.
+# Checks the CMake package and other GPU architectures, after `make build`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
@@ -10,15 +10,6 @@ cmake --install build --component library --prefix "$work/prefix" >/dev/null
 cmake -S examples/cpp -B "$work/consumer" -DCMAKE_PREFIX_PATH="$work/prefix" >/dev/null
 cmake --build "$work/consumer" >/dev/null
 test "$("$work/consumer/row_sums")" = "6 15"
-
-echo "pip install . needs neither CUDA, Highway nor torch"
-"${PYTHON:-python3}" -m venv "$work/venv"
-"$work/venv/bin/pip" install -q . -Ccmake.define.SAMEBITS_CUDA=OFF \
-  -Ccmake.define.SAMEBITS_HIGHWAY=OFF
-"$work/venv/bin/python" -I -c '
-import numpy, samebits
-assert not samebits.built_with_cuda() and samebits.info()["cpu"] == "portable"
-assert samebits.sum(numpy.arange(6.0).reshape(2, 3), 1).tolist() == [3, 12]'
 
 if ! command -v nvcc >/dev/null; then
   echo "Skipped, for want of nvcc: the kernels compile for sm_75 to sm_120"
