@@ -43,10 +43,17 @@ int main() {
   float* sums = y + kCount;
   cudaMemcpy(x, input.data(), kCount * sizeof(float), cudaMemcpyDefault);
 
-  relu_and_sum<<<kRows, kThreads>>>(x, 0.3F, kColumns, y, sums);
-  const auto gpu = samebits::Device::cuda();
-  const auto dtype = samebits::DType::float32;
-  samebits::sum({y, dtype, {kRows, kColumns}, gpu}, {1}, {sums + kRows, dtype, {kRows}, gpu});
+  cudaStream_t stream = nullptr;
+  cudaStreamCreate(&stream);
+  relu_and_sum<<<kRows, kThreads, 0, stream>>>(x, 0.3F, kColumns, y, sums);
+
+  float* totals = sums + kRows;
+  const auto gpu = samebits::Device::cuda(0);
+  const samebits::View in(y, samebits::DType::float32, {kRows, kColumns}, gpu);
+  const samebits::MutableView out(totals, samebits::DType::float32, {kRows}, gpu);
+  samebits::sum(in, {1}, out, {.stream = stream});
+  cudaStreamSynchronize(stream);
+  cudaStreamDestroy(stream);
 
   float results[2][kRows];
   const bool same = cudaMemcpy(results, sums, sizeof results, cudaMemcpyDefault) == cudaSuccess &&

@@ -1,13 +1,18 @@
 """The example programs run, and show what they claim."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
 
 def output_of(name, *arguments):
-    script = Path(__file__).parents[2] / "examples" / name
+    script = ROOT / "examples" / name
     return subprocess.run(
         [sys.executable, script, *arguments], capture_output=True, text=True, check=True
     ).stdout
@@ -25,6 +30,27 @@ def test_a_decoder_does_not_depend_on_its_batch():
 
 def test_a_mapped_file_reduces_in_chunks():
     assert "the whole call: True" in output_of("larger_than_memory.py")
+
+
+@pytest.fixture(scope="module")
+def block_sums(tmp_path_factory):
+    if shutil.which("nvcc") is None:
+        pytest.skip("no nvcc")
+    program = tmp_path_factory.mktemp("examples") / "block_sums"
+    command = ["nvcc", "-std=c++17", "-arch=sm_75", "-Iinclude", "examples/block_sums.cu"]
+    compiled = subprocess.run([*command, "-o", program], cwd=ROOT, capture_output=True, text=True)
+    return program, compiled
+
+
+def test_the_block_sums_compile_without_a_warning(block_sums):
+    _, compiled = block_sums
+    assert (compiled.returncode, compiled.stderr) == (0, "")
+
+
+@pytest.mark.gpu
+def test_the_block_sums_follow_the_tree(block_sums):
+    program, _ = block_sums
+    assert subprocess.check_output([program], text=True).startswith("0 of 400 sums differ")
 
 
 def test_the_fingerprint_is_the_same_on_every_device(device):
