@@ -3,8 +3,10 @@
 
 #include <cfenv>
 #include <limits>
+#include <string>
 
 #include "reference.hpp"
+#include "samebits/groups.hpp"
 #include "samebits/normalize.hpp"
 #include "samebits/partial.hpp"
 #include "samebits/samebits.hpp"
@@ -78,6 +80,77 @@ TEST(Api, RefusesMalformedViewsAndWritesNothing) {
   EXPECT_THROW(sum_all({x, DType::float16, {4}}), DTypeError);
   EXPECT_THROW(sum({x, kFloat, {4}}, {1}, scalar), std::out_of_range);
   EXPECT_EQ(out, 7);
+}
+
+struct Absurd {
+  Dims shape;
+  Dims strides;
+  const char* cause;
+};
+
+template <class Call>
+void expect_refusal(const char* name, const char* cause, Call call) {
+  try {
+    call();
+    ADD_FAILURE() << name << " was not refused";
+  } catch (const std::invalid_argument& error) {
+    EXPECT_NE(std::string(error.what()).find(cause), std::string::npos)
+        << name << ": " << error.what();
+  }
+}
+
+TEST(Api, EveryCallRefusesAbsurdViews) {
+  constexpr auto kMost = std::numeric_limits<std::int64_t>::max();
+  constexpr auto kSum = GroupReduction::sum;
+  const Absurd cases[] = {
+      {{kMost}, {0}, "2^48 elements"},
+      {{-9}, {8}, "negative extent"},
+      {{9}, {kMost}, "2^56 bytes"},
+      {{9}, {-kMost - 1}, "2^56 bytes"},
+      {{9}, {std::int64_t{1} << 61}, "2^56 bytes"},  // a span that wraps to 0
+      {{9}, {-(std::int64_t{1} << 52)}, "address space"},
+      {{9}, {}, "but the strides"},
+  };
+  const std::vector<float> ones(9, 1);
+  const std::int64_t zeros[10] = {};
+  std::vector<float> written(9, 7);
+  const View x(ones.data(), kFloat, {9});
+  const View index(zeros, DType::int64, {9});
+  const MutableView out(written.data(), kFloat, {9});
+  const MutableView scalar(written.data(), kFloat, {});
+  for (const Absurd& absurd : cases) {
+    SCOPED_TRACE(&absurd - cases);
+    std::int64_t memory = 0;
+    const MutableView bad(&memory, kFloat, absurd.shape, absurd.strides, Device::cpu());
+    const View bad_index(&memory, DType::int64, absurd.shape, absurd.strides, Device::cpu());
+    const auto refused = [&](const char* name, auto call) {
+      expect_refusal(name, absurd.cause, call);
+    };
+    refused("sum", [&] { sum(bad, {0}, scalar); });
+    refused("softmax", [&] { softmax(bad, 0, out); });
+    refused("softmax in place", [&] { log_softmax(bad, 0, bad); });
+    refused("weight", [&] { rms_norm(x, bad, 0, out); });
+    refused("partial", [&] { partial(Reduction::sum, bad, 0, 0); });
+    refused("x", [&] { index_reduce(kSum, bad, 0, index, x, bad); });
+    refused("src", [&] { index_reduce(kSum, x, 0, index, bad, out); });
+    refused("index", [&] { index_reduce(kSum, x, 0, bad_index, x, out); });
+    refused("scattered src", [&] { scatter_reduce(kSum, x, 0, index, bad, out); });
+    refused("scattered index", [&] { scatter_reduce(kSum, x, 0, bad_index, x, out); });
+    refused("segments", [&] { segment_reduce(kSum, bad, 0, {zeros, DType::int64, {10}}, out); });
+    refused("offsets", [&] { segment_reduce(kSum, x, 0, bad_index, out); });
+    refused("plan", [&] { return ScatterPlan(bad_index, 9); });
+    if (absurd.shape == out.shape) {
+      refused("out", [&] { sum(x, {}, bad); });
+      refused("softmax's out", [&] { softmax(x, 0, bad); });
+      refused("a part's out", [&] {
+        partial(Reduction::sum, {ones.data(), kFloat, {1, 9}}, 0, 0).result(bad);
+      });
+    }
+  }
+  expect_refusal("shape", "2^48 elements", [&] { return View(zeros, kFloat, {kMost, kMost}); });
+  expect_refusal("offset", "2^48", [&] { partial(Reduction::sum, x, 0, kMost); });
+  expect_refusal("size", "2^32 - 1", [&] { return ScatterPlan(index, kMost); });
+  EXPECT_EQ(written, std::vector<float>(9, 7));
 }
 
 TEST(Api, TwoResults) {

@@ -111,7 +111,85 @@ def test_input_past_a_limit_is_refused_at_once():
     one = np.ones(1, np.int8)
     with pytest.raises(ValueError, match=r"limit of 2\^48 elements"):
         sb.sum(np.broadcast_to(one, (2**30, 2**30)), 0)
-    with pytest.raises(ValueError, match=r"more than 2\^56 bytes"):
-        sb.sum(as_strided(one, (9,), (2**60,)))
     with pytest.raises(ValueError, match=r"17 reduced axes .* limit of 16"):
         sb.sum(sample((2,) * 17).T)
+
+
+VALUES, INDEX = np.ones(9), np.zeros(9, np.int64)
+# Each call has one array of a test's choosing, of float64 or int64.
+VALUE_CALLS = {
+    "sum": lambda a: sb.sum(a),
+    "sum out": lambda a: sb.sum(np.broadcast_to(1.0, a.shape), (), out=a),
+    "var_mean": lambda a: sb.var_mean(a),
+    "softmax": lambda a: sb.softmax(a),
+    "softmax in place": lambda a: sb.log_softmax(a, out=a),
+    "rms_norm": lambda a: sb.rms_norm(a),
+    "rms_norm weight": lambda a: sb.rms_norm(VALUES, a),
+    "partial": lambda a: sb.partial("sum", a),
+    "index_reduce x": lambda a: sb.index_reduce(a, 0, INDEX, VALUES, "sum"),
+    "index_reduce src": lambda a: sb.index_reduce(VALUES, 0, INDEX, a, "sum"),
+    "scatter_reduce in place": lambda a: sb.scatter_reduce(a, 0, INDEX, VALUES, "sum", out=a),
+    "scatter_reduce src": lambda a: sb.scatter_reduce(VALUES, 0, INDEX, a, "sum"),
+    "segment_reduce src": lambda a: sb.segment_reduce(a, INDEX, "sum"),
+}
+INDEX_CALLS = {
+    "index_reduce index": lambda a: sb.index_reduce(VALUES, 0, a, VALUES, "sum"),
+    "scatter_reduce index": lambda a: sb.scatter_reduce(VALUES, 0, a, VALUES, "sum"),
+    "segment_reduce offsets": lambda a: sb.segment_reduce(VALUES, a, "sum"),
+    "plan": lambda a: sb.ScatterPlan(a, 9),
+}
+
+
+def error_of(call, dtype, extent, stride):
+    """The message. No traceback may hold the view, since pytest would read it to print it."""
+    try:
+        call(as_strided(np.zeros(1, dtype), (extent,), (stride,)))
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return "no error"
+
+
+@pytest.mark.parametrize("name", [*VALUE_CALLS, *INDEX_CALLS])
+@pytest.mark.parametrize(
+    ("extent", "stride", "message"),
+    [
+        (2**50, 0, "limit of 2^48 elements"),
+        (9, 2**54, "more than 2^56 bytes"),
+        (9, 2**61, "more than 2^56 bytes"),  # a span that wraps to 0
+        (9, -(2**63), "more than 2^56 bytes"),
+        (9, -(2**52), "leaves the address space"),
+    ],
+)
+def test_an_absurd_view_is_refused_wherever_it_stands(name, extent, stride, message):
+    dtype = np.int64 if name in INDEX_CALLS else np.float64
+    error = error_of((VALUE_CALLS | INDEX_CALLS)[name], dtype, extent, stride)
+    assert error.startswith("ValueError") and message in error
+
+
+def test_an_index_past_a_limit_is_refused_at_once():
+    index, src = np.broadcast_to(INDEX[0], 2**31), np.broadcast_to(1.0, 2**31)
+    for function in (sb.index_reduce, sb.scatter_reduce):
+        with pytest.raises(ValueError, match=r"limit of 2\^31 - 1"):
+            function(VALUES, 0, index, src, "sum")
+    for size in (2**32, 2**63 - 1, 2**64):
+        with pytest.raises(ValueError, match=r"limit of 2\^32 - 1"):
+            sb.ScatterPlan(INDEX, size)
+
+
+@pytest.mark.parametrize("stride", [-(2**63), 2**63 - 1])
+@pytest.mark.parametrize("shape", [(1, 3), (0, 3), (3, 0)])
+def test_a_stride_that_is_never_taken_may_be_anything(shape, stride):
+    plain = sample(shape, "float64")
+    odd = as_strided(plain, shape, (stride, 8 if plain.size else stride))
+    index = INDEX[: len(plain)]
+    for call in (
+        lambda x: sb.sum(x, 0),
+        lambda x: sb.sum(x, 1),
+        lambda x: sb.softmax(x, 0),
+        lambda x: sb.rms_norm(x),
+        lambda x: sb.partial("sum", x).result(),
+        lambda x: sb.index_reduce(x, 0, index, x, "sum"),
+        lambda x: sb.scatter_reduce(x, 0, np.zeros(shape, np.int64), x, "sum"),
+        lambda x: sb.segment_reduce(x, np.array([0, len(x)]), "sum"),
+    ):
+        assert_same_bits(call(odd), call(plain))
