@@ -26,4 +26,5 @@ runtimes="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so
   tests/python/test_{libraries,normalize,partial,stress}.py
 # Python leaks at exit by design. A report ends its process, so pytest must not hold back stderr.
 LD_PRELOAD=$runtimes ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
-  "$python" -m pytest -q -n "$JOBS" --maxprocesses 8 --capture=sys -m "not gpu and not huge" "$@"
+  "$python" -m pytest -q -n "$JOBS" --maxprocesses 8 --max-worker-restart 50 --capture=sys \
+  -m "not gpu and not huge" "$@"
