@@ -9,7 +9,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # Each build reads its own sources, and compiles only what no earlier one has. That needs the same
-# relative paths, so every build folder lies in its source folder.
+# relative paths, so every build folder lies in its source folder, and one name for the compiler.
+export CXX=${CXX:-c++} PIP_CACHE_DIR=$work/pip
 export TMPDIR=$work CCACHE_BASEDIR=$work CCACHE_DIR=$work/ccache SKBUILD_BUILD_DIR=build-pip
 export CMAKE_{CXX,CUDA}_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=${JOBS:-$(nproc)}
 options=()
@@ -35,10 +36,10 @@ check() (
   grep "CPU: 1af415b937b5ebd2" report
 )
 
-echo "The sdist holds the tracked files and no others, and builds the wheel"
+echo "The sdist holds the tracked files and no others"
 "$python" -m venv "$work/tools"
 "$work/tools/bin/pip" install -q build
-quietly "$work/tools/bin/pyproject-build" --outdir "$work" .
+quietly "$work/tools/bin/pyproject-build" --sdist --outdir "$work" .
 mkdir "$work/source"
 tar -xf "$work"/*.tar.gz -C "$work/source" --strip-components 1
 diff <({ git ls-files ':!.*' && echo PKG-INFO; } | sort) \
@@ -46,9 +47,10 @@ diff <({ git ls-files ':!.*' && echo PKG-INFO; } | sort) \
 
 unset PYTHONPATH
 cd "$work"
-check wheel pip install ./*.whl
-check sdist pip install --no-cache-dir ./*.tar.gz
-check repository pip install --no-cache-dir "git+file://$checkout"
+check sdist pip install ./*.tar.gz
+# The wheel that pip has just built from the sdist.
+check wheel pip install "$(sdist/bin/pip cache list samebits --format abspath)"
+check repository pip install "git+file://$checkout"
 cd source
 check folder pip install .
 
