@@ -35,6 +35,7 @@ add_library(samebits STATIC
   src/plan/recipes.cpp
   src/plan/routes.cpp
   src/plan/scaling_passes.cpp
+  src/plan/tiles.cpp
   src/plan/transposed.cpp
   src/plan/tuning.cpp
   src/run.cpp)

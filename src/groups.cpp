@@ -9,8 +9,6 @@ namespace {
 
 using namespace detail;
 
-bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
-
 Groups plan(const Index& index, Device device, const GroupOptions& options) {
   return is_cpu(device) ? cpu::group(index, {}) : cuda::plan(index, device.index, options);
 }

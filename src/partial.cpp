@@ -9,26 +9,16 @@ namespace samebits {
 namespace detail {
 namespace {
 
-bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
-
 std::shared_ptr<void> take_states(int64_t bytes, Device device, Stream stream,
                                   Allocator* allocator) {
   if (is_cpu(device)) return std::shared_ptr<char[]>(new char[bytes]);
   return cuda::take_scratch(bytes, device.index, stream, allocator);
 }
 
-// The state of nanmean has padding, which nothing writes and which would be stored with the rest.
-void clear_padding(const Part& part, char* states, Device device, Stream stream) {
-  if (part.task.reduction != Reduction::nanmean) return;
-  is_cpu(device) ? void(std::memset(states, 0, part.bytes))
-                 : cuda::clear(states, part.bytes, device.index, stream);
-}
-
 }  // namespace
 
 void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allocator) {
   if (shard.part.bytes == 0) return;
-  clear_padding(shard.part, states, shard.problem.device, stream);
   is_cpu(shard.problem.device) ? cpu::fold_shard(shard, states)
                                : cuda::fold_shard(shard, states, stream, allocator);
 }
@@ -36,7 +26,6 @@ void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allo
 void run_merges(const Part& part, const std::vector<Merge>& merges, char* states, Device device,
                 Stream stream, Allocator* allocator) {
   if (part.bytes == 0) return;
-  clear_padding(part, states, device, stream);
   for (const auto& [spans, offset] : merges) {
     is_cpu(device)
         ? cpu::merge_spans(part, spans, states + offset)

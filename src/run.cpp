@@ -15,12 +15,12 @@ Plan plan_for_gpu(const Problem& problem, const Forced& forced) {
 }  // namespace
 
 void run(const Problem& problem, Stream stream, Allocator* allocator, const Forced& forced) {
-  if (problem.device.kind == Device::Kind::cpu) return cpu::reduce(problem);
+  if (is_cpu(problem.device)) return cpu::reduce(problem);
   cuda::launch(problem, plan_for_gpu(problem, forced), stream, allocator);
 }
 
 std::string explain(const Problem& problem, const Forced& forced) {
-  if (problem.device.kind == Device::Kind::cuda) {
+  if (!is_cpu(problem.device)) {
     return describe(problem) + describe(plan_for_gpu(problem, forced));
   }
   return describe(problem) +
@@ -28,13 +28,13 @@ std::string explain(const Problem& problem, const Forced& forced) {
 }
 
 void run(const Scaling& scaling, Stream stream, Allocator* allocator, const Forced& forced) {
-  if (scaling.factors.device.kind == Device::Kind::cpu) return cpu::normalize(scaling);
+  if (is_cpu(scaling.factors.device)) return cpu::normalize(scaling);
   cuda::normalize(scaling, stream, allocator, forced);
 }
 
 std::string explain(const Scaling& scaling, const Forced& forced) {
   const Problem& factors = scaling.factors;
-  if (factors.device.kind == Device::Kind::cpu) return explain(factors, forced);
+  if (is_cpu(factors.device)) return explain(factors, forced);
   const ScalingPlan plan = plan_scaling(scaling, cuda::limits(factors.device.index), forced);
   const bool fused = plan.route == ScalingRoute::fused_rows;
   return (fused ? describe(factors) : explain(factors, forced) + "\n") + describe(plan);

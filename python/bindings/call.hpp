@@ -6,6 +6,7 @@
 
 #include "array.hpp"
 #include "cuda/launch.hpp"
+#include "plan/memory.hpp"
 
 namespace samebits::python {
 
@@ -26,7 +27,9 @@ inline nb::object to_tuple(const Dims& dims) {
   return tuple;
 }
 
-// Takes memory from the input's own library, which orders it on that library's stream.
+// Takes memory from the input's own library, which orders it on that library's stream. Callers
+// check an input's range before they make its output, so that an absurd one is named and not
+// allocated for.
 class LibraryAllocator final : public Allocator {
  public:
   LibraryAllocator(nb::handle empty, nb::handle like) : empty_(empty), like_(like) {}

@@ -36,6 +36,7 @@ nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_sel
       nb::isinstance<ScatterPlan>(index) ? nb::inst_ptr<ScatterPlan>(index) : nullptr;
   const View entries = plan == nullptr ? View(view_of(index)) : View();
   LibraryAllocator allocator(empty, x);
+  detail::checked_range(original, "x");
   if (out.is_none()) out = allocator.array(original.shape, original.dtype);
   const MutableView target = view_of(out);
   run_released(x, original.device, stream, wait, [&](Stream queue) {
@@ -58,6 +59,8 @@ nb::object segments(int code, nb::handle axis, const std::optional<nb::bytes>& f
   const std::int64_t along = to_axis(axis);
   const void* filler = fill ? fill->data() : nullptr;
   LibraryAllocator allocator(empty, src);
+  detail::checked_range(source, "src");
+  detail::checked_range(bounds, "offsets");
   if (out.is_none())
     out = allocator.array(segment_shape(source.shape, along, bounds.shape), source.dtype);
   const MutableView target = view_of(out);

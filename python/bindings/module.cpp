@@ -35,9 +35,9 @@ Dims to_dims(const nb::tuple& values) {
   return dims;
 }
 
-// A plan touches no memory, so it makes do with an address that no array has.
+// A plan touches no memory. The second of two outputs lies apart from the first.
 MutableView imagined(const Dims& shape, DType dtype, Device device, int number = 0) {
-  return {reinterpret_cast<void*>(std::uintptr_t{1} << (61 + number)), dtype, shape, device};
+  return {static_cast<char*>(detail::nowhere()) + (int64_t{number} << 60), dtype, shape, device};
 }
 
 template <class Outputs>
@@ -57,6 +57,7 @@ nb::object reduce_view(int code, nb::handle axis, bool keepdims, std::optional<i
     if (given.is_none()) {
       const Dims shape = result_shape(input.shape, axes, keepdims);
       if (explain) return imagined(shape, result, input.device, number);
+      detail::checked_range(input, "the input");
       given = allocator.array(shape, result);
     }
     return allocator.view(given, result);
@@ -133,6 +134,7 @@ nb::object normalize(int code, nb::handle axis, std::optional<int> dtype, double
   std::optional<View> weights;
   if (weight.is_valid()) weights = view_of(weight);
   LibraryAllocator allocator(empty, x);
+  detail::checked_range(input, "the input");
   if (out.is_none() && !explain) out = allocator.array(input.shape, result);
   const detail::Scaling scaling = make_scaling(
       static_cast<detail::Normalization>(code), input, along, weights, eps,
@@ -185,6 +187,8 @@ NB_MODULE(_core, module) {
   module.def("from_buffer", [](nb::object owner, int dtype) {
     return from_buffer(std::move(owner), static_cast<DType>(dtype));
   });
+  module.def("check_range",
+             [](const Array& array) { detail::checked_range(array.view, "an array"); });
   module.def("from_dlpack", &from_dlpack);
   module.def("from_cuda_pointer",
              [](nb::object owner, std::uintptr_t pointer, int dtype, const nb::tuple& shape,

@@ -26,7 +26,6 @@ void fold_shard(const Shard&, char*, Stream, Allocator*) { refuse(); }
 void merge_spans(const Part&, const std::vector<HeldSpan>&, char*, int, Stream, Allocator*) {
   refuse();
 }
-void clear(char*, int64_t, int, Stream) { refuse(); }
 void finish_part(const Problem&, Stream) { refuse(); }
 std::shared_ptr<void> take_scratch(std::size_t, int, Stream, Allocator*) { refuse(); }
 void check_indices(int /*device*/) { refuse(); }

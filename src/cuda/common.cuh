@@ -64,10 +64,9 @@ __device__ __noinline__ Out finish_apart(typename Op::State state, const Setting
 
 /// Writes one part of the first `count` outputs of a pack: as states, or finished.
 template <class Op, int N>
-__device__ __forceinline__ void emit(const KernelArgs& args, int64_t pack, int64_t part,
-                                     const Pack<typename Op::State, N>& states, int count = N) {
+__device__ __forceinline__ void emit_at(const KernelArgs& args, int64_t offset, int64_t part,
+                                        const Pack<typename Op::State, N>& states, int count = N) {
   const Sink& sink = args.sink;
-  const int64_t offset = args.written.offset(pack);
   if (sink.partial) {
     return store(sink.data + offset + part * sink.part_stride, sink.lane_stride, states, count);
   }
@@ -96,6 +95,12 @@ __device__ __forceinline__ void emit(const KernelArgs& args, int64_t pack, int64
     dtype = sink.second.written;
     scale <<= sink.second.shift;
   }
+}
+
+template <class Op, int N>
+__device__ __forceinline__ void emit(const KernelArgs& args, int64_t pack, int64_t part,
+                                     const Pack<typename Op::State, N>& states, int count = N) {
+  emit_at<Op>(args, args.written.offset(pack), part, states, count);
 }
 
 template <class Op, int N>

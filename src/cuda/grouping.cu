@@ -1,5 +1,6 @@
 // Checks an index and sorts it by slot. CUB's sorts are compiled here alone.
 #include <cub/device/device_radix_sort.cuh>
+#include <map>
 #include <utility>
 
 #include "cuda/grouping.cuh"
@@ -213,7 +214,7 @@ class Grouper {
     } else {
       launch_read();
     }
-    const Event read = checked ? record_event() : Event(nullptr, cudaEventDestroy);
+    const cudaEvent_t read = checked ? record_event() : nullptr;
     if (sort_ == Sort::merged_tiles) {
       launch(merge_tiles, ceil_div(count, kMergedEntries), dim3(kMergedEntries, tiles));
     } else if (sort_ == Sort::whole) {
@@ -223,7 +224,7 @@ class Grouper {
     }
     launch_bounds();
     if (!checked) return;
-    check(cudaEventSynchronize(read.get()), "check an index");
+    check(cudaEventSynchronize(read), "check an index");
     if (*std::exchange(args_.alarm, nullptr) == 0) return;
     clear_findings();
     launch_read();
@@ -231,14 +232,17 @@ class Grouper {
     throw_fault(wait_for_findings().fault, shape);
   }
 
-  using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
-
-  Event record_event() const {
-    cudaEvent_t created = nullptr;
-    check(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "create an event");
-    Event event(created, cudaEventDestroy);
-    check(cudaEventRecord(created, stream_), "record an event");
-    return event;
+  // A thread waits for one event at a time, and keeps it for its next call.
+  cudaEvent_t record_event() const {
+    thread_local std::map<int, std::shared_ptr<CUevent_st>> events;
+    std::shared_ptr<CUevent_st>& event = events[device_];
+    if (event == nullptr) {
+      cudaEvent_t created = nullptr;
+      check(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "create an event");
+      event.reset(created, cudaEventDestroy);
+    }
+    check(cudaEventRecord(event.get(), stream_), "record an event");
+    return event.get();
   }
 
   Findings wait_for_findings() const {

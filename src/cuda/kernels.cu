@@ -3,8 +3,10 @@
 
 #include "cuda/chain.cuh"
 #include "cuda/columns.cuh"
+#include "cuda/few_inputs.cuh"
 #include "cuda/rows.cuh"
 #include "cuda/slabs.cuh"
+#include "cuda/tiles.cuh"
 #include "ops/catalog.hpp"
 
 namespace samebits::detail::cuda {
@@ -45,6 +47,7 @@ Kernel tuned_kernel(Types<Inputs...>, [[maybe_unused]] DType stored) {
 template <class Op, class Inputs>
 Kernel kernel_of(Route route, DType stored) {
   using Combiner = typename Op::Combiner;
+  constexpr bool kTuned = !std::is_same_v<Inputs, Types<>>;
   switch (route) {
     case Route::rows:
       return tuned_kernel<Route::rows, Op>(Inputs{}, stored);
@@ -56,6 +59,12 @@ Kernel kernel_of(Route route, DType stored) {
       return tuned_kernel<Route::misaligned_columns, Op>(Inputs{}, stored);
     case Route::slabs:
       return tuned_kernel<Route::slabs, Op>(Inputs{}, stored);
+    case Route::tiles:
+      if constexpr (kTuned) return fold_tiles<Op, Inputs>;
+      break;
+    case Route::few_inputs:
+      if constexpr (kTuned) return fold_few_inputs<Op, Inputs>;
+      break;
     case Route::general_rows:
       return kernel_with<Route::general_rows, Op, GeneralLoader<Op>>();
     case Route::general_columns:

@@ -31,6 +31,41 @@ __device__ __forceinline__ void load_each(const char* const (&at)[N], int live, 
   for (int i = 0; i < N; ++i) items[i] = i < live ? *reinterpret_cast<const T*>(at[i]) : T{};
 }
 
+/// As visit_type, for a dtype that is known to be listed. That frees registers in each branch.
+template <class T, class... Others, class Visitor>
+__device__ __forceinline__ void visit_listed(Types<T, Others...>, [[maybe_unused]] DType dtype,
+                                             Visitor visitor) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (dtype != kDTypeOf<T>) return visit_listed(Types<Others...>{}, dtype, visitor);
+  }
+  visitor(T{});
+}
+
+/// The tree over the first `live` of the N inputs from `item(first)` on.
+template <class Op, int N, class Item>
+__device__ __forceinline__ typename Op::State fold_first(Item item, int first, int live,
+                                                         const Settings& how) {
+  if constexpr (N > 4) {
+    const auto left = fold_first<Op, N / 2>(item, first, live, how);
+    if (live <= N / 2) return left;
+    return Op::join(left, fold_first<Op, N / 2>(item, first + N / 2, live - N / 2, how));
+  } else {
+    typename Op::State items[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      items[i] =
+          i < live ? InputLoader<Op, 1>::to_state(item(first + i), first + i, how) : Op::identity();
+    }
+    return fold_items<N>(items, Join<Op>{});
+  }
+}
+
+/// The same call twice, so that whole runs compile without masks.
+template <class Op, int N, class Item>
+__device__ __forceinline__ typename Op::State fold_run(Item item, int live, const Settings& how) {
+  return live >= N ? fold_first<Op, N>(item, 0, N, how) : fold_first<Op, N>(item, 0, live, how);
+}
+
 /// The tree over the first `live` of N packs, for each place in a pack. The first is input `row`.
 template <class Op, class Loader, int N>
 __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_packs(

@@ -130,11 +130,6 @@ void merge_spans(const Part& part, const std::vector<HeldSpan>& given, char* sta
   merge_few(spans.data(), std::ssize(spans), states);
 }
 
-void clear(char* memory, int64_t bytes, int device, Stream stream) {
-  const OnDevice current(device);
-  check(cudaMemsetAsync(memory, 0, bytes, stream), "clear states");
-}
-
 void finish_part(const Problem& problem, Stream stream) {
   const OnDevice current(problem.device.index);
   const auto& [kept, reduced] = problem.geometry;

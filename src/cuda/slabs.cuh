@@ -39,27 +39,6 @@ __device__ __forceinline__ unsigned stage(char* tile, const char* begin, unsigne
   return skew;
 }
 
-// The tree over the first `live` of N staged elements, `pitch` bytes apart.
-template <class Op, class T, int N>
-__device__ __forceinline__ typename Op::State fold_staged(const char* tile, unsigned at,
-                                                          unsigned pitch, int row, int live,
-                                                          const Settings& how) {
-  if constexpr (N > 4) {
-    const auto left = fold_staged<Op, T, N / 2>(tile, at, pitch, row, live, how);
-    if (live <= N / 2) return left;
-    return Op::join(left, fold_staged<Op, T, N / 2>(tile, at + N / 2 * pitch, pitch, row + N / 2,
-                                                    live - N / 2, how));
-  } else {
-    typename Op::State items[N];
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const T* item = reinterpret_cast<const T*>(tile + swizzle(at + i * pitch));
-      items[i] = i < live ? InputLoader<Op, 1>::to_state(*item, row + i, how) : Op::identity();
-    }
-    return fold_items<N>(items, Join<Op>{});
-  }
-}
-
 template <class Op, class T, int Loads>
 SAMEBITS_KERNEL(Op)
 fold_slabs(const __grid_constant__ KernelArgs args) {
@@ -88,11 +67,10 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
   for (int done = 0; done < outputs; done += blockDim.x, at += blockDim.x * rows * sizeof(T)) {
     const int output = done + threadIdx.x;
     const int live = output < outputs ? rows - row : 0;
-    // The same call twice, so that whole runs compile without masks.
-    States states{live >= Loads
-                      ? fold_staged<Op, T, Loads>(shared, at, pitch, 0, Loads, args.settings)
-                      : fold_staged<Op, T, Loads>(shared, at, pitch, 0, live, args.settings)};
-    states.at[0] = moved<Op>(states.at[0], first_row + row);
+    const auto item = [&](int i) {
+      return *reinterpret_cast<const T*>(shared + swizzle(at + i * pitch));
+    };
+    States states{moved<Op>(fold_run<Op, Loads>(item, live, args.settings), first_row + row)};
     if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's slots have been read
     fold_groups<Op>(states, slot);
     if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, part, states);

@@ -45,22 +45,40 @@ struct AbsoluteSum : Sum<T> {
 };
 
 template <class T>
+struct CountedSum {
+  T total;
+  int64_t count;
+};
+// Stored parts hold these bytes, so none may be left unwritten.
+template <>
+struct CountedSum<float> {
+  float total;
+  uint32_t unused;
+  int64_t count;
+};
+
+template <class T>
 struct NanMean : Defaults {
   using Value = T;
-  struct State {
-    T total;
-    int64_t count;
-  };
+  using State = CountedSum<T>;
   using Outputs = OutputsOf<T>;
   using Combiner = NanMean;
   static constexpr bool chains = true;
 
-  static SAMEBITS_SHARED State identity() { return {T{}, 0}; }
-  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
-    return is_nan(x) ? identity() : State{x, 1};
+  static SAMEBITS_SHARED State state_of(T total, int64_t count) {
+    State state{};
+    state.total = total;
+    state.count = count;
+    return state;
   }
+  static SAMEBITS_SHARED State identity() { return {}; }
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
+    return is_nan(x) ? identity() : state_of(x, 1);
+  }
+  // Unsigned, because the CPU also joins spare lanes that hold anything.
   static SAMEBITS_SHARED State join(State a, State b) {
-    return {a.total + b.total, a.count + b.count};
+    return state_of(a.total + b.total,
+                    static_cast<int64_t>(static_cast<uint64_t>(a.count) + b.count));
   }
   template <class Out>
   static SAMEBITS_SHARED Out finish(State state, const Settings& /*how*/) {

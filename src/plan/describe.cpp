@@ -15,6 +15,14 @@ void print_axes(std::ostream& text, const char* kind, const PerAxis<Axis>& axes)
   text << '\n';
 }
 
+void print_tiling(std::ostream& text, const Tiling& tiling) {
+  const char* lanes = tiling.lane_pitch == 0              ? "across teams"
+                      : tiling.lane_pitch == 1            ? "in order"
+                      : tiling.reach == tiling.lane_pitch ? "down lines"
+                                                          : "over lines";
+  text << ", windows of " << tiling.window << ", " << tiling.lanes.value() << " lanes " << lanes;
+}
+
 }  // namespace
 
 const char* name_of(Route route) {
@@ -24,6 +32,8 @@ const char* name_of(Route route) {
                                            "columns",
                                            "misaligned_columns",
                                            "general_columns",
+                                           "tiles",
+                                           "few_inputs",
                                            "slabs",
                                            "combine",
                                            "chain",
@@ -46,7 +56,9 @@ std::string describe(const Plan& plan) {
     text << "route " << name_of(pass.route) << ": blocks " << pass.blocks << ", threads "
          << pass.shape.x << " x " << pass.shape.y << ", steps " << pass.shape.steps << ", parts "
          << pass.args.parts << " of " << pass.part_length
-         << (pass.followed && is_rows(pass.route) ? ", chained as they come\n" : "\n");
+         << (pass.followed && is_rows(pass.route) ? ", chained as they come" : "");
+    if (pass.route == Route::tiles) print_tiling(text, pass.args.tiling);
+    text << '\n';
   }
   text << "scratch: " << plan.scratch_bytes << " B";
   return text.str();

@@ -8,8 +8,6 @@ namespace samebits {
 namespace detail {
 namespace {
 
-[[noreturn]] void refuse(const std::string& cause) { throw std::invalid_argument(cause); }
-
 // As in PyTorch, a 0-d array stands for one of shape (1,).
 View with_an_axis(View view) {
   if (view.shape.empty() && view.byte_strides.empty())

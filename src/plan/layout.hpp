@@ -106,8 +106,7 @@ class Layout {
     return offsets(position, 0, further);
   }
 
- private:
-  // Returns the offset of `first`. The others are `further` from it.
+  /// Returns the offset of `first`. The others are `further` from it.
   template <int N>
   SAMEBITS_SHARED int64_t offsets(int64_t first, int step, uint64_t (&further)[N]) const {
     uint64_t offset = first * stride_;
@@ -125,6 +124,7 @@ class Layout {
     return static_cast<int64_t>(offset);
   }
 
+ private:
   struct Wrap {
     Divisor period;
     uint64_t jump;

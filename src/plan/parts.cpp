@@ -6,8 +6,6 @@
 namespace samebits::detail {
 namespace {
 
-[[noreturn]] void refuse(const std::string& cause) { throw std::invalid_argument(cause); }
-
 std::string to_text(Span span) {
   return std::to_string(span.begin) + " up to " + std::to_string(span.end);
 }
@@ -24,9 +22,6 @@ bool match(const Task& a, const Task& b) {
          a.parameter == b.parameter && a.keepdims == b.keepdims && a.axis == b.axis &&
          a.shape == b.shape;
 }
-
-// An address that no array has, for validating calls whose memory is elsewhere.
-void* nowhere() { return reinterpret_cast<void*>(std::uintptr_t{1} << 61); }
 
 }  // namespace
 

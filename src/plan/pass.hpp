@@ -1,7 +1,7 @@
 // What the planner and the kernels agree on: the routes, their sizes and their arguments.
 #pragma once
 
-#include "plan/layout.hpp"
+#include "plan/tiling.hpp"
 
 namespace samebits::detail {
 
@@ -12,6 +12,8 @@ enum class Route : std::uint8_t {
   columns,             // lanes across a contiguous kept axis, in aligned packs
   misaligned_columns,  // the same at any address and width
   general_columns,     // lanes across the kept axes, an element at a time: any strides and type
+  tiles,               // any strides, gathered into shared memory in the memory's order
+  few_inputs,          // several outputs for each thread, of a few inputs or of one repeated
   slabs,               // dense input with few columns or short rows, staged in shared memory
   combine,             // the tree over an earlier pass's states
   chain,               // the left-to-right joins of inner_tree
@@ -33,6 +35,10 @@ inline constexpr int kMaxSharedBytes = 48 << 10;
 inline constexpr int kMaxTilesInPart = 128;
 inline constexpr int kChainThreads = 128;
 inline constexpr int kChainFillers = kChainThreads - kWarpSize;
+/// Up to three strips join from left to right in the tree.
+inline constexpr int kFewStrip = 4;
+inline constexpr int kFewInputs = 3 * kFewStrip;
+inline constexpr int kFewOutputs = 4;
 /// The longest chain that one thread takes alone.
 inline constexpr int kShortChain = 64;
 
@@ -117,6 +123,7 @@ struct KernelArgs {
   Layout kept;
   Layout reduced;
   Layout written;
+  Tiling tiling;
 };
 
 /// The shared memory that holds a staged tile: room to start off a pack boundary, in whole

@@ -1,5 +1,6 @@
 #include "plan/plan.hpp"
 
+#include "plan/tiles.hpp"
 #include "plan/transposed.hpp"
 #include "plan/tuning.hpp"
 
@@ -38,24 +39,31 @@ class Planner {
   Plan plan(const Forced& forced) {
     if (problem_.geometry.outputs() == 0) return {};
     stage_.geometry = problem_.geometry;
-    if (!forced.route && !forced.shape) {
-      if (const auto subtrees = as_subtree_columns(problem_)) return plan_from(*subtrees);
-    }
+    const bool free = !forced.route && !forced.shape;
+    if (free && should_fold_once(problem_)) return plan_distinct_outputs();
     const Route route = forced.route ? *forced.route : choose_route(problem_);
+    if (const auto subtrees = free ? as_subtree_columns(problem_) : std::nullopt) {
+      if (subtree_columns_beat(route, *subtrees)) return plan_from(*subtrees);
+    }
     if (forced.route && !can_serve(route, problem_)) {
       throw std::invalid_argument(std::string("the route ") + name_of(route) +
                                   " cannot serve this input");
     }
     stage_.element_bytes = size_of(problem_.conversion.stored);
+    plan_.passes.reserve(2);
     const Work work = work_on(route);
-
-    const Shape shape = forced.shape ? *forced.shape : choose_shape(work, multiprocessors_);
-    if (!work.fits(shape)) {
+    if (forced.shape && !work.fits(*forced.shape)) {
       throw std::invalid_argument(std::string("the block shape does not fit the route ") +
                                   name_of(route));
     }
-    plan_.passes.reserve(2);
-    problem_.chained ? plan_inner_tree(work, shape) : plan_tree(work, shape);
+    if (route == Route::tiles) {
+      add_tiles(work);
+    } else if (route == Route::few_inputs) {
+      add_few_inputs(work);
+    } else {
+      add_first(work, forced.shape ? *forced.shape : choose_shape(work, multiprocessors_));
+    }
+    if (plan_.passes.back().args.sink.partial) problem_.chained ? chain_states() : combine_states();
     plan_.passes[0].args.sync = Sync::first;
     return std::move(plan_);
   }
@@ -65,18 +73,70 @@ class Planner {
     return {route, stage_.geometry, stage_.element_bytes, problem_.operation.state_bytes};
   }
 
-  Plan plan_from(const Problem& subtrees) {
-    plan_ = make_plan(subtrees, multiprocessors_);
-    start_stage(problem_.geometry.length() / subtrees.geometry.length(), false);
+  // Plans a problem whose outputs are the states of the next stage.
+  void start_with(Problem inner) {
+    inner.output = nullptr;
+    inner.written = DType::uint8;  // states need no more alignment than their strides give
+    plan_ = make_plan(inner, multiprocessors_);
+    plan_.scratch_bytes = ceil_div(plan_.scratch_bytes, kPackBytes) * kPackBytes;
     plan_.passes.back().args.sink.partial = true;
-    plan_.passes.back().scratch_written = stage_.scratch_offset;
+    plan_.passes.back().scratch_written = plan_.scratch_bytes;
+  }
+
+  Plan plan_from(const Problem& subtrees) {
+    start_with(subtrees);
+    start_stage(problem_.geometry.length() / subtrees.geometry.length(), false);
     combine_states();
     return std::move(plan_);
   }
 
-  void plan_tree(const Work& work, Shape shape) {
-    add_fold(work, shape);
+  // Outputs along a broadcast axis are equal. One of them is folded, and a last pass finishes all.
+  Plan plan_distinct_outputs() {
+    Problem distinct = problem_;
+    PerAxis<Axis> axes;
+    int64_t stride = stage_.element_bytes = problem_.operation.state_bytes;
+    for (Axis& axis : stage_.geometry.kept) {
+      if (axis.in_stride == 0) continue;
+      axes.push_back({axis.extent, axis.in_stride, stride});
+      axis.in_stride = stride;
+      stride *= axis.extent;
+    }
+    distinct.geometry.kept = merged(axes, "kept");
+    start_with(distinct);
+    stage_.scratch_offset = plan_.scratch_bytes;
+    plan_.scratch_bytes += stride;
+    stage_.geometry.reduced = {{1, 0, 0}};
     combine_states();
+    return std::move(plan_);
+  }
+
+  void add_first(const Work& work, Shape shape) {
+    if (!problem_.chained) return add_fold(work, shape);
+    shape = fit_to_blocks(work, shape);
+    const bool can_follow = work.part_length(shape) == kInnerTreeBlock && is_rows(work.route) &&
+                            shape.x >= kChainThreads && shape.y == 1 &&
+                            problem_.operation.followable;
+    can_follow&& should_follow(work.outputs, work.parts(shape)) ? add_followed(work, shape)
+                                                                : add_fold(work, shape);
+  }
+
+  void add_tiles(const Work& work) {
+    Pass& pass = add_pass(work, {});
+    pass.args.tiling = choose_tiling(problem_);
+    pass.part_length = int64_t{1} << pass.args.tiling.subtree_bits;
+    pass.args.parts = ceil_div(work.length, pass.part_length);
+    PerAxis<Axis> kept = problem_.geometry.kept;
+    if (pass.args.parts > 1) {
+      write_states(pass, problem_.chained && work.outputs > pass.args.parts);
+      for (int i = 0; i < kept.size(); ++i) kept[i].out_stride = stage_.geometry.kept[i].in_stride;
+    }
+    lay_out_teams(problem_, kept, pass);
+  }
+
+  void add_few_inputs(const Work& work) {
+    constexpr int kThreads = 128;
+    add_pass(work, {kThreads, 1, 1}).blocks =
+        checked_blocks(ceil_div(work.outputs, kThreads * kFewOutputs));
   }
 
   void combine_states() {
@@ -86,15 +146,8 @@ class Planner {
     }
   }
 
-  void plan_inner_tree(const Work& work, Shape shape) {
-    shape = fit_to_blocks(work, shape);
-    const auto per_block = static_cast<int>(kInnerTreeBlock / work.part_length(shape));
-    const bool can_follow = per_block == 1 && is_rows(work.route) && shape.x >= kChainThreads &&
-                            shape.y == 1 && problem_.operation.followable;
-    if (can_follow && should_follow(work.outputs, work.parts(shape))) {
-      return add_followed(work, shape);
-    }
-    add_fold(work, shape);
+  void chain_states() {
+    const auto per_block = static_cast<int>(kInnerTreeBlock / plan_.passes.back().part_length);
     if (per_block > 1) {
       const int team = per_block / loads_per_step(Route::combine);
       add_fold(work_on(Route::combine), {team, std::max(1, 128 / team), 1});
@@ -172,13 +225,17 @@ class Planner {
     const int64_t parts = pass.args.parts;
     if (parts == 1) return;
     // Whichever of parts and outputs neighbouring threads walk is laid out innermost.
-    start_stage(parts, (is_columns(work.route) || problem_.chained) && work.outputs > parts);
-    const auto& [kept, reduced] = stage_.geometry;
+    write_states(pass, (is_columns(work.route) || problem_.chained) && work.outputs > parts);
+    pass.args.written =
+        Layout(stage_.geometry.kept, &Axis::in_stride, is_columns(work.route) ? work.width() : 1);
+  }
+
+  void write_states(Pass& pass, bool outputs_innermost) {
+    start_stage(pass.args.parts, outputs_innermost);
     pass.scratch_written = stage_.scratch_offset;
     pass.args.sink.partial = true;
-    pass.args.sink.part_stride = reduced[0].in_stride;
-    pass.args.sink.lane_stride = kept[0].in_stride;
-    pass.args.written = Layout(kept, &Axis::in_stride, is_columns(work.route) ? work.width() : 1);
+    pass.args.sink.part_stride = stage_.geometry.reduced[0].in_stride;
+    pass.args.sink.lane_stride = stage_.geometry.kept[0].in_stride;
   }
 
   void start_stage(int64_t parts, bool outputs_innermost) {

@@ -123,9 +123,14 @@ OperationInfo find_operation(Family family, Conversion conversion) {
     using Op = typename E::Op;
     if (E::family != family || kDTypeOf<typename Op::Value> != accumulator) return;
     const bool listed = visit_type(typename E::TunedInputs{}, conversion.stored, [](auto) {});
-    info = {
-        index,          sizeof(typename Op::State),     kFollowable<Op>, Op::any_order, Op::chains,
-        Positional<Op>, listed && !conversion.narrows()};
+    info = {index,
+            sizeof(typename Op::Value),
+            sizeof(typename Op::State),
+            kFollowable<Op>,
+            Op::any_order,
+            Op::chains,
+            Positional<Op>,
+            listed && !conversion.narrows()};
   });
   if (info.state_bytes == 0) throw DTypeError("unknown dtype");
   return info;

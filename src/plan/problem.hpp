@@ -53,6 +53,7 @@ inline constexpr bool kFollowable = Op::chains&& std::is_floating_point_v<typena
 /// What the planner knows of an entry of the catalog.
 struct OperationInfo {
   int index;
+  int value_bytes;
   int state_bytes;
   bool followable;
   bool any_order;
@@ -85,6 +86,11 @@ struct Problem {
   bool keeps_states = false;  // the output takes each last state, unfinished
   Geometry geometry;
 };
+
+[[noreturn]] inline void refuse(const std::string& cause) { throw std::invalid_argument(cause); }
+inline bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
+/// An address that no array has, for validating and planning calls whose memory is elsewhere.
+inline void* nowhere() { return reinterpret_cast<void*>(std::uintptr_t{1} << 61); }
 
 DType accumulator_of(DType dtype);
 DType without_sign(DType dtype);

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "plan/tiles.hpp"
+
 namespace samebits::detail {
 namespace {
 
@@ -44,6 +46,8 @@ uint64_t stride_bits(const PerAxis<Axis>& axes, int first, int64_t Axis::*stride
   return bits;
 }
 
+bool is_repeated(const PerAxis<Axis>& axes) { return stride_bits(axes, 0) == 0; }
+
 Work::Work(Route route, const Geometry& geometry, int element_bytes, int state_bytes)
     : route(route),
       element_bytes(element_bytes),
@@ -71,6 +75,7 @@ int64_t Work::shared_bytes(Shape shape) const {
 
 bool Work::fits(Shape shape) const {
   const auto [x, y, steps] = shape;
+  if (route == Route::tiles || route == Route::few_inputs) return false;  // they have no choices
   if (x < 1 || y < 1 || int64_t{x} * y > kMaxThreads || !is_power_of_two(steps)) return false;
   if (shared_bytes(shape) > kMaxSharedBytes) return false;
   const bool whole = parts(shape) == 1;
@@ -124,6 +129,10 @@ bool can_serve(Route route, const Problem& problem) {
     case Route::misaligned_columns:
       return kept[0].in_stride == element && output_is_aligned(problem) &&
              (route != Route::columns || lines_are_aligned(problem, kept, reduced, pack));
+    case Route::tiles:
+      return fits_tiles(problem);
+    case Route::few_inputs:
+      return problem.geometry.length() <= kFewInputs || (!problem.chained && is_repeated(reduced));
     case Route::slabs:
       return is_dense(problem.geometry, element) &&
              slab_columns(problem.geometry, element) <= kWarpSize;

@@ -34,6 +34,9 @@ struct Work {
 uint64_t stride_bits(const PerAxis<Axis>& axes, int first,
                      int64_t Axis::*stride = &Axis::in_stride);
 
+/// Whether all of the axes are broadcast.
+bool is_repeated(const PerAxis<Axis>& axes);
+
 /// Whether the input's address and strides are all multiples of `bytes`.
 bool input_is_aligned(const Problem& problem, int bytes);
 

@@ -39,7 +39,6 @@ std::optional<Problem> as_subtree_columns(const Problem& problem) {
   sort_by_memory(axes);
 
   Problem subtrees = problem;
-  subtrees.output = nullptr;
   subtrees.geometry = {axes, {{subtree, inner.in_stride, 0}}};
   return subtrees;
 }

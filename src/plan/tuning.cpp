@@ -3,6 +3,8 @@
 
 #include <cstdlib>
 
+#include "plan/tiles.hpp"
+
 namespace samebits::detail {
 namespace {
 
@@ -10,6 +12,10 @@ namespace {
 constexpr int64_t kSmallBytes = 8 << 20;
 // The threads that a multiprocessor holds at 64 registers each.
 constexpr int kResidentThreads = 1024;
+// Fewer elements than this make too few tiles to fill a GPU.
+constexpr int64_t kTileElements = 1 << 19;
+// Fewer outputs than this can each have a thread at once.
+constexpr int64_t kManyOutputs = 1 << 16;
 constexpr int kSlabThreads = 128;
 constexpr int kSlabBytes = 16 << 10;
 
@@ -21,8 +27,7 @@ int floor_pow2(int64_t n, int limit) {
 }
 
 // Under 1% of the input plus 1 MiB.
-bool scratch_is_small(const Work& work, Shape shape) {
-  const int64_t parts = work.parts(shape);
+bool scratch_is_small(const Work& work, int64_t parts) {
   return parts == 1 || work.outputs * parts * work.state_bytes <= work.bytes() / 100 + (1 << 20);
 }
 
@@ -42,7 +47,10 @@ Shape rows_shape(const Work& work, int multiprocessors) {
   const int light_steps = tiles > 8 ? 2 : 1;
   const int heavy_steps = work.state_bytes > 16 && tiles > 8 ? 8 : 4;
   const int steps = floor_pow2(waves / 2, light ? light_steps : heavy_steps);
-  if (tiles > 32) return {light ? 256 : 128, 1, steps};
+  // Larger blocks spare the second pass a step, once it would need more than one.
+  const bool many_parts =
+      lanes > int64_t{256} * steps * kMaxThreads * loads_per_step(Route::combine);
+  if (tiles > 32) return {!light ? 128 : many_parts ? kMaxThreads : 256, 1, steps};
 
   // One block takes the row. Past 16 tiles it needs several steps.
   const int fewest_steps = tiles > 16 ? (steps > 1 ? 4 : 2) : 1;
@@ -97,7 +105,7 @@ Shape columns_shape(const Work& work, int multiprocessors) {
   Shape shape{x, floor_pow2((wide ? 160 : 320) / x, 256), std::min(one_wave_steps, 16)};
   while (!work.fits(shape)) shape.steps /= 2;
   // Wide states need longer parts.
-  while (!scratch_is_small(work, shape)) {
+  while (!scratch_is_small(work, work.parts(shape))) {
     const Shape deeper{shape.x, shape.y, shape.steps * 2};
     shape = work.fits(deeper) ? deeper : Shape{shape.x / 2, shape.y * 2, shape.steps};
   }
@@ -134,12 +142,18 @@ bool rows_waste_lanes(const Problem& problem, int element_bytes, bool aligned) {
 bool slabs_keep_scratch_small(const Problem& problem) {
   const Work work(Route::slabs, problem.geometry, size_of(problem.conversion.stored),
                   problem.operation.state_bytes);
-  return work.state_bytes <= 8 || scratch_is_small(work, slabs_shape(work, 1));
+  return work.state_bytes <= 8 || scratch_is_small(work, work.parts(slabs_shape(work, 1)));
 }
 
-}  // namespace
+bool tiles_keep_scratch_small(const Problem& problem) {
+  const Work work(Route::tiles, problem.geometry, size_of(problem.conversion.stored),
+                  problem.operation.state_bytes);
+  return scratch_is_small(work,
+                          ceil_div(work.length, int64_t{1} << choose_tiling(problem).subtree_bits));
+}
 
-Route choose_route(const Problem& problem) {
+// A route that loads whole packs, if one suits.
+std::optional<Route> packed_route(const Problem& problem) {
   const Geometry& geometry = problem.geometry;
   const Axis across = geometry.kept[0];
   const Axis along = geometry.reduced[0];
@@ -166,10 +180,60 @@ Route choose_route(const Problem& problem) {
       return Route::misaligned_columns;
     }
   }
-  const bool across_is_nearer =
-      across.in_stride != 0 && across.in_stride < std::abs(along.in_stride);
+  return {};
+}
+
+Route general_route(const Geometry& geometry) {
+  const int64_t across = geometry.kept[0].in_stride;
+  const bool across_is_nearer = across != 0 && across < std::abs(geometry.reduced[0].in_stride);
   const bool nothing_along = geometry.length() < 4 && geometry.outputs() > 1;
   return across_is_nearer || nothing_along ? Route::general_columns : Route::general_rows;
+}
+
+// Whether the lanes of `route` would read the memory in scraps, or work too hard for each element.
+bool tiles_beat(Route route, const Problem& problem) {
+  const auto& [kept, reduced] = problem.geometry;
+  const int64_t length = problem.geometry.length();
+  if (length < 64 || length * problem.geometry.outputs() < kTileElements) return false;
+  if (route == Route::rows) {
+    const bool one_by_one = reduced[0].in_stride == kPackBytes;
+    return reduced.size() > 1 && (one_by_one || reduced[0].extent * reduced[0].in_stride < 32);
+  }
+  if (route == Route::general_rows) return reduced.size() > 1 || problem.operation.value_bytes == 4;
+  return route == Route::general_columns &&
+         (runs_across_memory(problem.geometry) || kept[0].extent < 16);
+}
+
+}  // namespace
+
+Route choose_route(const Problem& problem) {
+  const Geometry& geometry = problem.geometry;
+  const Route route = packed_route(problem).value_or(general_route(geometry));
+  const bool one_each = is_rows(route) || route == Route::general_columns;
+  const bool few = geometry.length() > kFewInputs ? is_repeated(geometry.reduced)
+                                                  : one_each && geometry.outputs() >= kManyOutputs;
+  if (few && can_serve(Route::few_inputs, problem)) return Route::few_inputs;
+  const bool tiles = tiles_beat(route, problem) && can_serve(Route::tiles, problem) &&
+                     (runs_across_memory(geometry) || tiles_keep_scratch_small(problem));
+  return tiles ? Route::tiles : route;
+}
+
+bool should_fold_once(const Problem& problem) {
+  const auto& [kept, reduced] = problem.geometry;
+  const Axis last = kept[kept.size() - 1];
+  const int64_t row_bytes = problem.geometry.length() * size_of(problem.conversion.stored);
+  return last.in_stride == 0 && last.extent > 1 && !is_repeated(reduced) &&
+         row_bytes >= std::max(64, 8 * problem.operation.state_bytes) &&
+         problem.geometry.outputs() * row_bytes > kSmallBytes;
+}
+
+bool subtree_columns_beat(Route chosen, const Problem& subtrees) {
+  if (chosen != Route::tiles) return chosen != Route::few_inputs;
+  // Tiles load elements one by one. Packs of narrow ones beat that, if their lanes are well used.
+  const int element = size_of(subtrees.conversion.stored);
+  const bool roomy =
+      subtrees.geometry.length() >= 32 && subtrees.geometry.kept[0].extent * element >= 64;
+  return element < 8 && (roomy || packed_route(subtrees) == Route::slabs);
 }
 
 Shape choose_shape(const Work& work, int multiprocessors) {

@@ -7,6 +7,12 @@ namespace samebits::detail {
 
 Route choose_route(const Problem& problem);
 
+/// Whether outputs repeat along broadcast axes so often that it pays to fold each once.
+bool should_fold_once(const Problem& problem);
+
+/// Whether the problem that transposed.hpp makes is better than the chosen route for the original.
+bool subtree_columns_beat(Route chosen, const Problem& subtrees);
+
 /// A shape that `work.fits`.
 Shape choose_shape(const Work& work, int multiprocessors);
 

@@ -134,6 +134,27 @@ TEST_F(Gpu, ACudaErrorBecomesAnExceptionAndTheLibraryStillWorks) {
   call.expect_reference_bits();
 }
 
+TEST_F(Gpu, ScratchBeyondTheGpusMemoryIsAnExceptionAndTheLibraryStillWorks) {
+  // Overlapping strides make 2^43 inputs of a few megabytes, whose states fit no GPU.
+  constexpr std::int64_t kSide = 1 << 21;
+  void* memory = nullptr;
+  ASSERT_EQ(cudaMalloc(&memory, 6 * kSide * sizeof(float)), cudaSuccess);
+  const View input(memory, DType::float32, {2 * kSide, kSide}, {8, 4}, Device::cuda());
+  const MutableView out(static_cast<float*>(memory) + 5 * kSide, DType::float32, {kSide},
+                        Device::cuda());
+  try {
+    reduce(Reduction::var, input, {0}, out);
+    ADD_FAILURE() << "the call was accepted";
+  } catch (const CudaError& error) {
+    EXPECT_NE(std::string(error.what()).find("out of memory"), std::string::npos) << error.what();
+  }
+  cudaFree(memory);
+  TallSum call;
+  call.upload(0);
+  call.queue();
+  call.expect_reference_bits();
+}
+
 TEST(WithoutGpu, ADeviceViewIsAnError) {
   if (has_gpu()) GTEST_SKIP() << "this machine has a GPU";
   float values[2] = {1, 7};

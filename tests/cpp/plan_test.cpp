@@ -60,6 +60,22 @@ TEST(Planner, ReadsATransposedMatrixAsColumnsOfSubtrees) {
   EXPECT_EQ(plan_for(191).passes[0].route, Route::general_rows);
 }
 
+TEST(Planner, GivesLargeStridedInputsRoutesOfTheirOwn) {
+  const auto plan_for = [](const Dims& shape, const Dims& strides, const Axes& axes) {
+    const View input(nowhere(), DType::float32, shape, strides, Device::cuda());
+    const MutableView output(reinterpret_cast<void*>(4096), DType::float32,
+                             result_shape(shape, axes), Device::cuda());
+    return make_plan(make_problem(Reduction::sum, input, axes, output, {}), 132).passes;
+  };
+  EXPECT_EQ(plan_for({1001, 1001}, {4, 4004}, Axes::all())[0].route, Route::tiles);
+  EXPECT_EQ(plan_for({1001, 1001}, {8000, 4}, Axes::all())[0].route, Route::tiles);
+  EXPECT_EQ(plan_for({1 << 20, 3}, {32, 8}, {1})[0].route, Route::few_inputs);
+  EXPECT_EQ(plan_for({1 << 30, 3}, {0, 4}, {0})[0].route, Route::few_inputs);
+  const auto repeated = plan_for({1000, 7, 1024}, {0, 4096, 4}, {2});
+  EXPECT_EQ(repeated[0].args.packs, 7);
+  EXPECT_EQ(repeated[1].args.packs, 7000);
+}
+
 TEST(Planner, RefusesAForcedChoiceThatCannotServe) {
   const Problem problem = problem_for({64, 4097}, {1});
   EXPECT_THROW(make_plan(problem, 132, {Route::rows, {}}), std::invalid_argument);

@@ -166,6 +166,19 @@ def test_an_absurd_view_is_refused_wherever_it_stands(name, extent, stride, mess
     assert error.startswith("ValueError") and message in error
 
 
+@pytest.mark.parametrize(
+    "call",
+    [sb.softmax, lambda a: sb.sum(a, ()), VALUE_CALLS["index_reduce x"]],
+    ids=["softmax", "sum", "index_reduce"],
+)
+def test_an_absurd_view_is_refused_before_its_output_is_made(call):
+    assert "more than 2^56 bytes" in error_of(call, np.float64, 2**40, 2**30)
+
+
+def test_an_absurd_view_is_refused_before_its_bytes_are_swapped():
+    assert "more than 2^56 bytes" in error_of(sb.sum, ">f4", 9, 2**60)
+
+
 def test_an_index_past_a_limit_is_refused_at_once():
     index, src = np.broadcast_to(INDEX[0], 2**31), np.broadcast_to(1.0, 2**31)
     for function in (sb.index_reduce, sb.scatter_reduce):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import DTYPES, FLOATS, assert_same_bits, at_offset, place, sample, to_numpy
-from test_routes import ROUTES
+from test_routes import ROUTES, SHAPED_ROUTES
 
 import samebits as sb
 from samebits.testing import forced, routes
@@ -95,7 +95,7 @@ def test_every_kernel(route, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("op", ["max_with_index", "var_mean", "logsumexp"])
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", SHAPED_ROUTES)
 def test_every_block_shape_gives_the_same_bits(route, op):
     blocks, inputs = ROUTES[route]
     for shape, axes, offset in inputs:

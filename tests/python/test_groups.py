@@ -54,7 +54,7 @@ def on(device, *arrays):
 @pytest.mark.parametrize("op", REDUCTIONS)
 def test_each_reduction_and_type(op, dtype, device):
     index = skewed(6000, 30)
-    for width, include_self in [(3, True), (16, True), (8, False)]:
+    for width, include_self in [(3, True), (16, True), (8, False), (1, True), (1, False)]:
         x, src = sample((33, width), dtype, op, 1), sample((6000, width), dtype, op)
         arguments = (place(x, device), 0, *on(device, index, src), op)
         if dtype.kind == "c" and op not in ("sum", "mean"):

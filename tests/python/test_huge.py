@@ -7,6 +7,7 @@ import torch
 from support import assert_same_bits, run, sample
 
 import samebits as sb
+from samebits.testing import routes
 
 pytestmark = pytest.mark.huge
 
@@ -44,3 +45,13 @@ def test_real_memory_along_each_axis(offset):
     )
     chained = sb.sum(x, dtype=torch.float32, order="inner_tree")
     assert_same_bits(chained.cpu().numpy(), np.cumsum(subtrees)[-1])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("batches", "route"), [(1, "general_rows"), (4, "tiles")])
+def test_transposed_memory(batches, route):
+    """An output of more than 2^31 inputs is past the reach of tiles."""
+    torch.manual_seed(0)
+    x = torch.randn(batches, 2**16 + 1, 2**16 // batches + 1, dtype=torch.float16, device="cuda").mT
+    assert routes("sum", x, (1, 2))[0] == route
+    assert torch.equal(*(sb.sum(y, (1, 2), dtype=torch.float32) for y in (x, x.contiguous())))

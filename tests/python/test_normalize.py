@@ -63,6 +63,20 @@ def test_every_block_shape_and_route_gives_the_same_bits(op, dtype):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_every_misalignment_of_out_leaves_its_gaps_alone(dtype):
+    itemsize = np.dtype(dtype).itemsize
+    for length in (1, 3, 9, 31, 197, 1024, 1031):
+        x = at_offset(sample((9, length), dtype), itemsize)
+        # An odd pitch starts each row at another place within a pack.
+        wide = np.full((9, (length + 2) | 1), 7, dtype)
+        there = place(wide, "cuda")
+        sb.softmax(place(x, "cuda"), out=there[:, 1 : length + 1])
+        wide[:, 1 : length + 1] = formulas.normalize("softmax", x)
+        assert_same_bits(there, wide, length)
+
+
+@pytest.mark.gpu
 def test_a_row_that_no_cluster_holds():
     x = sample((2, 1_000_000))
     check("log_softmax", x, "cuda", route="scale_packs", expected=sb.log_softmax(x))

@@ -28,11 +28,17 @@ ROUTES = {
     "columns": (COLUMN_BLOCKS, COLUMNS),
     "misaligned_columns": (COLUMN_BLOCKS, ODD_COLUMNS),
     "general_columns": (COLUMN_BLOCKS, [*ODD_COLUMNS, ((50, 4, 49), (0, 2), 0)]),
+    "tiles": ([], [*ODD_ROWS, ((50, 4, 49), (0, 2), 0), ((30_001, 9), 0, 1)]),
+    "few_inputs": (
+        [],
+        [((1031, 3), 1, 1), ((4, 700), 0, 0), ((2, 333, 3), (0, 2), 0), ((11, 50), 0, 0)],
+    ),
     "slabs": (
         [(3, 1, 1), (3, 4, 1), (3, 64, 1)],
         [((30_001, 3), 0, 1), ((4, 700, 3), 1, 0), ((1000, 3), 1, 0)],
     ),
 }
+SHAPED_ROUTES = [route for route, (blocks, _) in ROUTES.items() if blocks]
 
 
 def orders_for(x, axes):
@@ -41,7 +47,7 @@ def orders_for(x, axes):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", SHAPED_ROUTES)
 def test_every_block_shape_gives_the_same_bits(route, dtype):
     blocks, inputs = ROUTES[route]
     for shape, axes, offset in inputs:

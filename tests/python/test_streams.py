@@ -94,6 +94,45 @@ def test_many_threads_on_many_streams():
         list(pool.map(work, range(8)))
 
 
+def every_family(x, plan):
+    parts = [sb.partial("var", x[a:b], axis=0, offset=a) for a, b in [(0, 777), (777, len(x))]]
+    return [
+        sb.sum(x[1:].T),
+        sb.argmax(x, 0),
+        sb.mean(x.expand(9, *x.shape), (1, 2)),
+        sb.softmax(x, 0),
+        sb.rms_norm(x),
+        sb.index_reduce(x[:50], 0, plan, x, "sum"),
+        sb.merge(parts).result(),
+    ]
+
+
+def test_threads_run_and_replay_every_family_on_their_own_streams():
+    index = torch.randint(50, (3000,), generator=torch.Generator().manual_seed(0))
+    plan = sb.ScatterPlan(index.cuda(), 50)  # shared by all
+    inputs = [torch.zeros(3000, 512, device="cuda") for _ in range(8)]
+    graphs = [torch.cuda.CUDAGraph() for _ in inputs]
+    replayed = []
+    for x, graph in zip(inputs, graphs, strict=True):
+        with torch.cuda.graph(graph):
+            replayed.append(every_family(x, plan))
+    torch.cuda.synchronize()
+
+    def work(thread):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for turn in range(6):
+                values = torch.from_numpy(sample((3000, 512), seed=10 * thread + turn))
+                inputs[thread].copy_(values)
+                graphs[thread].replay()
+                eager = every_family(inputs[thread], plan)
+                for results in (eager, replayed[thread]):
+                    for actual, expected in zip(results, every_family(values, index), strict=True):
+                        assert_same_bits(actual.cpu().numpy(), expected.numpy())
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
 def test_no_call_copies_its_input():
     x = torch.randn(4096, 4096, dtype=torch.float16, device="cuda")
     for view, axis in [(x, 0), (x.T, None), (x[::2, ::3], 1), (x[:, 1:], None)]:

@@ -247,6 +247,7 @@ def test_what_is_not_covered_is_counted_or_refused(device):
         ("sum", lambda: x.to_sparse().sum(0).to_dense()),
         ("logsumexp", lambda: x.to(torch.complex64).logsumexp(0)),
         ("scatter", lambda: x[0].scatter(0, where, 2.0, reduce="add")),
+        ("powsum", lambda: torch.ops.aten.linalg__powsum(x, 3)),
         ("rms_norm", lambda: torch.func.grad(lambda t: F.rms_norm(t, [5])[0, 0])(x)),
     ]:
         expected = program()

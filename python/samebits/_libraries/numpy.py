@@ -20,7 +20,10 @@ def _borrow(x: Any) -> _core.Array:
             raise TypeError("a masked array's mask would be ignored; pass x.filled(...) instead")
         x = np.asarray(x)
     code = code_of(x.dtype)
-    return _core.from_buffer(x if x.dtype.isnative else x.astype(numpy_dtype(code)), code)
+    if not x.dtype.isnative:
+        _core.check_range(_core.from_buffer(x, code))  # before the copy reads it
+        x = x.astype(numpy_dtype(code))
+    return _core.from_buffer(x, code)
 
 
 def _borrow_out(out: Any) -> _core.Array:

@@ -83,6 +83,8 @@ TABLE = [
 UNSERVED = [
     ("scatter", "reduce reduce_out value_reduce value_reduce_out"),
     ("scatter_", "reduce value_reduce"),
+    ("linalg__powsum", "default"),
+    ("_foreach_powsum", "Scalar"),
     ("_sparse_sum", "dim"),
     ("_sparse_softmax", "default"),
     ("_sparse_log_softmax", "default"),
@@ -95,4 +97,4 @@ def overloads_of(operator: str, names: str) -> list[Any]:
 
 def public_name(operator: str) -> str:
     """As `stats` has it: "_index_put_impl_" is "index_put"."""
-    return operator.strip("_").removeprefix("linalg_").removesuffix("_impl").removesuffix("_data")
+    return operator.removeprefix("linalg_").strip("_").removesuffix("_impl").removesuffix("_data")

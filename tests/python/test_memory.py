@@ -1,0 +1,119 @@
+"""Memory does not grow with the calls made, and running out of it is survivable."""
+
+import gc
+import os
+import resource
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import reference
+import torch
+from support import assert_same_bits, sample
+
+import samebits as sb
+
+CALLS = 10 * int(os.environ.get("SAMEBITS_STRESS_CASES", 1600))
+
+
+def call_with_ever_new_shapes(values, index, calls, seed):
+    sizes = np.random.default_rng(seed).integers(1, 512, (calls, 2)).tolist()
+    for turn, (rows, columns) in enumerate(sizes):
+        x = values[:rows, :columns]
+        match turn % 10:
+            case 0:
+                sb.softmax(x, turn // 10 % 2)
+            case 1:
+                sb.index_reduce(values[:64, :columns], 0, index[:rows], x, "sum")
+            case 2:
+                sb.index_reduce(
+                    values[:64, :columns], 0, sb.ScatterPlan(index[:rows], 64), x, "amax"
+                )
+            case 3:
+                sb.merge([sb.partial("var", x, axis=0, offset=k) for k in (0, rows)]).result()
+            case 4:
+                with pytest.raises(IndexError):
+                    sb.sum(x, 2)
+            case 5:
+                sb.max_with_index(x, 1)
+            case _:
+                sb.sum(x.T if turn % 20 < 10 else x, (None, 0, 1)[turn % 3])
+
+
+def held_bytes(device):
+    """On the host, and by torch on the GPU, whose allocator serves every output and scratch."""
+    gc.collect()
+    with open("/proc/self/statm") as pages:
+        resident = int(pages.read().split()[1]) * resource.getpagesize()
+    return resident, torch.cuda.memory_allocated() if device == "cuda" else 0
+
+
+def test_memory_does_not_grow(device):
+    values = torch.from_numpy(sample((512, 512))).to(device)
+    index = torch.randint(64, (512,), device=device)
+    call_with_ever_new_shapes(values, index, max(4000, CALLS // 20), seed=0)
+    host, gpu = held_bytes(device)
+    for seed in range(1, 21):
+        call_with_ever_new_shapes(values, index, CALLS // 20, seed)
+    host_after, gpu_after = held_bytes(device)
+    assert gpu_after == gpu
+    assert host_after - host < 8 << 20  # under 9 bytes for each of a million calls
+
+
+@pytest.mark.gpu
+def test_an_allocation_that_fails_leaves_out_untouched_and_the_library_working():
+    values = sample((2**15, 2**10))
+    x = torch.from_numpy(values).cuda()
+    index = torch.zeros(len(x), dtype=torch.int64, device="cuda")
+    out = torch.ones(1, 2**10, device="cuda")
+    calls = [
+        lambda: sb.sum(x, ()),
+        lambda: sb.sum(x.expand(2**12, *x.shape), (0, 1), out=out[0]),
+        lambda: sb.index_reduce(
+            out[0], 0, index[:1].expand(x.numel()), x.view(-1), "sum", out=out[0]
+        ),
+        lambda: sb.softmax(x, 0),
+        lambda: sb.partial("var", x.view(1, -1), axis=0, offset=0),
+    ]
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1e-6)
+    try:
+        for call in calls:
+            with pytest.raises(torch.OutOfMemoryError):
+                call()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert (out == 1).all()
+    assert_same_bits(sb.sum(x, 0).cpu().numpy(), reference.reduce("sum", values, 0))
+
+
+FILL_THE_GPU = """
+import torch, samebits as sb
+x = torch.arange(2.0**24, device="cuda").view(4096, -1).T[1:]
+expected = sb.var(x.cpu())
+hoard = []
+for bits in range(36, 8, -1):
+    try:
+        while True:
+            hoard.append(torch.empty(2**bits, dtype=torch.uint8, device="cuda"))
+    except torch.OutOfMemoryError:
+        pass
+try:
+    sb.var(x)
+except RuntimeError as error:
+    print(error)
+hoard.clear()
+torch.cuda.empty_cache()
+assert torch.equal(sb.var(x).cpu(), expected)
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.huge
+def test_a_first_call_on_a_full_gpu_raises_and_the_next_one_works():
+    command = [sys.executable, "-c", FILL_THE_GPU]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "out of memory" in done.stdout
