@@ -16,11 +16,9 @@ void print_axes(std::ostream& text, const char* kind, const PerAxis<Axis>& axes)
 }
 
 void print_tiling(std::ostream& text, const Tiling& tiling) {
-  const char* lanes = tiling.lane_pitch == 0              ? "across teams"
-                      : tiling.lane_pitch == 1            ? "in order"
-                      : tiling.reach == tiling.lane_pitch ? "down lines"
-                                                          : "over lines";
-  text << ", windows of " << tiling.window << ", " << tiling.lanes.value() << " lanes " << lanes;
+  static constexpr const char* kNames[] = {"in order", "over lines", "down lines", "across teams"};
+  text << ", windows of " << tiling.window << ", " << tiling.lanes.value() << " lanes "
+       << kNames[static_cast<int>(tiling.arrangement)];
 }
 
 }  // namespace

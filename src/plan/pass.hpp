@@ -105,7 +105,8 @@ struct Sink {
   Second second;
 };
 
-/// Each output's `length` inputs are cut into parts of a power-of-two length, hence subtrees.
+/// Each output's `length` inputs are cut into parts of a power-of-two length, hence subtrees. On
+/// the route `tiles`, `packs` counts teams, and the three layouts are those of `lay_out_teams`.
 struct KernelArgs {
   int64_t length;
   int64_t packs;  // of outputs; outside the column routes a pack is one output

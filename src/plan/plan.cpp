@@ -41,7 +41,9 @@ class Planner {
     stage_.geometry = problem_.geometry;
     const bool free = !forced.route && !forced.shape;
     if (free && should_fold_once(problem_)) return plan_distinct_outputs();
-    const Route route = forced.route ? *forced.route : choose_route(problem_);
+    const Route route = forced.route ? *forced.route
+                        : free       ? choose_route(problem_)
+                                     : choose_shaped_route(problem_);
     if (const auto subtrees = free ? as_subtree_columns(problem_) : std::nullopt) {
       if (subtree_columns_beat(route, *subtrees)) return plan_from(*subtrees);
     }
@@ -63,7 +65,8 @@ class Planner {
     } else {
       add_first(work, forced.shape ? *forced.shape : choose_shape(work, multiprocessors_));
     }
-    if (plan_.passes.back().args.sink.partial) problem_.chained ? chain_states() : combine_states();
+    if (problem_.chained && plan_.passes.back().args.sink.partial) chain_states();
+    combine_states();
     plan_.passes[0].args.sync = Sync::first;
     return std::move(plan_);
   }
@@ -73,7 +76,7 @@ class Planner {
     return {route, stage_.geometry, stage_.element_bytes, problem_.operation.state_bytes};
   }
 
-  // Plans a problem whose outputs are the states of the next stage.
+  // Plans a problem whose outputs are states, at the end of the scratch so far.
   void start_with(Problem inner) {
     inner.output = nullptr;
     inner.written = DType::uint8;  // states need no more alignment than their strides give
@@ -94,7 +97,8 @@ class Planner {
   Plan plan_distinct_outputs() {
     Problem distinct = problem_;
     PerAxis<Axis> axes;
-    int64_t stride = stage_.element_bytes = problem_.operation.state_bytes;
+    stage_.element_bytes = problem_.operation.state_bytes;
+    int64_t stride = stage_.element_bytes;
     for (Axis& axis : stage_.geometry.kept) {
       if (axis.in_stride == 0) continue;
       axes.push_back({axis.extent, axis.in_stride, stride});
@@ -116,8 +120,9 @@ class Planner {
     const bool can_follow = work.part_length(shape) == kInnerTreeBlock && is_rows(work.route) &&
                             shape.x >= kChainThreads && shape.y == 1 &&
                             problem_.operation.followable;
-    can_follow&& should_follow(work.outputs, work.parts(shape)) ? add_followed(work, shape)
-                                                                : add_fold(work, shape);
+    if (can_follow && should_follow(work.outputs, work.parts(shape)))
+      return add_followed(work, shape);
+    add_fold(work, shape);
   }
 
   void add_tiles(const Work& work) {

@@ -5,6 +5,11 @@
 
 namespace samebits::detail {
 
+inline constexpr int kSectorBytes = 32;
+inline constexpr int kCacheLine = 128;
+/// Plans that write states of short subtrees read at least so many bytes for each that they write.
+inline constexpr int kInputPerScratch = 8;
+
 /// One pass's input on one route, reduced to the numbers that decide its shape.
 struct Work {
   Route route;

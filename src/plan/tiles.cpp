@@ -10,8 +10,8 @@
 namespace samebits::detail {
 namespace {
 
-constexpr int kSectorBytes = 32;
-constexpr int kCacheLine = 128;
+// Keeps the blocks below 2^31, however little each of them takes.
+constexpr int64_t kMostInputs = int64_t{1} << 37;
 // Leaves room for the positions that a last window's threads compute and drop.
 constexpr int64_t kLongest = (int64_t{1} << 31) - (1 << 20);
 
@@ -22,7 +22,7 @@ int64_t round_up(int64_t n, int64_t unit) { return ceil_div(n, unit) * unit; }
 double fraction(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
 int64_t threads_of(const Tiling& tiling) {
-  const int64_t lanes = tiling.lane_pitch == 0 ? 1 : tiling.lanes.value();
+  const int64_t lanes = tiling.arrangement == Lanes::across_teams ? 1 : tiling.lanes.value();
   return round_up(lanes * tiling.depth.value() * tiling.teams, kWarpSize);
 }
 
@@ -74,7 +74,8 @@ struct Cut {
   int64_t subtree;
 };
 
-// A line is the positions inside the closest reduced axis. Neighbouring lines are close in memory.
+// Chooses among the arrangements of lanes, and sizes the windows.
+
 class Tiler {
  public:
   explicit Tiler(const Problem& problem)
@@ -121,9 +122,9 @@ class Tiler {
   }
 
  private:
-  // Shorter ones would need scratch of more than an eighth of the input.
   int64_t shortest_subtree() const {
-    return std::clamp<int64_t>(ceil_pow2(8 * state_ / element_), kWarpSize, kTileThreads / 2);
+    return std::clamp<int64_t>(ceil_pow2(kInputPerScratch * state_ / element_), kWarpSize,
+                               kTileThreads / 2);
   }
   int64_t longest_subtree() const { return int64_t{kWarpSize} * chunk_; }
 
@@ -141,14 +142,14 @@ class Tiler {
   // A warp's cycles for each useful load. They are bound by its instructions, by the cache lines
   // that it touches or by its stores' conflicts. The figures fit 500 transposed sums on an H100.
   double cost(const Tiling& tiling) const {
-    const bool ordered = tiling.lane_pitch == 1;
+    const bool ordered = tiling.arrangement == Lanes::in_order;
     const int64_t abreast =
         ordered ? 1 : std::min<int64_t>({tiling.lanes.value(), across_.extent, kWarpSize});
     const int64_t spread = std::min<int64_t>(std::abs(reduced_[0].in_stride), kCacheLine);
     const double cache_lines = fraction(kWarpSize * spread, abreast * kCacheLine);
     const double cycles =
         std::max({7.5, 7 + cache_lines / (ordered ? 8 : 3), 4.0 + conflicts(tiling)});
-    const int64_t line = tiling.line.value();
+    const int64_t line = tiling.cut.value();
     const double loads =
         fraction(threads_of(tiling) * chunk_ * ceil_div(line, tiling.window), line * tiling.teams);
     return cycles * loads *
@@ -160,14 +161,14 @@ class Tiler {
     std::array<int, kWarpSize> stores{};
     for (int thread = 0; thread < chunk_; ++thread) {
       const Seat seat = tiling.seat(thread);
-      const uint32_t skew = tiling.lane_pitch == 0 && tiling.slack > 0 ? seat.team * line_ : 0;
+      const uint32_t skew =
+          tiling.arrangement == Lanes::across_teams && tiling.slack > 0 ? seat.team * line_ : 0;
       ++stores[tiling.slot(seat.team, skew + seat.lane_start + seat.place) & (chunk_ - 1)];
     }
     return *std::max_element(stores.begin(), stores.end()) * kWarpSize / chunk_;
   }
 
-  // Neighbouring lanes take neighbouring positions. Where a step can be whole lines, a thread keeps
-  // its place in them and its addresses are evenly spaced.
+  // Where a step can be whole lines, a thread's addresses are evenly spaced, which costs less.
   Tiling in_order() const {
     int64_t period = 1;
     for (const Axis& axis : reduced_) {
@@ -176,38 +177,34 @@ class Tiler {
     }
     const Cut cut = cut_row(kTileThreads / period * period * chunk_);
     const int64_t lanes = round_up(ceil_div(cut.window, chunk_), period);
-    Tiling tiling = make(lanes, 1, lanes, length_, cut);
-    tiling.lane_pitch = 1;
-    return tiling;
+    return make(Lanes::in_order, lanes, 1, lanes, length_, cut);
   }
 
-  // One team's lanes take neighbouring lines. A thread keeps its place, and steps over the lines.
   Tiling over_lines() const {
     // No more than two lanes to a bank.
     const int64_t most_lanes = std::min(kTileThreads / line_, 2 * chunk_ / std::gcd(line_, chunk_));
     const Cut cut = cut_row(most_lanes * line_ * chunk_);
     const int64_t lanes = ceil_div(cut.window, line_ * chunk_);
-    Tiling tiling = make(lanes, line_, lanes * line_, length_, cut);
-    tiling.lane_pitch = line_;
-    return tiling;
+    return make(Lanes::over_lines, lanes, line_, lanes * line_, length_, cut);
   }
 
-  // The same, but a thread goes down one line. A window may have parts of two lines at its ends.
+  // A window may have parts of two lines at its ends.
   Tiling down_lines() const {
     const int64_t depth = ceil_div(line_, chunk_);
     const int64_t most_lanes = kTileThreads / depth;
     const int64_t spare = length_ > most_lanes * line_ ? 1 : 0;
     const Cut cut = cut_row((most_lanes - spare) * line_);
-    Tiling tiling = make(ceil_div(cut.window, line_) + spare, depth, depth, length_, cut);
-    tiling.lane_pitch = tiling.reach = line_;
+    Tiling tiling =
+        make(Lanes::down_lines, ceil_div(cut.window, line_) + spare, depth, depth, length_, cut);
+    tiling.reach = line_;
     tiling.grid = NearDivisor(line_);
     tiling.slack = spare * round_up(line_, chunk_);
     tiling.team_slots += tiling.slack;
     return tiling;
   }
 
-  // Each lane is in a team of its own, which has a window of one line. A line's subtrees start
-  // where they happen to, so a team reads on past its window until the last one ends.
+  // A block has about `teams` teams, each with a window of one line. A line's subtrees start where
+  // they happen to, so a team reads on past its window until the last one ends.
   Tiling across_teams(int64_t line, int64_t teams, int64_t shortest) const {
     const int64_t most = kTileThreads / teams * chunk_;
     const bool whole = line == length_;
@@ -232,7 +229,8 @@ class Tiler {
     // Teams' slots are whole packs apart, so only their lines' lengths part them within a pack.
     const int64_t pack = kPackBytes / value_;
     const int64_t lanes = std::min(teams, chunk_ / (whole ? pack : std::gcd(line, pack)));
-    Tiling tiling = make(lanes, depth_for(window), depth_for(window), line, {window, subtree});
+    Tiling tiling = make(Lanes::across_teams, lanes, depth_for(window), depth_for(window), line,
+                         {window, subtree});
     tiling.teams *= lanes;
     tiling.slack = round_up(overlap, chunk_);
     tiling.team_slots =
@@ -274,16 +272,20 @@ class Tiler {
     return round_up(ceil_div(line, ceil_div(line, most / subtree * subtree)), subtree);
   }
 
-  Tiling make(int64_t lanes, int64_t depth, int64_t step, int64_t line, Cut cut) const {
-    return {.lanes = NearDivisor(lanes),
+  Tiling make(Lanes arrangement, int64_t lanes, int64_t depth, int64_t step, int64_t line,
+              Cut cut) const {
+    return {.arrangement = arrangement,
+            .lanes = NearDivisor(lanes),
             .depth = NearDivisor(depth),
-            .lane_pitch = 0,
+            .lane_pitch = static_cast<uint32_t>(arrangement == Lanes::in_order       ? 1
+                                                : arrangement == Lanes::across_teams ? 0
+                                                                                     : line_),
             .step = NearDivisor(step),
             .reach = kLongest,
             .teams = static_cast<uint32_t>(kTileThreads / (lanes * depth)),
             .window = static_cast<uint32_t>(cut.window),
             .grid = NearDivisor(1),
-            .line = NearDivisor(line),
+            .cut = NearDivisor(line),
             .subtree_bits = std::countr_zero<uint64_t>(cut.subtree),
             .chunks = NearDivisor(round_up(cut.window, cut.subtree) / chunk_),
             .slack = 0,
@@ -309,8 +311,9 @@ bool fits_tiles(const Problem& problem) {
   int64_t span = 0;
   for (const Axis& axis : reduced) span += (axis.extent - 1) * std::abs(axis.in_stride);
   const int64_t length = problem.geometry.length();
-  return length > 0 && length < kLongest && span / size_of(problem.conversion.stored) < kLongest &&
-         reduced.size() <= kMaxTileAxes && kept.size() + reduced.size() <= kMaxMergedAxes;
+  return length > 0 && length < kLongest && length * problem.geometry.outputs() <= kMostInputs &&
+         span / size_of(problem.conversion.stored) < kLongest && reduced.size() <= kMaxTileAxes &&
+         kept.size() + reduced.size() <= kMaxMergedAxes;
 }
 
 bool runs_across_memory(const Geometry& geometry) {
@@ -326,7 +329,7 @@ void lay_out_teams(const Problem& problem, const PerAxis<Axis>& written, Pass& p
   PerAxis<Axis> outputs;
   PerAxis<Axis> origins;
   for (const TeamAxis& axis :
-       team_axes(written, problem.geometry.reduced, tiling.line.value(), tiling.window)) {
+       team_axes(written, problem.geometry.reduced, tiling.cut.value(), tiling.window)) {
     outputs.push_back(axis.output);
     origins.push_back({axis.output.extent, axis.positions, 0});
   }

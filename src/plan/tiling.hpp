@@ -87,18 +87,19 @@ class Walk {
       if (crossed % 2 == 0) continue;
       uint32_t turns = first;
       const uint32_t room = wrap->period.value() - wrap->period.divide(turns);
-      const uint32_t step = wrap->rest * wrap->inverse;
+      const uint32_t advance = wrap->rest * wrap->inverse;
       const uint32_t nearest = (wrap->span - room) * wrap->inverse;
-      const uint32_t farthest = nearest + last * step;
-      // Often only the last few positions have wrapped round.
+      const uint32_t farthest = nearest + last * advance;
+      // The turns are counted in fixed point. A period that is crossed has room for less than its
+      // span, and often only the last few positions have crossed it.
 #ifdef __CUDA_ARCH__
 #pragma unroll
 #endif
       for (int run = 0; run < N; run += kRun) {
-        if ((nearest + (run + kRun - 1) * step) >> wrap->shift == 0) continue;
-        uint32_t fraction = nearest + (run - 1) * step;
+        if ((nearest + (run + kRun - 1) * advance) >> wrap->shift == 0) continue;
+        uint32_t fraction = nearest + (run - 1) * advance;
         for (int i = run; i < run + kRun; ++i) {
-          fraction = lesser(fraction + step, farthest);
+          fraction = lesser(fraction + advance, farthest);
           result[i] += (fraction >> wrap->shift) * wrap->jump;
         }
       }
@@ -114,7 +115,7 @@ class Walk {
     uint32_t jump;
     uint32_t rest;  // of a step, after its whole periods
     uint32_t span;
-    uint32_t inverse;  // of the span, with `shift` bits of fraction
+    uint32_t inverse;  // of the span, with enough bits to divide 2 * kFarthest exactly
     int shift;
   };
   uint32_t stride_;
@@ -144,16 +145,26 @@ struct Seat {
   uint32_t place;       // in the depth
 };
 
+/// Where neighbouring lanes read. A line is the positions inside the reduced axis that lies closest
+/// in memory, so the same place in neighbouring lines is at neighbouring addresses.
+enum class Lanes : std::uint8_t {
+  in_order,      // at neighbouring positions
+  over_lines,    // in neighbouring lines; a thread keeps its place, and steps from line to line
+  down_lines,    // in neighbouring lines; a thread goes down one
+  across_teams,  // each in a team of its own: in neighbouring lines, or for neighbouring outputs
+};
+
 struct Tiling {
+  Lanes arrangement;
   NearDivisor lanes;
   NearDivisor depth;
-  uint32_t lane_pitch;  // the positions between lanes; 0 if each lane is in a team of its own
+  uint32_t lane_pitch;  // the positions between a team's lanes
   NearDivisor step;
   uint32_t reach;  // a lane's positions end this far from its start
   uint32_t teams;  // in a block
   uint32_t window;
   NearDivisor grid;  // a team's lanes start at a multiple of this, at or before the window
-  NearDivisor line;  // no window passes a multiple of this
+  NearDivisor cut;   // windows start anew at each multiple of this
   int subtree_bits;
   NearDivisor chunks;  // of a team, rounded up to whole subtrees
   uint32_t slack;      // the slots for the positions before a window's start
@@ -163,12 +174,13 @@ struct Tiling {
   SAMEBITS_SHARED Seat seat(uint32_t thread) const {
     const uint32_t lane = lanes.divide(thread);
     const uint32_t place = depth.divide(thread);
-    return {lane_pitch == 0 ? thread * lanes.value() + lane : thread, lane * lane_pitch, place};
+    return {arrangement == Lanes::across_teams ? thread * lanes.value() + lane : thread,
+            lane * lane_pitch, place};
   }
 
   SAMEBITS_SHARED Window window_at(uint32_t origin, uint32_t length) const {
     const uint32_t mask = (1U << subtree_bits) - 1;
-    const uint32_t close = lesser(origin + window, (line.quotient(origin) + 1) * line.value());
+    const uint32_t close = lesser(origin + window, (cut.quotient(origin) + 1) * cut.value());
     const uint32_t start = lesser((origin + mask) & ~mask, length);
     return {grid.quotient(origin) * grid.value(), start,
             lesser((close + mask) & ~mask, length) - start};

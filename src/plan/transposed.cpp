@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "plan/pass.hpp"
+#include "plan/routes.hpp"
 
 namespace samebits::detail {
 
@@ -19,10 +19,10 @@ std::optional<Problem> as_subtree_columns(const Problem& problem) {
   const Axis inner = reduced[0];
   const int64_t subtree = std::min(inner.extent & -inner.extent, kLongestSubtree);
   const auto is_wide_line = [&](const Axis& axis) {
-    return axis.in_stride == element && axis.extent * element >= 32;
+    return axis.in_stride == element && axis.extent * element >= kSectorBytes;
   };
-  // Shorter subtrees would need scratch of more than an eighth of the input.
-  if (std::abs(inner.in_stride) < 32 || subtree * element < 8 * state ||
+
+  if (std::abs(inner.in_stride) < kSectorBytes || subtree * element < kInputPerScratch * state ||
       std::none_of(reduced.begin(), reduced.end(), is_wide_line)) {
     return {};
   }

@@ -1,4 +1,4 @@
-// The figures here come from sweeps of forced shapes on an H200 (bench/sweep.py).
+// The figures here come from timing forced routes and shapes on an H100 or H200 (bench/sweep.py).
 #include "plan/tuning.hpp"
 
 #include <cstdlib>
@@ -148,8 +148,13 @@ bool slabs_keep_scratch_small(const Problem& problem) {
 bool tiles_keep_scratch_small(const Problem& problem) {
   const Work work(Route::tiles, problem.geometry, size_of(problem.conversion.stored),
                   problem.operation.state_bytes);
-  return scratch_is_small(work,
-                          ceil_div(work.length, int64_t{1} << choose_tiling(problem).subtree_bits));
+  const int64_t parts = ceil_div(work.length, int64_t{1} << choose_tiling(problem).subtree_bits);
+  // A view that repeats its elements has far less memory than inputs.
+  const auto memory = static_cast<int64_t>(problem.input_range.end - problem.input_range.begin);
+  const int64_t affordable =
+      std::max(memory / (kInputPerScratch - 1), work.bytes() / 1000) + (1 << 20);
+  return parts == 1 || (work.outputs * parts * work.state_bytes <= affordable &&
+                        (runs_across_memory(problem.geometry) || scratch_is_small(work, parts)));
 }
 
 // A route that loads whole packs, if one suits.
@@ -197,7 +202,8 @@ bool tiles_beat(Route route, const Problem& problem) {
   if (length < 64 || length * problem.geometry.outputs() < kTileElements) return false;
   if (route == Route::rows) {
     const bool one_by_one = reduced[0].in_stride == kPackBytes;
-    return reduced.size() > 1 && (one_by_one || reduced[0].extent * reduced[0].in_stride < 32);
+    return reduced.size() > 1 &&
+           (one_by_one || reduced[0].extent * reduced[0].in_stride < kSectorBytes);
   }
   if (route == Route::general_rows) return reduced.size() > 1 || problem.operation.value_bytes == 4;
   return route == Route::general_columns &&
@@ -206,15 +212,19 @@ bool tiles_beat(Route route, const Problem& problem) {
 
 }  // namespace
 
+Route choose_shaped_route(const Problem& problem) {
+  return packed_route(problem).value_or(general_route(problem.geometry));
+}
+
 Route choose_route(const Problem& problem) {
   const Geometry& geometry = problem.geometry;
-  const Route route = packed_route(problem).value_or(general_route(geometry));
+  const Route route = choose_shaped_route(problem);
   const bool one_each = is_rows(route) || route == Route::general_columns;
   const bool few = geometry.length() > kFewInputs ? is_repeated(geometry.reduced)
                                                   : one_each && geometry.outputs() >= kManyOutputs;
   if (few && can_serve(Route::few_inputs, problem)) return Route::few_inputs;
   const bool tiles = tiles_beat(route, problem) && can_serve(Route::tiles, problem) &&
-                     (runs_across_memory(geometry) || tiles_keep_scratch_small(problem));
+                     tiles_keep_scratch_small(problem);
   return tiles ? Route::tiles : route;
 }
 
@@ -223,7 +233,7 @@ bool should_fold_once(const Problem& problem) {
   const Axis last = kept[kept.size() - 1];
   const int64_t row_bytes = problem.geometry.length() * size_of(problem.conversion.stored);
   return last.in_stride == 0 && last.extent > 1 && !is_repeated(reduced) &&
-         row_bytes >= std::max(64, 8 * problem.operation.state_bytes) &&
+         row_bytes >= std::max(64, kInputPerScratch * problem.operation.state_bytes) &&
          problem.geometry.outputs() * row_bytes > kSmallBytes;
 }
 

@@ -7,6 +7,9 @@ namespace samebits::detail {
 
 Route choose_route(const Problem& problem);
 
+/// The best of the routes that take a block shape.
+Route choose_shaped_route(const Problem& problem);
+
 /// Whether outputs repeat along broadcast axes so often that it pays to fold each once.
 bool should_fold_once(const Problem& problem);
 

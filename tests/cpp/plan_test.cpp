@@ -71,6 +71,8 @@ TEST(Planner, GivesLargeStridedInputsRoutesOfTheirOwn) {
   EXPECT_EQ(plan_for({1001, 1001}, {8000, 4}, Axes::all())[0].route, Route::tiles);
   EXPECT_EQ(plan_for({1 << 20, 3}, {32, 8}, {1})[0].route, Route::few_inputs);
   EXPECT_EQ(plan_for({1 << 30, 3}, {0, 4}, {0})[0].route, Route::few_inputs);
+  // Overlapping windows, for whose subtrees tiles would need more scratch than they have memory.
+  EXPECT_EQ(plan_for({100'000, 1023, 1023}, {4092, 4, 4092}, {1, 2})[0].route, Route::general_rows);
   const auto repeated = plan_for({1000, 7, 1024}, {0, 4096, 4}, {2});
   EXPECT_EQ(repeated[0].args.packs, 7);
   EXPECT_EQ(repeated[1].args.packs, 7000);
@@ -81,6 +83,12 @@ TEST(Planner, RefusesAForcedChoiceThatCannotServe) {
   EXPECT_THROW(make_plan(problem, 132, {Route::rows, {}}), std::invalid_argument);
   EXPECT_THROW(make_plan(problem, 132, {Route::combine, {}}), std::invalid_argument);
   EXPECT_THROW(make_plan(problem, 132, {{}, Shape{96, 1, 1}}), std::invalid_argument);
+}
+
+TEST(Planner, GivesAForcedShapeARouteThatTakesOne) {
+  const Problem problem = problem_for({5000, 8, 49}, {0, 2});
+  EXPECT_EQ(first_route(problem), Route::tiles);
+  EXPECT_EQ(make_plan(problem, 132, {{}, Shape{32, 4, 1}}).passes[0].route, Route::general_rows);
 }
 
 // Every part is a subtree, the parts cover the input, and the last pass alone writes results.

@@ -1,5 +1,6 @@
 """Seeded random calls against the reference. SAMEBITS_STRESS_CASES sets how many."""
 
+import collections
 import os
 
 import formulas
@@ -10,9 +11,12 @@ from support import DTYPES, OPS, assert_same_bits, at_offset, place, sample
 from test_family import CALLS, as_list, takes
 
 import samebits as sb
+from samebits.testing import forced
 
 CASES = int(os.environ.get("SAMEBITS_STRESS_CASES", 1600))
 SLICES = 16
+# The planner keeps the last two for larger inputs than these.
+GPU_WAYS = [("cuda", route) for route in (None, "tiles", "few_inputs")]
 ALL_CALLS = [*CALLS, *((op, {}) for op in [*OPS, *OPS, "softmax", "log_softmax", "rms_norm"])]
 
 
@@ -58,11 +62,18 @@ def random_call(seed):
 
 @pytest.mark.parametrize("start", range(SLICES))
 def test_random_calls(start, device):
+    served = collections.Counter()
     for seed in range(start, CASES, SLICES):
         op, x, arguments, keywords, expected = random_call(seed)
-        for where in {"cpu", device}:
-            results = as_list(getattr(sb, op)(place(x, where), *arguments, **keywords))
+        for where, route in [("cpu", None), *(GPU_WAYS if device == "cuda" else [])]:
+            try:
+                with forced(route):
+                    results = as_list(getattr(sb, op)(place(x, where), *arguments, **keywords))
+            except ValueError as error:
+                assert f"the route {route} cannot serve" in str(error)
+                continue
+            served[route] += 1
             for actual, wanted in zip(results, expected, strict=True):
-                assert_same_bits(
-                    actual, wanted, (seed, where, op, x.dtype, x.shape, x.strides, arguments)
-                )
+                context = (seed, where, route, op, x.dtype, x.shape, x.strides, arguments)
+                assert_same_bits(actual, wanted, context)
+    assert device == "cpu" or all(served[route] > 0 for _, route in GPU_WAYS)
