@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import torch
+from peers import DEFAULT_LIBRARY, Peers
 from tables import Row, ratio_table, ratios, write_csv
 from timing import microseconds
 
@@ -46,8 +47,8 @@ def view_of(memory: torch.Tensor, shape: list[int], layout: str) -> torch.Tensor
     return x[:1].expand(shape) if layout == "broadcast" else x
 
 
-def measure(seed: int, memory: torch.Tensor) -> Row:
-    torch.cuda.empty_cache()  # of the earlier cases' graphs
+def random_case(seed: int, memory: torch.Tensor) -> tuple[str, list[torch.Tensor], tuple[int, ...]]:
+    """A name, inputs and axes."""
     rng = random.Random(seed)
     name, layout = rng.choice(DTYPES), rng.choice(LAYOUTS)
     values = memory.view(getattr(torch, name))
@@ -60,10 +61,27 @@ def measure(seed: int, memory: torch.Tensor) -> Row:
     count = max(1, min(16, math.ceil(2e8 / (pitch * values.itemsize))))
     inputs = [view_of(values[i * pitch :], shape, layout) for i in range(count)]
     size = "x".join(map(str, inputs[0].shape))
+    return f"{size} {name} {layout} axes {' '.join(map(str, axes))}", inputs, axes
+
+
+def floor(inputs: list[torch.Tensor], written: int, memory: torch.Tensor, peers: Peers) -> float:
+    """The time to read as many packed bytes as the distinct inputs and the outputs have."""
+    x = inputs[0]
+    distinct = math.prod(n for n, stride in zip(x.shape, x.stride(), strict=True) if stride != 0)
+    moved = math.ceil((distinct * x.itemsize + written) / 256) * 256
+    piece = min(moved, len(memory) // len(inputs) // 256 * 256)
+    pieces = [memory[i * piece :][:piece] for i in range(len(inputs))]
+    return peers.read_time(pieces) * moved / piece
+
+
+def measure(seed: int, memory: torch.Tensor, peers: Peers) -> Row:
+    torch.cuda.empty_cache()  # of the earlier cases' graphs
+    name, inputs, axes = random_case(seed, memory)
     return {
-        "case": f"{size} {name} {layout} axes {' '.join(map(str, axes))}",
-        "bytes": inputs[0].numel() * values.itemsize,
+        "case": name,
+        "bytes": inputs[0].nbytes,
         "route": re.findall(r"route (\w+)", sb.explain("sum", inputs[0], axes))[0],
+        "floor_us": round(floor(inputs, sb.sum(inputs[0], axes).nbytes, memory, peers), 2),
         "torch_us": round(microseconds(functools.partial(torch.sum, dim=axes), inputs, 3), 2),
         "samebits_us": round(microseconds(functools.partial(sb.sum, axis=axes), inputs, 3), 2),
     }
@@ -74,13 +92,17 @@ def main() -> None:
     parser.add_argument("csv", type=Path, help="where to write the results")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=500)
+    parser.add_argument("--peers", type=Path, default=DEFAULT_LIBRARY)
     arguments = parser.parse_args()
     # Bytes of 0 and 1 are valid in every dtype, and a GPU's time does not depend on the values.
     memory = torch.randint(2, (2**31 + 2**28,), dtype=torch.uint8, device="cuda")
-    rows = [measure(arguments.seed * 10**6 + i, memory) for i in range(arguments.cases)]
+    peers = Peers(arguments.peers)
+    rows = [measure(arguments.seed * 10**6 + i, memory, peers) for i in range(arguments.cases)]
     write_csv(arguments.csv, rows)
     speeds = ratios(rows, "torch", "samebits")
-    print(f"{torch.cuda.get_device_name()}\n{ratio_table({'torch / sum': speeds})}")
+    large = [row for row in rows if row["floor_us"] > 20]
+    table = {"torch / sum": speeds, "floor / sum, from 20 us": ratios(large, "floor", "samebits")}
+    print(f"{torch.cuda.get_device_name()}\n{ratio_table(table)}")
     for limit in (NOISE, 0.6):
         slower = sum(speed < limit for speed in speeds.values())
         print(f"{slower} of {len(speeds)} cases are under {limit}")

@@ -35,13 +35,16 @@ class Peers:
         half = x.dtype == torch.bfloat16
         self._call("cub_sum", x, x.numel(), half, self.total, self.scratch, self.scratch.numel())
 
+    def read_time(self, inputs: list[torch.Tensor]) -> float:
+        resident = 8 * torch.cuda.get_device_properties().multi_processor_count
+        kernels = [(1, 2**30), (4, 2**30), (8, 2**30), (4, resident)]
+        return min(
+            microseconds(functools.partial(self.read, loads=loads, max_blocks=blocks), inputs)
+            for loads, blocks in kernels
+        )
+
     def floor(self, case: Case, inputs: list[torch.Tensor]) -> float:
         if case.bytes not in self.floors:
-            resident = 8 * torch.cuda.get_device_properties().multi_processor_count
-            kernels = [(1, 2**30), (4, 2**30), (8, 2**30), (4, resident)]
-            self.floors[case.bytes] = min(
-                microseconds(functools.partial(self.read, loads=loads, max_blocks=blocks), inputs)
-                for loads, blocks in kernels
-            )
+            self.floors[case.bytes] = self.read_time(inputs)
         written = 1 / case.length
         return self.floors[case.bytes] * (1 + written if written > 0.01 else 1)
