@@ -190,7 +190,12 @@ std::optional<Route> packed_route(const Problem& problem) {
 
 Route general_route(const Geometry& geometry) {
   const int64_t across = geometry.kept[0].in_stride;
-  const bool across_is_nearer = across != 0 && across < std::abs(geometry.reduced[0].in_stride);
+  // A line within one sector gives lanes too little, so they would stride along the next axis.
+  const auto& reduced = geometry.reduced;
+  const int64_t line_bytes = reduced[0].extent * std::abs(reduced[0].in_stride);
+  const bool scraps = reduced.size() > 1 && line_bytes > 0 && line_bytes < kSectorBytes &&
+                      geometry.kept[0].extent >= 8;
+  const bool across_is_nearer = across != 0 && across < std::abs(reduced[scraps ? 1 : 0].in_stride);
   const bool nothing_along = geometry.length() < 4 && geometry.outputs() > 1;
   return across_is_nearer || nothing_along ? Route::general_columns : Route::general_rows;
 }
@@ -207,7 +212,8 @@ bool tiles_beat(Route route, const Problem& problem) {
   }
   if (route == Route::general_rows) return reduced.size() > 1 || problem.operation.value_bytes == 4;
   return route == Route::general_columns &&
-         (runs_across_memory(problem.geometry) || kept[0].extent < 16);
+         (runs_across_memory(problem.geometry) || kept[0].extent < 16 ||
+          reduced[0].in_stride < kept[0].in_stride);
 }
 
 }  // namespace
@@ -238,7 +244,9 @@ bool should_fold_once(const Problem& problem) {
 }
 
 bool subtree_columns_beat(Route chosen, const Problem& subtrees) {
-  if (chosen != Route::tiles) return chosen != Route::few_inputs;
+  // So few inputs are read sooner than a second pass starts.
+  const bool tiny = subtrees.geometry.outputs() * subtrees.geometry.length() <= 8192;
+  if (chosen != Route::tiles) return chosen != Route::few_inputs && !tiny;
   // Tiles load elements one by one. Packs of narrow ones beat that, if their lanes are well used.
   const int element = size_of(subtrees.conversion.stored);
   const bool roomy =
