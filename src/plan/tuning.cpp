@@ -50,7 +50,9 @@ Shape rows_shape(const Work& work, int multiprocessors) {
   // Larger blocks spare the second pass a step, once it would need more than one.
   const bool many_parts =
       lanes > int64_t{256} * steps * kMaxThreads * loads_per_step(Route::combine);
-  if (tiles > 32) return {!light ? 128 : many_parts ? kMaxThreads : 256, 1, steps};
+  // On an idle GPU, a second pass is sooner than a second step of scattered loads.
+  const bool idle = work.route == Route::general_rows && work.outputs * 4 <= multiprocessors;
+  if (tiles > (idle ? 16 : 32)) return {!light ? 128 : many_parts ? kMaxThreads : 256, 1, steps};
 
   // One block takes the row. Past 16 tiles it needs several steps.
   const int fewest_steps = tiles > 16 ? (steps > 1 ? 4 : 2) : 1;
@@ -245,7 +247,7 @@ bool should_fold_once(const Problem& problem) {
 
 bool subtree_columns_beat(Route chosen, const Problem& subtrees) {
   // So few inputs are read sooner than a second pass starts.
-  const bool tiny = subtrees.geometry.outputs() * subtrees.geometry.length() <= 8192;
+  const bool tiny = subtrees.geometry.outputs() * subtrees.geometry.length() <= 4096;
   if (chosen != Route::tiles) return chosen != Route::few_inputs && !tiny;
   // Tiles load elements one by one. Packs of narrow ones beat that, if their lanes are well used.
   const int element = size_of(subtrees.conversion.stored);
