@@ -37,8 +37,12 @@ def main() -> None:
     axes.set_yticks([0.5, 1, 2, 4, 8, 16], ["0.5", "1", "2", "4", "8", "16+"])
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(
-        title="samebits.sum on an H100, geometric mean", loc="upper left", frameon=False, fontsize=9
+    figure.legend(
+        title="samebits.sum on an H100, with geometric means",
+        loc="outside upper center",
+        ncols=3,
+        frameon=False,
+        fontsize=8,
     )
     figure.savefig(sys.argv[1], metadata={"Date": None, "Creator": None})
 
