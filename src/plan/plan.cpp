@@ -31,6 +31,11 @@ Shape fit_to_blocks(const Work& work, Shape shape) {
   return shape;
 }
 
+void check_fits(const Work& work, Shape shape) {
+  if (!work.fits(shape))
+    refuse(std::string("the block shape does not fit the route ") + name_of(work.route));
+}
+
 class Planner {
  public:
   Planner(const Problem& problem, int multiprocessors)
@@ -54,10 +59,7 @@ class Planner {
     stage_.element_bytes = size_of(problem_.conversion.stored);
     plan_.passes.reserve(2);
     const Work work = work_on(route);
-    if (forced.shape && !work.fits(*forced.shape)) {
-      throw std::invalid_argument(std::string("the block shape does not fit the route ") +
-                                  name_of(route));
-    }
+    if (forced.shape) check_fits(work, *forced.shape);
     if (route == Route::tiles) {
       add_tiles(work);
     } else if (route == Route::few_inputs) {
@@ -115,6 +117,7 @@ class Planner {
   }
 
   void add_first(const Work& work, Shape shape) {
+    check_fits(work, shape);
     if (!problem_.chained) return add_fold(work, shape);
     shape = fit_to_blocks(work, shape);
     const bool can_follow = work.part_length(shape) == kInnerTreeBlock && is_rows(work.route) &&
