@@ -29,14 +29,15 @@ add_library(samebits STATIC
   src/plan/memory.cpp
   src/plan/names.cpp
   src/plan/normalize.cpp
+  src/plan/panels.cpp
   src/plan/parts.cpp
   src/plan/plan.cpp
   src/plan/problem.cpp
   src/plan/recipes.cpp
+  src/plan/rewrites.cpp
   src/plan/routes.cpp
   src/plan/scaling_passes.cpp
   src/plan/tiles.cpp
-  src/plan/transposed.cpp
   src/plan/tuning.cpp
   src/run.cpp)
 add_library(samebits::samebits ALIAS samebits)

@@ -4,6 +4,7 @@
 #include "cuda/chain.cuh"
 #include "cuda/columns.cuh"
 #include "cuda/few_inputs.cuh"
+#include "cuda/panels.cuh"
 #include "cuda/rows.cuh"
 #include "cuda/slabs.cuh"
 #include "cuda/tiles.cuh"
@@ -26,8 +27,10 @@ Kernel kernel_with() {
 template <Route R, class Op, class T>
 Kernel tuned_kernel() {
   constexpr int kWidth = pack_width(R, sizeof(T), sizeof(typename Op::State));
-  if constexpr (!is_compiled(R, sizeof(T))) {
+  if constexpr (!is_compiled(R, sizeof(T), sizeof(typename Op::State))) {
     return nullptr;
+  } else if constexpr (R == Route::panels) {
+    return fold_panels<Op, T>;
   } else if constexpr (R == Route::slabs) {
     return fold_slabs<Op, T, loads_per_step(R)>;
   } else if constexpr (R == Route::rows || R == Route::columns) {
@@ -59,6 +62,8 @@ Kernel kernel_of(Route route, DType stored) {
       return tuned_kernel<Route::misaligned_columns, Op>(Inputs{}, stored);
     case Route::slabs:
       return tuned_kernel<Route::slabs, Op>(Inputs{}, stored);
+    case Route::panels:
+      return tuned_kernel<Route::panels, Op>(Inputs{}, stored);
     case Route::tiles:
       if constexpr (kTuned) return fold_tiles<Op, Inputs>;
       break;

@@ -60,12 +60,6 @@ __device__ __forceinline__ typename Op::State fold_first(Item item, int first, i
   }
 }
 
-/// The same call twice, so that whole runs compile without masks.
-template <class Op, int N, class Item>
-__device__ __forceinline__ typename Op::State fold_run(Item item, int live, const Settings& how) {
-  return live >= N ? fold_first<Op, N>(item, 0, N, how) : fold_first<Op, N>(item, 0, live, how);
-}
-
 /// The tree over the first `live` of N packs, for each place in a pack. The first is input `row`.
 template <class Op, class Loader, int N>
 __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_packs(

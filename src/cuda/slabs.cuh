@@ -70,7 +70,10 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
     const auto item = [&](int i) {
       return *reinterpret_cast<const T*>(shared + swizzle(at + i * pitch));
     };
-    States states{moved<Op>(fold_run<Op, Loads>(item, live, args.settings), first_row + row)};
+    // The same call twice, so that whole runs compile without masks.
+    const auto run = live >= Loads ? fold_first<Op, Loads>(item, 0, Loads, args.settings)
+                                   : fold_first<Op, Loads>(item, 0, live, args.settings);
+    States states{moved<Op>(run, first_row + row)};
     if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's slots have been read
     fold_groups<Op>(states, slot);
     if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, part, states);

@@ -21,6 +21,11 @@ void print_tiling(std::ostream& text, const Tiling& tiling) {
        << kNames[static_cast<int>(tiling.arrangement)];
 }
 
+void print_paneling(std::ostream& text, const Paneling& paneling) {
+  text << ", panels of " << paneling.panel_matrices << " x " << paneling.panel_rows << " x "
+       << paneling.panel_columns;
+}
+
 }  // namespace
 
 const char* name_of(Route route) {
@@ -31,6 +36,7 @@ const char* name_of(Route route) {
                                            "misaligned_columns",
                                            "general_columns",
                                            "tiles",
+                                           "panels",
                                            "few_inputs",
                                            "slabs",
                                            "combine",
@@ -56,6 +62,7 @@ std::string describe(const Plan& plan) {
          << pass.args.parts << " of " << pass.part_length
          << (pass.followed && is_rows(pass.route) ? ", chained as they come" : "");
     if (pass.route == Route::tiles) print_tiling(text, pass.args.tiling);
+    if (pass.route == Route::panels) print_paneling(text, pass.args.paneling);
     text << '\n';
   }
   text << "scratch: " << plan.scratch_bytes << " B";

@@ -2,15 +2,34 @@
 #pragma once
 
 #include <bit>
+#include <limits>
 
 #include "plan/problem.hpp"
 
 namespace samebits::detail {
 
+inline constexpr int kWarpSize = 32;
+inline constexpr int kPackBytes = 16;
+inline constexpr int kSectorBytes = 32;
+
 template <class T>
 SAMEBITS_SHARED constexpr T ceil_div(T a, std::type_identity_t<T> b) {
   return (a + b - 1) / b;
 }
+
+constexpr int64_t round_up(int64_t n, int64_t unit) { return ceil_div(n, unit) * unit; }
+
+/// The nearest powers of two, once `n` is held to [1, limit].
+template <class T = int64_t>
+constexpr T floor_pow2(int64_t n, T limit = std::numeric_limits<T>::max()) {
+  return static_cast<T>(std::bit_floor<uint64_t>(std::clamp<int64_t>(n, 1, limit)));
+}
+template <class T = int64_t>
+constexpr T ceil_pow2(int64_t n, T limit = std::numeric_limits<T>::max()) {
+  return static_cast<T>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(n, 1, limit)));
+}
+
+SAMEBITS_SHARED uint32_t lesser(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
 template <class T>
 SAMEBITS_SHARED T high_product(T a, T b) {
@@ -58,6 +77,32 @@ class Divisor {
   uint64_t magic_;
   uint32_t near_magic_;
   int shift_;
+};
+
+/// Divides numbers below 2^31.
+class NearDivisor {
+ public:
+  NearDivisor() = default;
+  explicit NearDivisor(int64_t divisor)
+      : divisor_(static_cast<uint32_t>(divisor)),
+        shift_(static_cast<int>(std::bit_width(divisor_ - 1))),
+        magic_(static_cast<uint32_t>(ceil_div(uint64_t{1} << (31 + shift_), divisor_))) {}
+
+  SAMEBITS_SHARED uint32_t value() const { return divisor_; }
+  SAMEBITS_SHARED uint32_t quotient(uint32_t n) const {
+    return high_product(magic_, 2 * n) >> shift_;
+  }
+  /// Leaves the quotient in `n`, and returns the remainder.
+  SAMEBITS_SHARED uint32_t divide(uint32_t& n) const {
+    const uint32_t whole = n;
+    n = quotient(n);
+    return whole - n * divisor_;
+  }
+
+ private:
+  uint32_t divisor_;
+  int shift_;
+  uint32_t magic_;
 };
 
 /// Maps a position along merged axes to an address. The address grows by the innermost stride,

@@ -1,6 +1,7 @@
 // What the planner and the kernels agree on: the routes, their sizes and their arguments.
 #pragma once
 
+#include "plan/paneling.hpp"
 #include "plan/tiling.hpp"
 
 namespace samebits::detail {
@@ -13,6 +14,7 @@ enum class Route : std::uint8_t {
   misaligned_columns,  // the same at any address and width
   general_columns,     // lanes across the kept axes, an element at a time: any strides and type
   tiles,               // any strides, gathered into shared memory in the memory's order
+  panels,              // transposed matrices of narrow elements, staged in shared memory
   few_inputs,          // several outputs for each thread, of a few inputs or of one repeated
   slabs,               // dense input with few columns or short rows, staged in shared memory
   combine,             // the tree over an earlier pass's states
@@ -27,8 +29,6 @@ constexpr bool is_columns(Route route) {
   return route >= Route::columns && route <= Route::general_columns;
 }
 
-inline constexpr int kWarpSize = 32;
-inline constexpr int kPackBytes = 16;
 inline constexpr int kMaxThreads = 512;
 inline constexpr int kMaxSharedBytes = 48 << 10;
 /// A tile is what a warp folds in one step of a row route.
@@ -47,8 +47,10 @@ SAMEBITS_SHARED constexpr int chain_batch(int state_bytes) {
   return kChainFillers * (state_bytes < 24 ? 24 / state_bytes : 1);
 }
 
-/// Whether a tuned input type of this size has the route. Wide elements load well one by one.
-constexpr bool is_compiled(Route route, int element_bytes) {
+/// Whether a tuned input type of this size has the route. Wide elements load well one by one, and
+/// wide states would take too much scratch for the short subtrees of panels.
+constexpr bool is_compiled(Route route, int element_bytes, int state_bytes) {
+  if (route == Route::panels) return element_bytes == 2 && state_bytes <= 8;
   if (route == Route::misaligned_rows) return element_bytes < 8;
   return element_bytes < kPackBytes ||
          (route != Route::slabs && route != Route::misaligned_columns);
@@ -124,7 +126,10 @@ struct KernelArgs {
   Layout kept;
   Layout reduced;
   Layout written;
-  Tiling tiling;
+  union {
+    Tiling tiling;
+    Paneling paneling;
+  };
 };
 
 /// The shared memory that holds a staged tile: room to start off a pack boundary, in whole

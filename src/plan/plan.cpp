@@ -1,7 +1,7 @@
 #include "plan/plan.hpp"
 
+#include "plan/panels.hpp"
 #include "plan/tiles.hpp"
-#include "plan/transposed.hpp"
 #include "plan/tuning.hpp"
 
 namespace samebits::detail {
@@ -43,29 +43,38 @@ class Planner {
 
   Plan plan(const Forced& forced) {
     if (problem_.geometry.outputs() == 0) return {};
-    stage_.geometry = problem_.geometry;
+    stage_ = {problem_.geometry, size_of(problem_.conversion.stored)};
     const bool free = !forced.route && !forced.shape;
     if (free && should_fold_once(problem_)) return plan_distinct_outputs();
-    const Route route = forced.route ? *forced.route
-                        : free       ? choose_route(problem_)
-                                     : choose_shaped_route(problem_);
+    if (const auto rounds = free ? as_rounds(problem_) : std::nullopt) {
+      if (const auto route = route_for_rounds(problem_, *rounds)) return plan_from(*rounds, *route);
+    }
+    if (forced.route && !can_serve(*forced.route, problem_)) {
+      refuse(std::string("the route ") + name_of(*forced.route) + " cannot serve this input");
+    }
+    const Choice choice = forced.route ? choice_of(*forced.route, problem_)
+                          : free       ? choose_route(problem_)
+                                       : Choice{choose_shaped_route(problem_)};
     if (const auto subtrees = free ? as_subtree_columns(problem_) : std::nullopt) {
-      if (subtree_columns_beat(route, *subtrees)) return plan_from(*subtrees);
+      if (subtree_columns_beat(choice.route, *subtrees)) return plan_from(*subtrees);
     }
-    if (forced.route && !can_serve(route, problem_)) {
-      throw std::invalid_argument(std::string("the route ") + name_of(route) +
-                                  " cannot serve this input");
-    }
-    stage_.element_bytes = size_of(problem_.conversion.stored);
+    return plan_from(choice, forced.shape);
+  }
+
+ private:
+  Plan plan_from(const Choice& choice, std::optional<Shape> shape) {
+    if (choice.kept) stage_.geometry.kept = *choice.kept;
     plan_.passes.reserve(2);
-    const Work work = work_on(route);
-    if (forced.shape) check_fits(work, *forced.shape);
-    if (route == Route::tiles) {
-      add_tiles(work);
-    } else if (route == Route::few_inputs) {
+    const Work work = work_on(choice.route);
+    if (shape) check_fits(work, *shape);
+    if (choice.tiling) {
+      add_tiles(work, *choice.tiling);
+    } else if (choice.paneling) {
+      add_panels(work, *choice.paneling);
+    } else if (choice.route == Route::few_inputs) {
       add_few_inputs(work);
     } else {
-      add_first(work, forced.shape ? *forced.shape : choose_shape(work, multiprocessors_));
+      add_first(work, shape ? *shape : choose_shape(work, multiprocessors_));
     }
     if (problem_.chained && plan_.passes.back().args.sink.partial) chain_states();
     combine_states();
@@ -73,7 +82,6 @@ class Planner {
     return std::move(plan_);
   }
 
- private:
   Work work_on(Route route) const {
     return {route, stage_.geometry, stage_.element_bytes, problem_.operation.state_bytes};
   }
@@ -91,6 +99,25 @@ class Planner {
   Plan plan_from(const Problem& subtrees) {
     start_with(subtrees);
     start_stage(problem_.geometry.length() / subtrees.geometry.length(), false);
+    combine_states();
+    return std::move(plan_);
+  }
+
+  // The states of one round are read once for each, and then those after the last.
+  Plan plan_from(const Rounds& rounds, Route route) {
+    PerAxis<Axis>& reduced = stage_.geometry.reduced;
+    reduced[reduced.size() - 1].extent = rounds.distinct;
+    const int threads = Rounds::kSubtree / loads_per_step(route);
+    const Shape shape = is_rows(route) ? Shape{threads, 16, 1} : Shape{kWarpSize, threads, 1};
+    Pass& fold = add_parts(work_on(route), shape);
+    fold.args.sync = Sync::first;
+    write_states(fold, false);
+
+    const int64_t state = stage_.element_bytes;
+    reduced = {{rounds.subtrees, state, 0}, {rounds.count, 0, 0}, {2, rounds.subtrees * state, 0}};
+    Work states = work_on(Route::combine);
+    states.length = ceil_div(problem_.geometry.length(), Rounds::kSubtree);
+    add_fold(states, choose_shape(states, multiprocessors_));
     combine_states();
     return std::move(plan_);
   }
@@ -128,10 +155,10 @@ class Planner {
     add_fold(work, shape);
   }
 
-  void add_tiles(const Work& work) {
+  void add_tiles(const Work& work, const Tiling& tiling) {
     Pass& pass = add_pass(work, {});
-    pass.args.tiling = choose_tiling(problem_);
-    pass.part_length = int64_t{1} << pass.args.tiling.subtree_bits;
+    pass.args.tiling = tiling;
+    pass.part_length = int64_t{1} << tiling.subtree_bits;
     pass.args.parts = ceil_div(work.length, pass.part_length);
     PerAxis<Axis> kept = problem_.geometry.kept;
     if (pass.args.parts > 1) {
@@ -141,8 +168,18 @@ class Planner {
     lay_out_teams(problem_, kept, pass);
   }
 
+  void add_panels(const Work& work, const Paneling& paneling) {
+    Pass& pass = add_pass(work, {});
+    pass.args.paneling = paneling;
+    pass.part_length = kPanelSubtree;
+    pass.args.parts = ceil_div(work.length, pass.part_length);
+    write_states(pass, false);
+    lay_out_panels(problem_, pass);
+  }
+
   void add_few_inputs(const Work& work) {
     constexpr int kThreads = 128;
+
     add_pass(work, {kThreads, 1, 1}).blocks =
         checked_blocks(ceil_div(work.outputs, kThreads * kFewOutputs));
   }
@@ -233,13 +270,13 @@ class Planner {
     const int64_t parts = pass.args.parts;
     if (parts == 1) return;
     // Whichever of parts and outputs neighbouring threads walk is laid out innermost.
-    write_states(pass, (is_columns(work.route) || problem_.chained) && work.outputs > parts);
-    pass.args.written =
-        Layout(stage_.geometry.kept, &Axis::in_stride, is_columns(work.route) ? work.width() : 1);
+    write_states(pass, (is_columns(work.route) || problem_.chained) && work.outputs > parts,
+                 is_columns(work.route) ? work.width() : 1);
   }
 
-  void write_states(Pass& pass, bool outputs_innermost) {
+  void write_states(Pass& pass, bool outputs_innermost, int width = 1) {
     start_stage(pass.args.parts, outputs_innermost);
+    pass.args.written = Layout(stage_.geometry.kept, &Axis::in_stride, width);
     pass.scratch_written = stage_.scratch_offset;
     pass.args.sink.partial = true;
     pass.args.sink.part_stride = stage_.geometry.reduced[0].in_stride;

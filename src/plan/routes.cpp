@@ -1,7 +1,9 @@
 #include "plan/routes.hpp"
 
+#include <cstdlib>
 #include <limits>
 
+#include "plan/panels.hpp"
 #include "plan/tiles.hpp"
 
 namespace samebits::detail {
@@ -48,6 +50,11 @@ uint64_t stride_bits(const PerAxis<Axis>& axes, int first, int64_t Axis::*stride
 
 bool is_repeated(const PerAxis<Axis>& axes) { return stride_bits(axes, 0) == 0; }
 
+bool has_scrap_lines(const PerAxis<Axis>& reduced) {
+  const int64_t line_bytes = reduced[0].extent * std::abs(reduced[0].in_stride);
+  return reduced.size() > 1 && line_bytes > 0 && line_bytes < kSectorBytes;
+}
+
 Work::Work(Route route, const Geometry& geometry, int element_bytes, int state_bytes)
     : route(route),
       element_bytes(element_bytes),
@@ -75,7 +82,7 @@ int64_t Work::shared_bytes(Shape shape) const {
 
 bool Work::fits(Shape shape) const {
   const auto [x, y, steps] = shape;
-  if (route == Route::tiles || route == Route::few_inputs) return false;  // they have no choices
+  if (route >= Route::tiles && route <= Route::few_inputs) return false;  // they have no choices
   if (x < 1 || y < 1 || int64_t{x} * y > kMaxThreads || !is_power_of_two(steps)) return false;
   if (shared_bytes(shape) > kMaxSharedBytes) return false;
   const bool whole = parts(shape) == 1;
@@ -115,7 +122,7 @@ bool can_serve(Route route, const Problem& problem) {
   if (route == Route::general_rows || route == Route::general_columns) return true;
   const auto& [kept, reduced] = problem.geometry;
   const int element = size_of(problem.conversion.stored);
-  if (!problem.operation.tuned || !is_compiled(route, element) ||
+  if (!problem.operation.tuned || !is_compiled(route, element, problem.operation.state_bytes) ||
       !input_is_aligned(problem, element)) {
     return false;
   }
@@ -131,6 +138,8 @@ bool can_serve(Route route, const Problem& problem) {
              (route != Route::columns || lines_are_aligned(problem, kept, reduced, pack));
     case Route::tiles:
       return fits_tiles(problem);
+    case Route::panels:
+      return fits_panels(problem);
     case Route::few_inputs:
       return problem.geometry.length() <= kFewInputs || (!problem.chained && is_repeated(reduced));
     case Route::slabs:

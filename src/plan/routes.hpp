@@ -5,7 +5,6 @@
 
 namespace samebits::detail {
 
-inline constexpr int kSectorBytes = 32;
 inline constexpr int kCacheLine = 128;
 /// Plans that write states of short subtrees read at least so many bytes for each that they write.
 inline constexpr int kInputPerScratch = 8;
@@ -34,6 +33,9 @@ struct Work {
   int64_t shared_bytes(Shape shape) const;
   bool fits(Shape shape) const;
 };
+
+/// Whether the innermost reduced axis lies within a sector, which gives lanes too little to read.
+bool has_scrap_lines(const PerAxis<Axis>& reduced);
 
 /// The low bits that any stride from the `first` axis on sets.
 uint64_t stride_bits(const PerAxis<Axis>& axes, int first,

@@ -15,10 +15,6 @@ constexpr int64_t kMostInputs = int64_t{1} << 37;
 // Leaves room for the positions that a last window's threads compute and drop.
 constexpr int64_t kLongest = (int64_t{1} << 31) - (1 << 20);
 
-int64_t floor_pow2(int64_t n) { return std::bit_floor<uint64_t>(std::max<int64_t>(n, 1)); }
-int64_t ceil_pow2(int64_t n) { return std::bit_ceil<uint64_t>(n); }
-int64_t round_up(int64_t n, int64_t unit) { return ceil_div(n, unit) * unit; }
-
 double fraction(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
 int64_t threads_of(const Tiling& tiling) {
@@ -31,10 +27,9 @@ int64_t distance_of(const Axis& axis) {
   return axis.in_stride == 0 ? std::numeric_limits<int64_t>::max() : std::abs(axis.in_stride);
 }
 
-// The reduced axis that lies closest in memory. A line within one sector gives lanes too little.
+// The reduced axis that lies closest in memory.
 int closest_reduced_axis(const PerAxis<Axis>& reduced) {
-  const int first = reduced.size() > 1 && reduced[0].in_stride != 0 &&
-                    reduced[0].extent * std::abs(reduced[0].in_stride) < kSectorBytes;
+  const int first = has_scrap_lines(reduced) ? 1 : 0;
   const auto closer = [](const Axis& a, const Axis& b) { return distance_of(a) < distance_of(b); };
   const Axis* closest = std::min_element(reduced.begin() + first, reduced.end(), closer);
   return static_cast<int>(closest - reduced.begin());
@@ -75,7 +70,6 @@ struct Cut {
 };
 
 // Chooses among the arrangements of lanes, and sizes the windows.
-
 class Tiler {
  public:
   explicit Tiler(const Problem& problem)

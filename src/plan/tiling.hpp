@@ -15,34 +15,6 @@ inline constexpr int kMaxTileAxes = 5;
 /// The inputs that a thread loads, and later the neighbouring ones that it folds.
 SAMEBITS_SHARED constexpr int chunk_length(int value_bytes) { return 128 / value_bytes; }
 
-SAMEBITS_SHARED uint32_t lesser(uint32_t a, uint32_t b) { return a < b ? a : b; }
-
-/// Divides numbers below 2^31.
-class NearDivisor {
- public:
-  NearDivisor() = default;
-  explicit NearDivisor(int64_t divisor)
-      : divisor_(static_cast<uint32_t>(divisor)),
-        shift_(static_cast<int>(std::bit_width(divisor_ - 1))),
-        magic_(static_cast<uint32_t>(ceil_div(uint64_t{1} << (31 + shift_), divisor_))) {}
-
-  SAMEBITS_SHARED uint32_t value() const { return divisor_; }
-  SAMEBITS_SHARED uint32_t quotient(uint32_t n) const {
-    return high_product(magic_, 2 * n) >> shift_;
-  }
-  /// Leaves the quotient in `n`, and returns the remainder.
-  SAMEBITS_SHARED uint32_t divide(uint32_t& n) const {
-    const uint32_t whole = n;
-    n = quotient(n);
-    return whole - n * divisor_;
-  }
-
- private:
-  uint32_t divisor_;
-  int shift_;
-  uint32_t magic_;
-};
-
 /// As Layout, for positions that lie a step of at most kTileThreads apart, and counting elements.
 class Walk {
  public:

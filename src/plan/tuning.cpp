@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "plan/panels.hpp"
 #include "plan/tiles.hpp"
 
 namespace samebits::detail {
@@ -19,11 +20,9 @@ constexpr int64_t kManyOutputs = 1 << 16;
 constexpr int kSlabThreads = 128;
 constexpr int kSlabBytes = 16 << 10;
 
-int ceil_pow2(int64_t n, int limit) {
-  return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(n, 1, limit)));
-}
-int floor_pow2(int64_t n, int limit) {
-  return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(n, 1, limit)));
+int64_t input_bytes(const Problem& problem) {
+  return problem.geometry.outputs() * problem.geometry.length() *
+         size_of(problem.conversion.stored);
 }
 
 // Under 1% of the input plus 1 MiB.
@@ -88,16 +87,18 @@ Shape columns_shape(const Work& work, int multiprocessors) {
   }
   // Narrow tiles read memory less well, which only the saved pass of a short call makes up for.
   const bool long_call = one_wave_steps > 16;
-  const int narrowest = long_call ? 32 : std::min(32, 128 / pack_bytes);
+  const int narrowest = long_call ? 16 : std::min(32, 128 / pack_bytes);
   // Deep aligned strips keep the memory busy with half of the threads.
   const bool deep = work.route == Route::columns && one_wave_steps >= 4;
   const int most_steps = std::min(32, deep ? 2 * one_wave_steps : one_wave_steps);
   for (int widest = 32; widest >= narrowest; widest /= 2) {
     for (const int threads : {256, kMaxThreads}) {
       const Shape shape = whole_columns(work, widest, threads);
-      const bool busy =
-          shape.steps == 1 || ceil_div(work.packs(), shape.x) * 10 >= multiprocessors * 9;
-      if (busy && shape.steps <= most_steps && work.fits(shape)) return shape;
+      const int64_t blocks = ceil_div(work.packs(), shape.x);
+      const bool busy = shape.steps == 1 || blocks * 10 >= multiprocessors * 9;
+      // Small blocks may live twice as long if they all start at once, since none is left to wait.
+      const bool together = deep && long_call && threads == 256 && blocks <= 2 * multiprocessors;
+      if (busy && shape.steps <= (together ? 2 : 1) * most_steps && work.fits(shape)) return shape;
     }
   }
   // Small blocks leave the widest states shared memory for more steps.
@@ -147,15 +148,20 @@ bool slabs_keep_scratch_small(const Problem& problem) {
   return work.state_bytes <= 8 || scratch_is_small(work, work.parts(slabs_shape(work, 1)));
 }
 
-bool tiles_keep_scratch_small(const Problem& problem) {
+// Whether there is room for so many states of each output. A view that repeats its elements has far
+// less memory than inputs.
+bool can_afford(const Problem& problem, int64_t parts) {
+  const auto memory = static_cast<int64_t>(problem.input_range.end - problem.input_range.begin);
+  return problem.geometry.outputs() * parts * problem.operation.state_bytes <=
+         std::max(memory / (kInputPerScratch - 1), input_bytes(problem) / 1000) + (1 << 20);
+}
+
+bool tiles_keep_scratch_small(const Problem& problem, const Tiling& tiling) {
   const Work work(Route::tiles, problem.geometry, size_of(problem.conversion.stored),
                   problem.operation.state_bytes);
-  const int64_t parts = ceil_div(work.length, int64_t{1} << choose_tiling(problem).subtree_bits);
-  // A view that repeats its elements has far less memory than inputs.
-  const auto memory = static_cast<int64_t>(problem.input_range.end - problem.input_range.begin);
-  const int64_t affordable =
-      std::max(memory / (kInputPerScratch - 1), work.bytes() / 1000) + (1 << 20);
-  return parts == 1 || (work.outputs * parts * work.state_bytes <= affordable &&
+  const int64_t parts = ceil_div(work.length, int64_t{1} << tiling.subtree_bits);
+
+  return parts == 1 || (can_afford(problem, parts) &&
                         (runs_across_memory(problem.geometry) || scratch_is_small(work, parts)));
 }
 
@@ -181,7 +187,7 @@ std::optional<Route> packed_route(const Problem& problem) {
     }
     if (aligned) return Route::columns;
     // Packs save work for each element and each output. Single elements start sooner.
-    const bool large = geometry.outputs() * geometry.length() * element > kSmallBytes / 2;
+    const bool large = input_bytes(problem) > kSmallBytes / 2;
     const bool packs_pay = geometry.length() < 32 || (large && element < 8);
     if (packs_pay && line_bytes >= 32 && serves(Route::misaligned_columns)) {
       return Route::misaligned_columns;
@@ -192,11 +198,9 @@ std::optional<Route> packed_route(const Problem& problem) {
 
 Route general_route(const Geometry& geometry) {
   const int64_t across = geometry.kept[0].in_stride;
-  // A line within one sector gives lanes too little, so they would stride along the next axis.
   const auto& reduced = geometry.reduced;
-  const int64_t line_bytes = reduced[0].extent * std::abs(reduced[0].in_stride);
-  const bool scraps = reduced.size() > 1 && line_bytes > 0 && line_bytes < kSectorBytes &&
-                      geometry.kept[0].extent >= 8;
+  // Past scraps, lanes would stride along the next axis.
+  const bool scraps = has_scrap_lines(reduced) && geometry.kept[0].extent >= 8;
   const bool across_is_nearer = across != 0 && across < std::abs(reduced[scraps ? 1 : 0].in_stride);
   const bool nothing_along = geometry.length() < 4 && geometry.outputs() > 1;
   return across_is_nearer || nothing_along ? Route::general_columns : Route::general_rows;
@@ -208,14 +212,46 @@ bool tiles_beat(Route route, const Problem& problem) {
   const int64_t length = problem.geometry.length();
   if (length < 64 || length * problem.geometry.outputs() < kTileElements) return false;
   if (route == Route::rows) {
-    const bool one_by_one = reduced[0].in_stride == kPackBytes;
-    return reduced.size() > 1 &&
-           (one_by_one || reduced[0].extent * reduced[0].in_stride < kSectorBytes);
+    const bool one_by_one = reduced.size() > 1 && reduced[0].in_stride == kPackBytes;
+    return one_by_one || has_scrap_lines(reduced);
   }
   if (route == Route::general_rows) return reduced.size() > 1 || problem.operation.value_bytes == 4;
   return route == Route::general_columns &&
          (runs_across_memory(problem.geometry) || kept[0].extent < 16 ||
           reduced[0].in_stride < kept[0].in_stride);
+}
+
+// Panels take a pass more than tiles with long subtrees do, which only a long call makes up for.
+bool panels_beat(const Problem& problem, const Paneling& paneling, const Choice& other) {
+  const int64_t inputs = paneling.panel_matrices * paneling.panel_rows * paneling.panel_columns;
+  const bool long_subtrees = other.tiling && other.tiling->arrangement <= Lanes::over_lines;
+  return inputs >= 2400 && bank_conflicts(paneling) <= 5 &&
+         (!long_subtrees || input_bytes(problem) > 3 * kSmallBytes);
+}
+
+Choice choose_strided_route(const Problem& problem, Route shaped) {
+  Choice choice{shaped};
+  if (can_serve(Route::tiles, problem)) {
+    const Choice tiles = choice_of(Route::tiles, problem);
+    if (tiles_keep_scratch_small(problem, *tiles.tiling)) choice = tiles;
+  }
+  if (can_serve(Route::panels, problem) &&
+      can_afford(problem, ceil_div(problem.geometry.length(), kPanelSubtree))) {
+    const Choice panels = choice_of(Route::panels, problem);
+    if (panels_beat(problem, *panels.paneling, choice)) choice = panels;
+  }
+  return choice;
+}
+
+// Over short lines of the input, a block's scattered writes fill their sectors between them. With a
+// long piece the reads are scattered instead, which is better only for the shortest reductions.
+std::optional<PerAxis<Axis>> interleaving_that_pays(const Problem& problem) {
+  const Axis line = problem.geometry.kept[0];
+  if (line.extent * size_of(problem.conversion.stored) <= 2 * kCacheLine) return {};
+  const auto kept = interleaved_outputs(problem);
+  return kept && ((*kept)[0].extent <= kLongestPiece || problem.geometry.length() <= 2)
+             ? kept
+             : std::nullopt;
 }
 
 }  // namespace
@@ -224,16 +260,22 @@ Route choose_shaped_route(const Problem& problem) {
   return packed_route(problem).value_or(general_route(problem.geometry));
 }
 
-Route choose_route(const Problem& problem) {
+Choice choice_of(Route route, const Problem& problem) {
+  if (route == Route::tiles) return {.route = route, .tiling = choose_tiling(problem)};
+  if (route == Route::panels) return {.route = route, .paneling = choose_paneling(problem)};
+  if (route == Route::few_inputs) return {.route = route, .kept = interleaving_that_pays(problem)};
+  return {route};
+}
+
+Choice choose_route(const Problem& problem) {
   const Geometry& geometry = problem.geometry;
   const Route route = choose_shaped_route(problem);
-  const bool one_each = is_rows(route) || route == Route::general_columns;
-  const bool few = geometry.length() > kFewInputs ? is_repeated(geometry.reduced)
-                                                  : one_each && geometry.outputs() >= kManyOutputs;
-  if (few && can_serve(Route::few_inputs, problem)) return Route::few_inputs;
-  const bool tiles = tiles_beat(route, problem) && can_serve(Route::tiles, problem) &&
-                     tiles_keep_scratch_small(problem);
-  return tiles ? Route::tiles : route;
+  const bool repeated = geometry.length() > kFewInputs;
+  if ((repeated || geometry.outputs() >= kManyOutputs) && can_serve(Route::few_inputs, problem)) {
+    const Choice few = choice_of(Route::few_inputs, problem);
+    if (repeated || few.kept || is_rows(route) || route == Route::general_columns) return few;
+  }
+  return tiles_beat(route, problem) ? choose_strided_route(problem, route) : Choice{route};
 }
 
 bool should_fold_once(const Problem& problem) {
@@ -242,13 +284,26 @@ bool should_fold_once(const Problem& problem) {
   const int64_t row_bytes = problem.geometry.length() * size_of(problem.conversion.stored);
   return last.in_stride == 0 && last.extent > 1 && !is_repeated(reduced) &&
          row_bytes >= std::max(64, kInputPerScratch * problem.operation.state_bytes) &&
-         problem.geometry.outputs() * row_bytes > kSmallBytes;
+         input_bytes(problem) > kSmallBytes;
+}
+
+std::optional<Route> route_for_rounds(const Problem& problem, const Rounds& rounds) {
+  const Geometry& geometry = problem.geometry;
+  const int64_t copies = geometry.reduced[geometry.reduced.size() - 1].extent;
+  // The general routes load one element at a time, so narrow ones must be spared more.
+  const int64_t least_saving = std::max(2, kPackBytes / size_of(problem.conversion.stored));
+  if (copies < least_saving * rounds.distinct || input_bytes(problem) <= 2 * kSmallBytes ||
+      !can_afford(problem,
+                  ceil_div(geometry.length() / copies * rounds.distinct, Rounds::kSubtree)))
+    return {};
+  return geometry.kept[0].extent < kWarpSize ? Route::general_rows : general_route(geometry);
 }
 
 bool subtree_columns_beat(Route chosen, const Problem& subtrees) {
   // So few inputs are read sooner than a second pass starts.
   const bool tiny = subtrees.geometry.outputs() * subtrees.geometry.length() <= 4096;
-  if (chosen != Route::tiles) return chosen != Route::few_inputs && !tiny;
+  if (chosen != Route::tiles && chosen != Route::panels)
+    return chosen != Route::few_inputs && !tiny;
   // Tiles load elements one by one. Packs of narrow ones beat that, if their lanes are well used.
   const int element = size_of(subtrees.conversion.stored);
   const bool roomy =

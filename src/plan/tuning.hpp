@@ -1,11 +1,23 @@
 // The choices that affect speed alone.
 #pragma once
 
+#include "plan/rewrites.hpp"
 #include "plan/routes.hpp"
 
 namespace samebits::detail {
 
-Route choose_route(const Problem& problem);
+/// A route, and the details that it needs.
+struct Choice {
+  Route route;
+  std::optional<Tiling> tiling = {};
+  std::optional<Paneling> paneling = {};
+  std::optional<PerAxis<Axis>> kept = {};  // in another order, for few_inputs
+};
+
+Choice choose_route(const Problem& problem);
+
+/// For a route that can serve the problem.
+Choice choice_of(Route route, const Problem& problem);
 
 /// The best of the routes that take a block shape.
 Route choose_shaped_route(const Problem& problem);
@@ -13,7 +25,10 @@ Route choose_shaped_route(const Problem& problem);
 /// Whether outputs repeat along broadcast axes so often that it pays to fold each once.
 bool should_fold_once(const Problem& problem);
 
-/// Whether the problem that transposed.hpp makes is better than the chosen route for the original.
+/// The route that folds one round's subtrees, if that spares enough of the work.
+std::optional<Route> route_for_rounds(const Problem& problem, const Rounds& rounds);
+
+/// Whether the result of `as_subtree_columns` is better than the chosen route for the original.
 bool subtree_columns_beat(Route chosen, const Problem& subtrees);
 
 /// A shape that `work.fits`.

@@ -60,12 +60,16 @@ TEST(Planner, ReadsATransposedMatrixAsColumnsOfSubtrees) {
   EXPECT_EQ(plan_for(191).passes[0].route, Route::general_rows);
 }
 
+Plan strided_plan(DType dtype, const Dims& shape, const Dims& strides, const Axes& axes) {
+  const View input(nowhere(), dtype, shape, strides, Device::cuda());
+  const MutableView output(reinterpret_cast<void*>(4096), dtype, result_shape(shape, axes),
+                           Device::cuda());
+  return make_plan(make_problem(Reduction::sum, input, axes, output, {}), 132);
+}
+
 TEST(Planner, GivesLargeStridedInputsRoutesOfTheirOwn) {
   const auto plan_for = [](const Dims& shape, const Dims& strides, const Axes& axes) {
-    const View input(nowhere(), DType::float32, shape, strides, Device::cuda());
-    const MutableView output(reinterpret_cast<void*>(4096), DType::float32,
-                             result_shape(shape, axes), Device::cuda());
-    return make_plan(make_problem(Reduction::sum, input, axes, output, {}), 132).passes;
+    return strided_plan(DType::float32, shape, strides, axes).passes;
   };
   EXPECT_EQ(plan_for({1001, 1001}, {4, 4004}, Axes::all())[0].route, Route::tiles);
   EXPECT_EQ(plan_for({1001, 1001}, {8000, 4}, Axes::all())[0].route, Route::tiles);
@@ -76,6 +80,33 @@ TEST(Planner, GivesLargeStridedInputsRoutesOfTheirOwn) {
   const auto repeated = plan_for({1000, 7, 1024}, {0, 4096, 4}, {2});
   EXPECT_EQ(repeated[0].args.packs, 7);
   EXPECT_EQ(repeated[1].args.packs, 7000);
+}
+
+TEST(Planner, GivesPanelsToTransposedHalvesThatFillThem) {
+  const auto route = [](const Dims& shape, const Dims& strides, const Axes& axes) {
+    return strided_plan(DType::float16, shape, strides, axes).passes[0].route;
+  };
+  EXPECT_EQ(route({3002, 3002}, {2, 6004}, Axes::all()), Route::panels);
+  EXPECT_EQ(route({100'000, 20, 30}, {1200, 2, 40}, Axes::all()), Route::panels);
+  EXPECT_EQ(route({100'000, 20, 30}, {1200, 2, 40}, {1, 2}), Route::tiles);
+  // Every subtree of this one starts in the same bank.
+  EXPECT_EQ(route({1000, 65, 6657}, {865'410, 2, 130}, Axes::all()), Route::tiles);
+}
+
+TEST(Planner, FoldsOneRoundOfRepeatedSubtrees) {
+  const Plan plan = strided_plan(DType::float64, {10'003, 1000}, {0, 8}, Axes::all());
+  EXPECT_EQ(plan.passes[0].args.length, (8 + 3) * 1000);
+  EXPECT_EQ(plan.passes[1].args.length, ceil_div(10'003'000, 64));
+  // A round's states would take more memory than this input has.
+  const Plan large = strided_plan(DType::float64, {300, 10'000'001}, {0, 8}, Axes::all());
+  EXPECT_EQ(large.passes[0].args.length, 3'000'000'300);
+}
+
+TEST(Planner, InterleavesTheOutputsOfAShortTransposedSum) {
+  const Pass pass = strided_plan(DType::float32, {2, 1000, 200}, {800'000, 4, 4000}, {0}).passes[0];
+  ASSERT_EQ(pass.route, Route::few_inputs);
+  EXPECT_EQ(pass.args.written.offset(7), 7 * 4);
+  EXPECT_EQ(pass.args.kept.offset(8), 4);
 }
 
 TEST(Planner, RefusesAForcedChoiceThatCannotServe) {

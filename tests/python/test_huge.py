@@ -7,7 +7,7 @@ import torch
 from support import assert_same_bits, run, sample
 
 import samebits as sb
-from samebits.testing import routes
+from samebits.testing import forced, routes
 
 pytestmark = pytest.mark.huge
 
@@ -17,6 +17,9 @@ def test_a_broadcast_input(device):
     x = np.broadcast_to(line, (2**16 + 3, 2**16))
     subtrees = np.full(len(x), reference.reduce("sum", line))
     assert_same_bits(run("sum", x, None, device), reference.reduce("sum", subtrees))
+    if device == "cuda":
+        with forced("rows"):  # reads every copy
+            assert_same_bits(run("sum", x, None, device), reference.reduce("sum", subtrees))
 
 
 @pytest.mark.gpu
@@ -48,10 +51,13 @@ def test_real_memory_along_each_axis(offset):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("batches", "route"), [(1, "general_rows"), (4, "tiles")])
-def test_transposed_memory(batches, route):
-    """An output of more than 2^31 inputs is past the reach of tiles."""
+@pytest.mark.parametrize(
+    ("batches", "axes", "route"),
+    [(1, None, "general_rows"), (4, (1, 2), "tiles"), (8, None, "panels")],
+)
+def test_transposed_memory(batches, axes, route):
+    """Tiles reach 2^31 inputs of an output, and panels 2^30 of a matrix."""
     torch.manual_seed(0)
-    x = torch.randn(batches, 2**16 + 1, 2**16 // batches + 1, dtype=torch.float16, device="cuda").mT
-    assert routes("sum", x, (1, 2))[0] == route
-    assert torch.equal(*(sb.sum(y, (1, 2), dtype=torch.float32) for y in (x, x.contiguous())))
+    x = torch.randn(batches, 2**16 + 2, 2**16 // batches + 1, dtype=torch.float16, device="cuda").mT
+    assert routes("sum", x, axes)[0] == route
+    assert torch.equal(*(sb.sum(y, axes, dtype=torch.float32) for y in (x, x.contiguous())))

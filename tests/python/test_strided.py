@@ -1,11 +1,13 @@
 """The GPU's plans for transposed, sliced and broadcast inputs."""
 
+import re
+
 import formulas
 import numpy as np
 import pytest
 import reference
 import test_family
-from support import assert_same_bits, check, place, sample
+from support import assert_same_bits, at_offset, check, place, sample
 
 import samebits as sb
 from samebits.testing import forced, routes
@@ -55,6 +57,74 @@ def test_other_operations_on_tiles_and_repeats(op, dtype):
             test_family.check(op, x, axes, "cuda")
     with forced("few_inputs"):
         test_family.check(op, np.broadcast_to(sample((700, 1), dtype), (700, 37)), 1, "cuda")
+
+
+def panel_inputs(dtype, op):
+    """(a block's matrices, rows and columns, input, axes)"""
+
+    def of(*shape, offset=0):
+        return at_offset(sample(shape, dtype, op), offset).swapaxes(-1, -2)
+
+    return [
+        ("175 x 13 x 5", of(349, 13, 5, offset=2), None),
+        ("1667 x 3 x 2", of(2, 5000, 3, 2), (1, 2, 3)),
+        ("1 x 45 x 301", of(3, 45, 602, offset=6), None),
+        ("1 x 448 x 23", of(2, 1767, 23, offset=14), None),
+        ("1 x 160 x 84", of(611, 335, offset=4), None),
+        ("1 x 160 x 84", of(2, 3, 612, 400)[::-1, :, 65:], (1, 2, 3)),
+        ("1 x 7 x 3", of(9, 4, 7, 50)[:, :, :3], (0, 2, 3)),
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("op", ["sum", "nansum", "prod"])
+def test_panels_of_each_kind(op, dtype):
+    for panel, x, axes in panel_inputs(dtype, op):
+        with forced("panels"):
+            assert f"panels of {panel}" in sb.explain(op, place(x, "cuda"), axes)
+            check(op, x, axes, "cuda")
+            check(op, x, axes, "cuda", order="inner_tree")
+
+
+@pytest.mark.parametrize("op", ["vector_norm", "logsumexp"])
+def test_other_operations_on_panels(op):
+    with forced("panels"):
+        for _, x, axes in panel_inputs("float16", op):
+            test_family.check(op, x, axes, "cuda")
+
+
+def test_random_panels():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        sides = np.exp2(rng.dirichlet([1, 1, 0.5]) * rng.uniform(4, 16)).astype(int)
+        x = sample((2, sides[2], sides[0] + 5, sides[1] + 6), "bfloat16")
+        x = at_offset(x, 2 * rng.integers(8))[..., rng.integers(2) :].swapaxes(2, 3)
+        with forced("panels"):
+            check("sum", x, (1, 2, 3), "cuda", dtype=np.float32)
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "var_mean", "max_with_index"])
+@pytest.mark.parametrize(
+    ("length", "lines", "line"), [(2, 257, 263), (3, 300, 222), (12, 600, 120)]
+)
+def test_a_short_reduction_whose_output_is_transposed(op, length, lines, line):
+    x = sample((length, line, lines), "float32").swapaxes(1, 2)
+    assert routes(op, place(x, "cuda"), 0) == ["few_inputs"]
+    (check if op in ("sum", "mean") else test_family.check)(op, x, 0, "cuda")
+
+
+@pytest.mark.parametrize("op", ["sum", "prod", "var_mean"])
+@pytest.mark.parametrize(
+    ("copies", "period", "outputs"),
+    [(1031, 2049, 1), (150_016, 4, 4), (701, 90, 37), (9, 2**18, 1)],
+)
+def test_subtrees_that_repeat_are_folded_once(op, copies, period, outputs):
+    x = np.broadcast_to(sample((period, outputs), "float64", op), (copies, period, outputs))
+    first, second = re.findall(r"parts (\d+) of (\d+)", sb.explain(op, place(x, "cuda"), (0, 1)))[
+        :2
+    ]
+    assert first[1] == "64" and 2 * int(first[0]) < int(second[0]) * int(second[1])
+    (test_family.check if op == "var_mean" else check)(op, x, (0, 1), "cuda")
 
 
 @pytest.mark.parametrize("op", ["sum", "nanmean", "prod"])

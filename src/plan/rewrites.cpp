@@ -1,7 +1,8 @@
-#include "plan/transposed.hpp"
+#include "plan/rewrites.hpp"
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "plan/routes.hpp"
 
@@ -41,6 +42,38 @@ std::optional<Problem> as_subtree_columns(const Problem& problem) {
   Problem subtrees = problem;
   subtrees.geometry = {axes, {{subtree, inner.in_stride, 0}}};
   return subtrees;
+}
+
+std::optional<PerAxis<Axis>> interleaved_outputs(const Problem& problem) {
+  const auto& kept = problem.geometry.kept;
+  const int written = size_of(problem.written);
+  const Axis* line = std::find_if(kept.begin(), kept.end(), [&](const Axis& axis) {
+    return std::abs(axis.out_stride) == written;
+  });
+  if (line == kept.begin() || line == kept.end() || kept.size() == kMaxMergedAxes) return {};
+  int64_t piece = kSectorBytes / written;
+  while (piece <= kLongestPiece && line->extent % piece != 0) ++piece;
+  if (piece > kLongestPiece) piece = line->extent;
+  PerAxis<Axis> axes{{piece, line->in_stride, line->out_stride}};
+  for (const Axis& axis : kept) {
+    const int64_t taken = &axis == line ? piece : 1;
+    axes.push_back({axis.extent / taken, axis.in_stride * taken, axis.out_stride * taken});
+  }
+  return merged(axes, "kept");
+}
+
+std::optional<Rounds> as_rounds(const Problem& problem) {
+  const auto& reduced = problem.geometry.reduced;
+  const Axis outermost = reduced[reduced.size() - 1];
+  if (outermost.in_stride != 0 || is_repeated(reduced) || problem.chained ||
+      problem.operation.positional) {
+    return {};
+  }
+  const int64_t period = problem.geometry.length() / outermost.extent;
+  const int64_t copies = Rounds::kSubtree / std::gcd(period, Rounds::kSubtree);
+  return Rounds{.count = outermost.extent / copies,
+                .subtrees = copies * period / Rounds::kSubtree,
+                .distinct = copies + outermost.extent % copies};
 }
 
 }  // namespace samebits::detail
