@@ -6,10 +6,10 @@ SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.cu' '*.cuh')
 
 .PHONY: demo test test-builds test-installs test-sanitizers test-arm test-gpu lint format build clean
 
-demo: build
+demo: build .venv/installed
 	$(BIN)/python examples/demo.py
 
-test: build
+test: build .venv/installed
 	build/tests/cpp/samebits_tests --gtest_brief=1
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_primitive_tests --gtest_brief=1
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_elementary_tests --gtest_brief=1
@@ -20,7 +20,7 @@ test-builds: build
 	scripts/test-builds.sh
 
 # Installs from the wheel, the sdist, a git URL and a folder. FULL=1 adds CUDA and Highway.
-test-installs: .venv/installed
+test-installs: .venv/tools
 	PYTHON=$(BIN)/python JOBS=$(JOBS) scripts/test-installs.sh
 
 test-sanitizers: .venv/installed
@@ -30,11 +30,11 @@ test-arm: build
 	scripts/test-arm.sh
 
 # Needs a GPU: all tests, compute-sanitizer and the benchmark.
-test-gpu: build
+test-gpu: build .venv/installed
 	$(BIN)/pip install -q cupy-cuda13x 'jax[cuda13]'
 	PYTHON=$(BIN)/python scripts/test-gpu.sh
 
-lint: build
+lint: build .venv/installed
 	clang-format --dry-run --Werror $(SOURCES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -45,15 +45,20 @@ format: .venv/installed
 	clang-format -i $(SOURCES)
 	$(BIN)/ruff format .
 
-build: .venv/installed
+build: .venv/tools
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip install --no-build-isolation --no-deps -e . \
 	  -Cbuild-dir=build -Ccmake.define.SAMEBITS_TESTS=ON -Ccmake.define.SAMEBITS_WERROR=ON \
 	  -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 
-.venv/installed: requirements-dev.txt scripts/install-tools.sh
+.venv/tools: scripts/install-tools.sh
 	scripts/install-tools.sh
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q nanobind scikit-build-core
+	touch $@
+
+# Apart from the tools, so that `make -j` builds while these download.
+.venv/installed: .venv/tools requirements-dev.txt
+	$(BIN)/pip install -q --no-compile -r requirements-dev.txt
 	touch $@
 
 clean:
