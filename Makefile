@@ -53,7 +53,7 @@ build: .venv/tools
 .venv/tools: scripts/install-tools.sh
 	scripts/install-tools.sh
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q nanobind scikit-build-core
+	$(BIN)/pip install -q nanobind scikit-build-core 'numpy>=2'
 	touch $@
 
 # Apart from the tools, so that `make -j` builds while these download.

@@ -30,6 +30,7 @@ def random_inputs(rng: random.Random, memory: torch.Tensor) -> list[torch.Tensor
 
 
 def measure(inputs: list[torch.Tensor]) -> Row:
+    torch.cuda.empty_cache()  # of the earlier cases' graphs
     x = inputs[0]
     return {
         "case": "x".join(map(str, x.shape)),

@@ -84,6 +84,7 @@ fold_panels(const __grid_constant__ KernelArgs args) {
   __syncthreads();
 
   State* states = reinterpret_cast<State*>(shared + paneling.state_slot);
+  const bool backwards = Op::commutative && !Positional<Op> && reads_backwards(lane_id());
   const uint32_t subtrees = paneling.runs.value() * paneling.run_subtrees.value();
 #pragma unroll 1
   for (uint32_t index = threadIdx.x; index < subtrees; index += blockDim.x) {
@@ -91,7 +92,7 @@ fold_panels(const __grid_constant__ KernelArgs args) {
     const uint32_t run = paneling.runs.divide(subtree);
     paneling.find_subtree(panel, run, subtree, [&](uint32_t position) {
       int slots[kPanelSubtree];
-      paneling.slots(panel, own, top, position, slots);
+      paneling.slots(panel, own, top, position, backwards, slots);
       const auto item = [&](int i) { return *reinterpret_cast<const T*>(shared + slots[i]); };
       states[index] =
           moved<Op>(fold_first<Op, kPanelSubtree>(item, 0, kPanelSubtree, args.settings),

@@ -70,6 +70,10 @@ SAMEBITS_SHARED int add_weighted(int sum, uint32_t counts, uint32_t weights) {
 #endif
 }
 
+/// A tree of commutative joins is its own mirror image. Half of the lanes read theirs backwards,
+/// which parts those that would meet in a bank. This halves lanes that lie any power of two apart.
+SAMEBITS_SHARED bool reads_backwards(uint32_t lane) { return (0x96696996U >> lane & 1) != 0; }
+
 struct Paneling {
   uint32_t element;
   Laps rows;  // of a matrix
@@ -168,23 +172,30 @@ struct Paneling {
            (line - matrix * columns - panel.column) * element;
   }
 
-  /// The slots of a subtree's inputs.
+  /// The slots of a subtree's inputs, from the first or from the last.
   SAMEBITS_SHARED void slots(const Panel& panel, const Band& own, const Band& top,
-                             uint32_t position, int (&result)[kPanelSubtree]) const {
+                             uint32_t position, bool backwards,
+                             int (&result)[kPanelSubtree]) const {
     const uint32_t first_row = has_whole_columns() ? own.slot + own.skew : top.slot + top.skew;
     const uint32_t past_last_row = own.slot + own.skew + (rows.value() - panel.row) * pitch.value();
-    const uint32_t weights = pitch.value() << 16 | ((first_row + element - past_last_row) & 0xFFFF);
+
+    const auto add_laps = [&](uint32_t start, uint32_t step, uint32_t weights) {
+      start += backwards ? (kPanelSubtree - 1) * step : 0;
+      step = backwards ? -step : step;
+
+#ifdef __CUDA_ARCH__
+#pragma unroll
+#endif
+      for (int i = 0; i < kPanelSubtree; ++i) {
+        result[i] = add_weighted(result[i], start + i * step, weights);
+      }
+    };
     const auto first = static_cast<int>(slot_of(panel, own, position));
-    const uint32_t column_laps = rows.start(position);
-    for (int i = 0; i < kPanelSubtree; ++i) {
-      result[i] = add_weighted(first, column_laps + i * (rows.step() + Laps::kFourthByte), weights);
-    }
+    for (int i = 0; i < kPanelSubtree; ++i) result[i] = first;
+    add_laps(rows.start(position), rows.step() + Laps::kFourthByte,
+             pitch.value() << 16 | ((first_row + element - past_last_row) & 0xFFFF));
     if (panel_matrices == 1) return;
-    const uint32_t matrix_laps = area.start(position);
-    const uint32_t jump = rows.value() * pitch.value() - columns * element;
-    for (int i = 0; i < kPanelSubtree; ++i) {
-      result[i] = add_weighted(result[i], matrix_laps + i * area.step(), jump);
-    }
+    add_laps(area.start(position), area.step(), rows.value() * pitch.value() - columns * element);
   }
 };
 

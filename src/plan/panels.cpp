@@ -2,7 +2,6 @@
 
 #include <array>
 #include <numeric>
-#include <utility>
 
 #include "plan/routes.hpp"
 
@@ -143,14 +142,14 @@ Paneling choose_paneling(const Problem& problem) { return Paneler(problem).choos
 
 int bank_conflicts(const Paneling& paneling) {
   const Panel panel = paneling.panel_at(0);
-  std::array<int, kWarpSize> loads{};
-  uint32_t last_word = -1;
+  // Lanes that read in opposite directions seldom meet.
+  std::array<int, 2 * kWarpSize> loads{};
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
     uint32_t subtree = lane;
     const uint32_t run = paneling.runs.divide(subtree);
     paneling.find_subtree(panel, run, subtree, [&](uint32_t position) {
       const uint32_t word = paneling.slot_of(panel, {}, position) / 4;
-      if (word != std::exchange(last_word, word)) ++loads[word % kWarpSize];
+      ++loads[word % kWarpSize * 2 + (reads_backwards(lane) ? 1 : 0)];
     });
   }
   return *std::max_element(loads.begin(), loads.end());

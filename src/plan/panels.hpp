@@ -10,7 +10,7 @@ bool fits_panels(const Problem& problem);
 
 Paneling choose_paneling(const Problem& problem);
 
-/// The turns that the shared memory takes for a warp's load.
+/// The turns that the shared memory takes for the loads of a warp's lanes that read one way.
 int bank_conflicts(const Paneling& paneling);
 
 /// Sets the grid of a pass that has its paneling.

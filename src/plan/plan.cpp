@@ -45,7 +45,7 @@ class Planner {
     if (problem_.geometry.outputs() == 0) return {};
     stage_ = {problem_.geometry, size_of(problem_.conversion.stored)};
     const bool free = !forced.route && !forced.shape;
-    if (free && should_fold_once(problem_)) return plan_distinct_outputs();
+    if (free && should_fold_apart(problem_)) return plan_distinct_outputs();
     if (const auto rounds = free ? as_rounds(problem_) : std::nullopt) {
       if (const auto route = route_for_rounds(problem_, *rounds)) return plan_from(*rounds, *route);
     }
@@ -122,7 +122,7 @@ class Planner {
     return std::move(plan_);
   }
 
-  // Outputs along a broadcast axis are equal. One of them is folded, and a last pass finishes all.
+  // The distinct outputs are folded to states in the input's order, and a last pass finishes all.
   Plan plan_distinct_outputs() {
     Problem distinct = problem_;
     PerAxis<Axis> axes;

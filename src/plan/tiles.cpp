@@ -94,6 +94,11 @@ class Tiler {
       return across_teams(line, neighbouring_teams(line), shortest_subtree());
     }
     if (line_ == 1) return in_order();
+    // If the lines are short and far apart, lanes do better to read neighbouring outputs.
+    const bool thin = distance_of(reduced_[0]) / 2 > across_.extent * std::abs(across_.in_stride);
+    if (thin && line_ <= kTileThreads && distance_of(outputs) < kSectorBytes) {
+      return across_teams(length_, neighbouring_teams(length_), shortest_subtree());
+    }
 
     Tiling best{};
     double least = std::numeric_limits<double>::infinity();
@@ -103,8 +108,9 @@ class Tiler {
         best = tiling;
       }
     };
-    // The cache undoes a transposition that lies within a window.
-    if (line_ * across_.extent <= kTileThreads * chunk_) consider(in_order());
+    // The cache undoes a transposition that lies within a window, unless that is spread thinly.
+    const bool compact = !thin || line_ <= kTileThreads;
+    if (compact && line_ * across_.extent <= kTileThreads * chunk_) consider(in_order());
     if (line_ <= kTileThreads) consider(over_lines());
     if (line_ <= kTileThreads * chunk_ / 16) consider(down_lines());
     if (line_ < shortest_subtree()) return best;

@@ -73,6 +73,21 @@ Shape whole_columns(const Work& work, int widest, int threads) {
   return {even_width(work, std::max(widest, 128 / y)), y, ceil_pow2(ceil_div(strips, y), 1 << 20)};
 }
 
+// Once the outputs fill the GPU, sharing a column among threads only repeats their fixed costs.
+// Aligned packs have too few of those to matter.
+Shape with_fewer_groups(const Work& work, Shape shape, int multiprocessors) {
+  if (work.route == Route::columns) return shape;
+  const int fewest = work.route == Route::general_columns ? 1 : 4;
+  const int64_t wanted = int64_t{multiprocessors} * kResidentThreads / work.packs();
+  while (shape.y > std::max<int64_t>(fewest, wanted) && shape.steps < 32) {
+    const Shape fewer{even_width(work, std::max(shape.x, 256 / shape.y)), shape.y / 2,
+                      shape.steps * 2};
+    if (!work.fits(fewer)) break;
+    shape = fewer;
+  }
+  return shape;
+}
+
 // A second pass costs about 2 us, so one is preferred while it keeps the GPU busy.
 Shape columns_shape(const Work& work, int multiprocessors) {
   const int64_t strips = ceil_div(work.length, work.loads());
@@ -83,7 +98,8 @@ Shape columns_shape(const Work& work, int multiprocessors) {
     const int sector = std::clamp(32 / pack_bytes, 1, 8);
     const int widest = std::max(sector, floor_pow2(work.packs() / multiprocessors, 32));
     const Shape shape = whole_columns(work, widest, kMaxThreads);
-    if (shape.steps <= 2 && work.fits(shape)) return shape;
+    if (shape.steps <= 2 && work.fits(shape))
+      return with_fewer_groups(work, shape, multiprocessors);
   }
   // Narrow tiles read memory less well, which only the saved pass of a short call makes up for.
   const bool long_call = one_wave_steps > 16;
@@ -98,7 +114,9 @@ Shape columns_shape(const Work& work, int multiprocessors) {
       const bool busy = shape.steps == 1 || blocks * 10 >= multiprocessors * 9;
       // Small blocks may live twice as long if they all start at once, since none is left to wait.
       const bool together = deep && long_call && threads == 256 && blocks <= 2 * multiprocessors;
-      if (busy && shape.steps <= (together ? 2 : 1) * most_steps && work.fits(shape)) return shape;
+      if (busy && shape.steps <= (together ? 2 : 1) * most_steps && work.fits(shape)) {
+        return with_fewer_groups(work, shape, multiprocessors);
+      }
     }
   }
   // Small blocks leave the widest states shared memory for more steps.
@@ -225,7 +243,10 @@ bool tiles_beat(Route route, const Problem& problem) {
 bool panels_beat(const Problem& problem, const Paneling& paneling, const Choice& other) {
   const int64_t inputs = paneling.panel_matrices * paneling.panel_rows * paneling.panel_columns;
   const bool long_subtrees = other.tiling && other.tiling->arrangement <= Lanes::over_lines;
-  return inputs >= 2400 && bank_conflicts(paneling) <= 5 &&
+  const int64_t row_bytes = paneling.columns * paneling.element;
+  const bool fills_sectors =
+      row_bytes >= std::min<int64_t>(2 * kSectorBytes, paneling.row_stride / 2);
+  return fills_sectors && inputs >= 2400 && bank_conflicts(paneling) <= 4 &&
          (!long_subtrees || input_bytes(problem) > 3 * kSmallBytes);
 }
 
@@ -278,13 +299,26 @@ Choice choose_route(const Problem& problem) {
   return tiles_beat(route, problem) ? choose_strided_route(problem, route) : Choice{route};
 }
 
-bool should_fold_once(const Problem& problem) {
+bool should_fold_apart(const Problem& problem) {
   const auto& [kept, reduced] = problem.geometry;
+  const int element = size_of(problem.conversion.stored);
+  const int64_t row_bytes = problem.geometry.length() * element;
+  const int state = problem.operation.state_bytes;
+  if (input_bytes(problem) <= kSmallBytes || is_repeated(reduced)) return false;
   const Axis last = kept[kept.size() - 1];
-  const int64_t row_bytes = problem.geometry.length() * size_of(problem.conversion.stored);
-  return last.in_stride == 0 && last.extent > 1 && !is_repeated(reduced) &&
-         row_bytes >= std::max(64, kInputPerScratch * problem.operation.state_bytes) &&
-         input_bytes(problem) > kSmallBytes;
+  if (last.in_stride == 0 && last.extent > 1)
+    return row_bytes >= std::max(64, kInputPerScratch * state);
+
+  // Scraps are read an element at a time, which for narrow ones costs more than the states do.
+  if (element >= 8 || !problem.operation.tuned || problem.geometry.length() <= kFewInputs ||
+      row_bytes < 6 * state || !can_afford(problem, 1))
+    return false;
+  int64_t line = element;
+  for (const Axis& axis : kept) {
+    if (axis.in_stride != line) break;
+    line *= axis.extent;
+  }
+  return kept[0].extent * element < kSectorBytes && line >= kCacheLine;
 }
 
 std::optional<Route> route_for_rounds(const Problem& problem, const Rounds& rounds) {
@@ -304,11 +338,11 @@ bool subtree_columns_beat(Route chosen, const Problem& subtrees) {
   const bool tiny = subtrees.geometry.outputs() * subtrees.geometry.length() <= 4096;
   if (chosen != Route::tiles && chosen != Route::panels)
     return chosen != Route::few_inputs && !tiny;
-  // Tiles load elements one by one. Packs of narrow ones beat that, if their lanes are well used.
+  // Columns load whole packs straight into registers. That wins if their lanes are well used.
   const int element = size_of(subtrees.conversion.stored);
-  const bool roomy =
-      subtrees.geometry.length() >= 32 && subtrees.geometry.kept[0].extent * element >= 64;
-  return element < 8 && (roomy || packed_route(subtrees) == Route::slabs);
+  const bool roomy = subtrees.geometry.length() >= std::max(16, 64 / element) &&
+                     subtrees.geometry.kept[0].extent * element >= 64;
+  return roomy || (element < 8 && packed_route(subtrees) == Route::slabs);
 }
 
 Shape choose_shape(const Work& work, int multiprocessors) {

@@ -22,8 +22,9 @@ Choice choice_of(Route route, const Problem& problem);
 /// The best of the routes that take a block shape.
 Route choose_shaped_route(const Problem& problem);
 
-/// Whether outputs repeat along broadcast axes so often that it pays to fold each once.
-bool should_fold_once(const Problem& problem);
+/// Whether it pays to fold the outputs in the input's order, each once, and then to write them out:
+/// if they repeat along broadcast axes, or if the output's layout cuts the input's lines to scraps.
+bool should_fold_apart(const Problem& problem);
 
 /// The route that folds one round's subtrees, if that spares enough of the work.
 std::optional<Route> route_for_rounds(const Problem& problem, const Rounds& rounds);

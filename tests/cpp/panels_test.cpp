@@ -80,7 +80,9 @@ void expect_covered(const Problem& problem, const Pass& pass) {
         paneling.find_subtree(panel, run, subtree, [&](uint32_t position) {
           own_subtree(position);
           int slots[kPanelSubtree];
-          paneling.slots(panel, own, top, position, slots);
+          const bool backwards = reads_backwards(run % kWarpSize);
+          paneling.slots(panel, own, top, position, backwards, slots);
+          if (backwards) std::reverse(slots, slots + kPanelSubtree);
           for (int i = 0; i < kPanelSubtree; ++i) {
             ASSERT_EQ(shared.at(slots[i] / 2) - inputs,
                       args.reduced.offset(panel.origin + position + i));

@@ -109,6 +109,19 @@ TEST(Planner, InterleavesTheOutputsOfAShortTransposedSum) {
   EXPECT_EQ(pass.args.kept.offset(8), 4);
 }
 
+TEST(Planner, FoldsPermutedOutputsApartIfThereIsRoom) {
+  const Dims shape{40, 100'000, 2, 8};
+  const Plan plan = strided_plan(DType::float32, shape, {6'400'000, 64, 4, 8}, {0});
+  EXPECT_EQ(plan.passes[0].route, Route::columns);
+  EXPECT_EQ(plan.scratch_bytes, 1'600'000 * 4);
+  EXPECT_EQ(strided_plan(DType::float32, shape, {64, 64, 4, 8}, {0}).scratch_bytes, 0);
+}
+
+TEST(Planner, GivesEachOfManyStridedColumnsOneThread) {
+  EXPECT_EQ(strided_plan(DType::float16, {40, 500'000}, {2'000'000, 4}, {0}).passes[0].shape.y, 1);
+  EXPECT_EQ(strided_plan(DType::float16, {40, 5'000}, {20'000, 4}, {0}).passes[0].shape.y, 8);
+}
+
 TEST(Planner, RefusesAForcedChoiceThatCannotServe) {
   const Problem problem = problem_for({64, 4097}, {1});
   EXPECT_THROW(make_plan(problem, 132, {Route::rows, {}}), std::invalid_argument);

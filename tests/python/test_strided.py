@@ -113,6 +113,13 @@ def test_a_short_reduction_whose_output_is_transposed(op, length, lines, line):
     (check if op in ("sum", "mean") else test_family.check)(op, x, 0, "cuda")
 
 
+@pytest.mark.parametrize("op", ["sum", "nansum", "aminmax"])
+def test_outputs_whose_layout_cuts_the_lines_are_folded_in_the_memorys_order(op):
+    x = sample((37, 3000, 8, 3), "float32", op).swapaxes(2, 3)
+    assert routes(op, place(x, "cuda"), 0) == ["columns", "combine"]
+    (test_family.check if op == "aminmax" else check)(op, x, 0, "cuda")
+
+
 @pytest.mark.parametrize("op", ["sum", "prod", "var_mean"])
 @pytest.mark.parametrize(
     ("copies", "period", "outputs"),
