@@ -37,6 +37,7 @@ add_library(samebits STATIC
   src/plan/rewrites.cpp
   src/plan/routes.cpp
   src/plan/scaling_passes.cpp
+  src/plan/shapes.cpp
   src/plan/tiles.cpp
   src/plan/tuning.cpp
   src/run.cpp)

@@ -1,4 +1,4 @@
-"""Times one sum in every block shape that fits its route. This is how tuning.cpp is set."""
+"""Times one sum in every block shape that fits its route. This is how shapes.cpp is set."""
 
 import argparse
 import contextlib

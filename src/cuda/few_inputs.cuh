@@ -52,6 +52,24 @@ __device__ __forceinline__ void join_strip(const KernelArgs& args,
   }
 }
 
+template <class Op, class Complete>
+__device__ __forceinline__ void emit_few(const KernelArgs& args, int64_t first, int outputs,
+                                         typename Op::State (&states)[kFewOutputs],
+                                         Complete complete) {
+  uint64_t further[kFewOutputs];
+  const int64_t offset = args.written.offsets(first, blockDim.x, further);
+  // The arrays shift along, so that the loop holds one copy of the finish and no local memory.
+#pragma unroll 1
+  for (int done = 0; done < outputs; done += blockDim.x) {
+    emit_at<Op, 1>(args, offset + static_cast<int64_t>(further[0]), 0, {complete(states[0])});
+#pragma unroll
+    for (int j = 1; j < kFewOutputs; ++j) {
+      states[j - 1] = states[j];
+      further[j - 1] = further[j];
+    }
+  }
+}
+
 template <class Op, class Inputs>
 SAMEBITS_KERNEL(Op)
 fold_few_inputs(const __grid_constant__ KernelArgs args) {
@@ -70,19 +88,23 @@ fold_few_inputs(const __grid_constant__ KernelArgs args) {
     join_strip<Op, Inputs>(args, tops, outputs, row, rows - row, states);
   } while ((row += kFewStrip) < rows);
 
-  uint64_t further[kFewOutputs];
-  const int64_t offset = args.written.offsets(first, blockDim.x, further);
-  // The arrays shift along, so that the loop holds one copy of the finish and no local memory.
-#pragma unroll 1
-  for (int done = 0; done < outputs; done += blockDim.x) {
-    if (repeats) states[0] = fold_repeats<Op>(states[0], args.length);
-    emit_at<Op, 1>(args, offset + static_cast<int64_t>(further[0]), 0, {states[0]});
-#pragma unroll
-    for (int j = 1; j < kFewOutputs; ++j) {
-      states[j - 1] = states[j];
-      further[j - 1] = further[j];
-    }
-  }
+  emit_few<Op>(args, first, outputs, states, [&](typename Op::State state) {
+    return repeats ? fold_repeats<Op>(state, args.length) : state;
+  });
+}
+
+/// Finishes each output from one state of an earlier pass.
+template <class Op>
+SAMEBITS_KERNEL(Op)
+spread_states(const __grid_constant__ KernelArgs args) {
+  const int64_t first = int64_t{blockIdx.x} * (blockDim.x * kFewOutputs) + threadIdx.x;
+  const int outputs = clamp_count(args.packs - first, blockDim.x * kFewOutputs);
+  const char* at[kFewOutputs];
+  args.kept.addresses(args.source.data, first, blockDim.x, at);
+  begin_pass(args.sync);
+  typename Op::State states[kFewOutputs];
+  load_each(at, ceil_div(outputs, kFewThreads), states);
+  emit_few<Op>(args, first, outputs, states, [](typename Op::State state) { return state; });
 }
 
 }  // namespace samebits::detail::cuda

@@ -76,6 +76,8 @@ Kernel kernel_of(Route route, DType stored) {
       return kernel_with<Route::general_columns, Op, GeneralLoader<Op>>();
     case Route::combine:
       return kernel_with<Route::combine, Combiner, StateLoader<Combiner>>();
+    case Route::spread:
+      return spread_states<Combiner>;
     case Route::chain:
       if constexpr (Op::chains) return fold_chain<Combiner>;
       break;

@@ -119,7 +119,7 @@ Allocator& pool_of(int device) {
 
 void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream stream) {
   KernelArgs args = pass.args;
-  if (pass.route == Route::combine || pass.route == Route::chain) {
+  if (pass.route >= Route::combine && pass.route <= Route::chain) {
     args.source.data = scratch + pass.scratch_read;
   }
   if (args.sink.partial) args.sink.data = scratch + pass.scratch_written;

@@ -40,6 +40,7 @@ const char* name_of(Route route) {
                                            "few_inputs",
                                            "slabs",
                                            "combine",
+                                           "spread",
                                            "chain",
                                            "mark_pending"};
   return kNames[static_cast<int>(route)];

@@ -18,6 +18,7 @@ enum class Route : std::uint8_t {
   few_inputs,          // several outputs for each thread, of a few inputs or of one repeated
   slabs,               // dense input with few columns or short rows, staged in shared memory
   combine,             // the tree over an earlier pass's states
+  spread,              // finishes each output from one such state
   chain,               // the left-to-right joins of inner_tree
   mark_pending,        // prepares states for a follower, which makes those joins during the read
 };
@@ -39,6 +40,7 @@ inline constexpr int kChainFillers = kChainThreads - kWarpSize;
 inline constexpr int kFewStrip = 4;
 inline constexpr int kFewInputs = 3 * kFewStrip;
 inline constexpr int kFewOutputs = 4;
+inline constexpr int kFewThreads = 128;
 /// The longest chain that one thread takes alone.
 inline constexpr int kShortChain = 64;
 

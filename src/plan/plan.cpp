@@ -1,6 +1,9 @@
 #include "plan/plan.hpp"
 
+#include <cstdlib>
+
 #include "plan/panels.hpp"
+#include "plan/shapes.hpp"
 #include "plan/tiles.hpp"
 #include "plan/tuning.hpp"
 
@@ -72,7 +75,7 @@ class Planner {
     } else if (choice.paneling) {
       add_panels(work, *choice.paneling);
     } else if (choice.route == Route::few_inputs) {
-      add_few_inputs(work);
+      add_few_each(work);
     } else {
       add_first(work, shape ? *shape : choose_shape(work, multiprocessors_));
     }
@@ -139,7 +142,12 @@ class Planner {
     stage_.scratch_offset = plan_.scratch_bytes;
     plan_.scratch_bytes += stride;
     stage_.geometry.reduced = {{1, 0, 0}};
-    combine_states();
+    // Scattered reads cost less than scattered writes.
+    std::stable_sort(stage_.geometry.kept.begin(), stage_.geometry.kept.end(),
+                     [](const Axis& a, const Axis& b) {
+                       return std::abs(a.out_stride) < std::abs(b.out_stride);
+                     });
+    add_few_each(work_on(Route::spread));
     return std::move(plan_);
   }
 
@@ -177,11 +185,10 @@ class Planner {
     lay_out_panels(problem_, pass);
   }
 
-  void add_few_inputs(const Work& work) {
-    constexpr int kThreads = 128;
-
-    add_pass(work, {kThreads, 1, 1}).blocks =
-        checked_blocks(ceil_div(work.outputs, kThreads * kFewOutputs));
+  // Each thread takes a few outputs.
+  void add_few_each(const Work& work) {
+    add_pass(work, {kFewThreads, 1, 1}).blocks =
+        checked_blocks(ceil_div(work.outputs, kFewThreads * kFewOutputs));
   }
 
   void combine_states() {

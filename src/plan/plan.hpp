@@ -14,7 +14,7 @@ struct Pass {
   int64_t part_length;
   int64_t blocks;
   int shared_bytes;
-  // Offsets into the scratch, for the source of combine and chain and for a partial sink.
+  // Offsets into the scratch, for the source of combine, spread and chain and for a partial sink.
   int64_t scratch_read;
   int64_t scratch_written;
   bool followed;  // the states at the start of the scratch are a follower's

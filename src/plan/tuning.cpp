@@ -1,151 +1,23 @@
-// The figures here come from timing forced routes and shapes on an H100 or H200 (bench/sweep.py).
+// The figures here come from timing forced routes on an H100 or H200.
 #include "plan/tuning.hpp"
 
 #include <cstdlib>
 
 #include "plan/panels.hpp"
+#include "plan/shapes.hpp"
 #include "plan/tiles.hpp"
 
 namespace samebits::detail {
 namespace {
 
-// Below this an input takes a few microseconds, and latency matters more than bandwidth.
-constexpr int64_t kSmallBytes = 8 << 20;
-// The threads that a multiprocessor holds at 64 registers each.
-constexpr int kResidentThreads = 1024;
 // Fewer elements than this make too few tiles to fill a GPU.
 constexpr int64_t kTileElements = 1 << 19;
 // Fewer outputs than this can each have a thread at once.
 constexpr int64_t kManyOutputs = 1 << 16;
-constexpr int kSlabThreads = 128;
-constexpr int kSlabBytes = 16 << 10;
 
 int64_t input_bytes(const Problem& problem) {
   return problem.geometry.outputs() * problem.geometry.length() *
          size_of(problem.conversion.stored);
-}
-
-// Under 1% of the input plus 1 MiB.
-bool scratch_is_small(const Work& work, int64_t parts) {
-  return parts == 1 || work.outputs * parts * work.state_bytes <= work.bytes() / 100 + (1 << 20);
-}
-
-Shape rows_shape(const Work& work, int multiprocessors) {
-  const int64_t lanes = ceil_div(work.length, work.width() * work.loads());
-  if (lanes <= kWarpSize) {
-    const int x = ceil_pow2(lanes, kWarpSize);
-    return {x, 128 / x, 1};
-  }
-  // More steps spread a thread's fixed costs, once the GPU is full without them. Blocks that live
-  // much longer than this leave it idle at the end.
-  const int64_t tiles = ceil_div(lanes, kWarpSize);
-  const int64_t waves = work.outputs * lanes / (int64_t{multiprocessors} * kResidentThreads);
-  // Misaligned loads and wide states have more of those costs.
-  const bool light =
-      work.route == Route::rows && work.state_bytes <= std::max(4, work.element_bytes);
-  const int light_steps = tiles > 8 ? 2 : 1;
-  const int heavy_steps = work.state_bytes > 16 && tiles > 8 ? 8 : 4;
-  const int steps = floor_pow2(waves / 2, light ? light_steps : heavy_steps);
-  // Larger blocks spare the second pass a step, once it would need more than one.
-  const bool many_parts =
-      lanes > int64_t{256} * steps * kMaxThreads * loads_per_step(Route::combine);
-  // On an idle GPU, a second pass is sooner than a second step of scattered loads.
-  const bool idle = work.route == Route::general_rows && work.outputs * 4 <= multiprocessors;
-  if (tiles > (idle ? 16 : 32)) return {!light ? 128 : many_parts ? kMaxThreads : 256, 1, steps};
-
-  // One block takes the row. Past 16 tiles it needs several steps.
-  const int fewest_steps = tiles > 16 ? (steps > 1 ? 4 : 2) : 1;
-  const int all_steps = std::min(ceil_pow2(tiles, 32), std::max(steps, fewest_steps));
-  const int x = static_cast<int>(ceil_div(tiles, all_steps)) * kWarpSize;
-  return {x, std::max(1, 128 / x), all_steps};
-}
-
-// The width nearest below `widest` that cuts the packs into even tiles.
-int even_width(const Work& work, int widest) {
-  return static_cast<int>(ceil_div(work.packs(), ceil_div(work.packs(), widest)));
-}
-
-// Blocks of up to `threads` threads that each take whole columns.
-Shape whole_columns(const Work& work, int widest, int threads) {
-  const int64_t strips = ceil_div(work.length, work.loads());
-  const int y =
-      std::min(ceil_pow2(strips, threads), floor_pow2(threads / even_width(work, widest), threads));
-  return {even_width(work, std::max(widest, 128 / y)), y, ceil_pow2(ceil_div(strips, y), 1 << 20)};
-}
-
-// Once the outputs fill the GPU, sharing a column among threads only repeats their fixed costs.
-// Aligned packs have too few of those to matter.
-Shape with_fewer_groups(const Work& work, Shape shape, int multiprocessors) {
-  if (work.route == Route::columns) return shape;
-  const int fewest = work.route == Route::general_columns ? 1 : 4;
-  const int64_t wanted = int64_t{multiprocessors} * kResidentThreads / work.packs();
-  while (shape.y > std::max<int64_t>(fewest, wanted) && shape.steps < 32) {
-    const Shape fewer{even_width(work, std::max(shape.x, 256 / shape.y)), shape.y / 2,
-                      shape.steps * 2};
-    if (!work.fits(fewer)) break;
-    shape = fewer;
-  }
-  return shape;
-}
-
-// A second pass costs about 2 us, so one is preferred while it keeps the GPU busy.
-Shape columns_shape(const Work& work, int multiprocessors) {
-  const int64_t strips = ceil_div(work.length, work.loads());
-  const int one_wave_steps =
-      ceil_pow2(ceil_div(work.packs() * strips, int64_t{multiprocessors} * kResidentThreads), 32);
-  const int pack_bytes = work.width() * work.element_bytes;
-  if (work.bytes() <= kSmallBytes) {
-    const int sector = std::clamp(32 / pack_bytes, 1, 8);
-    const int widest = std::max(sector, floor_pow2(work.packs() / multiprocessors, 32));
-    const Shape shape = whole_columns(work, widest, kMaxThreads);
-    if (shape.steps <= 2 && work.fits(shape))
-      return with_fewer_groups(work, shape, multiprocessors);
-  }
-  // Narrow tiles read memory less well, which only the saved pass of a short call makes up for.
-  const bool long_call = one_wave_steps > 16;
-  const int narrowest = long_call ? 16 : std::min(32, 128 / pack_bytes);
-  // Deep aligned strips keep the memory busy with half of the threads.
-  const bool deep = work.route == Route::columns && one_wave_steps >= 4;
-  const int most_steps = std::min(32, deep ? 2 * one_wave_steps : one_wave_steps);
-  for (int widest = 32; widest >= narrowest; widest /= 2) {
-    for (const int threads : {256, kMaxThreads}) {
-      const Shape shape = whole_columns(work, widest, threads);
-      const int64_t blocks = ceil_div(work.packs(), shape.x);
-      const bool busy = shape.steps == 1 || blocks * 10 >= multiprocessors * 9;
-      // Small blocks may live twice as long if they all start at once, since none is left to wait.
-      const bool together = deep && long_call && threads == 256 && blocks <= 2 * multiprocessors;
-      if (busy && shape.steps <= (together ? 2 : 1) * most_steps && work.fits(shape)) {
-        return with_fewer_groups(work, shape, multiprocessors);
-      }
-    }
-  }
-  // Small blocks leave the widest states shared memory for more steps.
-  const bool wide = work.width() * work.state_bytes > 64;
-  const int tile = !wide && (long_call || pack_bytes < kPackBytes) ? 32 : 16;
-  const int x = even_width(work, work.packs() < 48 ? 48 : tile);
-  Shape shape{x, floor_pow2((wide ? 160 : 320) / x, 256), std::min(one_wave_steps, 16)};
-  while (!work.fits(shape)) shape.steps /= 2;
-  // Wide states need longer parts.
-  while (!scratch_is_small(work, work.parts(shape))) {
-    const Shape deeper{shape.x, shape.y, shape.steps * 2};
-    shape = work.fits(deeper) ? deeper : Shape{shape.x / 2, shape.y * 2, shape.steps};
-  }
-  return shape;
-}
-
-Shape slabs_shape(const Work& work, int multiprocessors) {
-  const auto columns = static_cast<int>(work.line_outputs);
-  // At least 256 rows to a part, where they fit, keep the scratch under 1%.
-  const int most_groups =
-      std::max(floor_pow2(kSlabThreads / columns, kSlabThreads), work.element_bytes > 4 ? 4 : 8);
-  const int64_t groups = ceil_div(work.length, work.loads());
-  if (groups > most_groups) return {columns, most_groups, 1};
-  const int y = std::max(1, static_cast<int>(groups));
-  const int x = std::max(1, kSlabThreads / (y * columns)) * columns;
-  const int64_t batch_bytes = std::max<int64_t>(1, x * work.length * work.element_bytes);
-  return {x, y,
-          floor_pow2(std::min(kSlabBytes / batch_bytes, work.outputs / x / (16 * multiprocessors)),
-                     16)};
 }
 
 // The row routes pad a short row to a power of two of lanes. Slabs do not.
@@ -163,7 +35,7 @@ bool rows_waste_lanes(const Problem& problem, int element_bytes, bool aligned) {
 bool slabs_keep_scratch_small(const Problem& problem) {
   const Work work(Route::slabs, problem.geometry, size_of(problem.conversion.stored),
                   problem.operation.state_bytes);
-  return work.state_bytes <= 8 || scratch_is_small(work, work.parts(slabs_shape(work, 1)));
+  return work.state_bytes <= 8 || scratch_is_small(work, work.parts(choose_shape(work, 1)));
 }
 
 // Whether there is room for so many states of each output. A view that repeats its elements has far
@@ -178,7 +50,6 @@ bool tiles_keep_scratch_small(const Problem& problem, const Tiling& tiling) {
   const Work work(Route::tiles, problem.geometry, size_of(problem.conversion.stored),
                   problem.operation.state_bytes);
   const int64_t parts = ceil_div(work.length, int64_t{1} << tiling.subtree_bits);
-
   return parts == 1 || (can_afford(problem, parts) &&
                         (runs_across_memory(problem.geometry) || scratch_is_small(work, parts)));
 }
@@ -306,13 +177,18 @@ bool should_fold_apart(const Problem& problem) {
   const int state = problem.operation.state_bytes;
   if (input_bytes(problem) <= kSmallBytes || is_repeated(reduced)) return false;
   const Axis last = kept[kept.size() - 1];
-  if (last.in_stride == 0 && last.extent > 1)
-    return row_bytes >= std::max(64, kInputPerScratch * state);
+  const bool many_inputs = problem.geometry.length() > kFewInputs;
+  if (last.in_stride == 0 && last.extent > 1) {
+    const bool few_states = problem.geometry.outputs() / last.extent * state <= 1 << 20;
+    return row_bytes >= std::max(64, kInputPerScratch * state) ||
+           (many_inputs && few_states && last.extent >= 8);
+  }
 
   // Scraps are read an element at a time, which for narrow ones costs more than the states do.
-  if (element >= 8 || !problem.operation.tuned || problem.geometry.length() <= kFewInputs ||
-      row_bytes < 6 * state || !can_afford(problem, 1))
+  if (element >= 8 || !problem.operation.tuned || !many_inputs || row_bytes < 6 * state ||
+      !can_afford(problem, 1)) {
     return false;
+  }
   int64_t line = element;
   for (const Axis& axis : kept) {
     if (axis.in_stride != line) break;
@@ -326,29 +202,23 @@ std::optional<Route> route_for_rounds(const Problem& problem, const Rounds& roun
   const int64_t copies = geometry.reduced[geometry.reduced.size() - 1].extent;
   // The general routes load one element at a time, so narrow ones must be spared more.
   const int64_t least_saving = std::max(2, kPackBytes / size_of(problem.conversion.stored));
-  if (copies < least_saving * rounds.distinct || input_bytes(problem) <= 2 * kSmallBytes ||
-      !can_afford(problem,
-                  ceil_div(geometry.length() / copies * rounds.distinct, Rounds::kSubtree)))
-    return {};
+  if (copies < least_saving * rounds.distinct || input_bytes(problem) <= 2 * kSmallBytes) return {};
+  const int64_t round_length = geometry.length() / copies * rounds.distinct;
+  if (!can_afford(problem, ceil_div(round_length, Rounds::kSubtree))) return {};
   return geometry.kept[0].extent < kWarpSize ? Route::general_rows : general_route(geometry);
 }
 
 bool subtree_columns_beat(Route chosen, const Problem& subtrees) {
   // So few inputs are read sooner than a second pass starts.
   const bool tiny = subtrees.geometry.outputs() * subtrees.geometry.length() <= 4096;
-  if (chosen != Route::tiles && chosen != Route::panels)
+  if (chosen != Route::tiles && chosen != Route::panels) {
     return chosen != Route::few_inputs && !tiny;
+  }
   // Columns load whole packs straight into registers. That wins if their lanes are well used.
   const int element = size_of(subtrees.conversion.stored);
   const bool roomy = subtrees.geometry.length() >= std::max(16, 64 / element) &&
                      subtrees.geometry.kept[0].extent * element >= 64;
   return roomy || (element < 8 && packed_route(subtrees) == Route::slabs);
-}
-
-Shape choose_shape(const Work& work, int multiprocessors) {
-  if (is_rows(work.route)) return rows_shape(work, multiprocessors);
-  if (is_columns(work.route)) return columns_shape(work, multiprocessors);
-  return slabs_shape(work, multiprocessors);
 }
 
 bool should_follow(int64_t outputs, int64_t parts) { return outputs <= 16 && parts >= 512; }

@@ -1,4 +1,4 @@
-// The choices that affect speed alone.
+// The choice of routes and rewrites. It affects speed alone.
 #pragma once
 
 #include "plan/rewrites.hpp"
@@ -31,9 +31,6 @@ std::optional<Route> route_for_rounds(const Problem& problem, const Rounds& roun
 
 /// Whether the result of `as_subtree_columns` is better than the chosen route for the original.
 bool subtree_columns_beat(Route chosen, const Problem& subtrees);
-
-/// A shape that `work.fits`.
-Shape choose_shape(const Work& work, int multiprocessors);
 
 /// Whether the chains of inner_tree are so few and long that they should overlap the read.
 bool should_follow(int64_t outputs, int64_t parts);

@@ -116,7 +116,7 @@ def test_a_short_reduction_whose_output_is_transposed(op, length, lines, line):
 @pytest.mark.parametrize("op", ["sum", "nansum", "aminmax"])
 def test_outputs_whose_layout_cuts_the_lines_are_folded_in_the_memorys_order(op):
     x = sample((37, 3000, 8, 3), "float32", op).swapaxes(2, 3)
-    assert routes(op, place(x, "cuda"), 0) == ["columns", "combine"]
+    assert routes(op, place(x, "cuda"), 0) == ["columns", "spread"]
     (test_family.check if op == "aminmax" else check)(op, x, 0, "cuda")
 
 
@@ -143,11 +143,11 @@ def test_one_input_repeated(op, count):
     check(op, x, 1, "cuda", order="inner_tree")
 
 
-@pytest.mark.parametrize(("length", "rows"), [(300, 500), (100_000, 3), (9_000_016, 1)])
+@pytest.mark.parametrize(("length", "rows"), [(14, 9001), (300, 500), (100_000, 3), (9_000_016, 1)])
 def test_outputs_along_a_broadcast_axis_are_folded_once(length, rows):
     distinct = sample((rows, 1, length))
     x = place(np.broadcast_to(distinct, (rows, 19, length)), "cuda")
-    assert "parts 1 of 8\nscratch" in sb.explain("sum", x, 2)
+    assert routes("sum", x, 2)[-1] == "spread"
 
     def assert_repeated(actual, once):
         assert_same_bits(actual, np.broadcast_to(once, (rows, 19)))
