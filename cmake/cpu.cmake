@@ -27,6 +27,7 @@ target_sources(samebits PRIVATE ${loops}
   src/cpu/dispatch.cpp
   src/cpu/grouping.cpp
   src/cpu/groups.cpp
+  src/cpu/narrow_groups.cpp
   src/cpu/normalize.cpp
   src/cpu/parts.cpp
   src/cpu/reduce.cpp

@@ -78,18 +78,20 @@ class Values {
   const char* end_;
 };
 
-inline DType unit_of(unsigned bytes) {
-  return bytes == 16 ? DType::complex128
-                     : static_cast<DType>(static_cast<int>(DType::uint8) + std::countr_zero(bytes));
+/// Calls `visitor` with a value of so many bytes.
+template <class Visitor>
+void visit_unit(unsigned bytes, Visitor visitor) {
+  const auto word = static_cast<DType>(static_cast<int>(DType::uint8) + std::countr_zero(bytes));
+  visit_type(Types<std::uint8_t, std::uint16_t, uint32_t, uint64_t, Complex128>{},
+             bytes == 16 ? DType::complex128 : word, visitor);
 }
 
 inline void write_run(const char* results, int bytes, int count, char* to, int64_t stride) {
   if (stride == bytes || count == 1) return void(std::memcpy(to, results, count * bytes));
-  visit_type(Types<std::uint8_t, std::uint16_t, uint32_t, uint64_t, Complex128>{}, unit_of(bytes),
-             [&](auto unit) {
-               for (int i = 0; i < count; ++i)
-                 std::memcpy(to + i * stride, results + i * sizeof unit, sizeof unit);
-             });
+  visit_unit(bytes, [&](auto unit) {
+    for (int i = 0; i < count; ++i)
+      std::memcpy(to + i * stride, results + i * sizeof unit, sizeof unit);
+  });
 }
 
 /// Finishes `lanes` states into outputs that are `stride` bytes apart.

@@ -63,16 +63,14 @@ def calls_and_bits(dtype, scale=1):
             functools.partial(sb.rms_norm, x, weight),
             [formulas.normalize("rms_norm", x, weight=weight)],
         )
-    index, src, old = (
-        skewed(6000, 90),
-        sample((6000, 40), dtype) * np.array(scale, dtype),
-        sample((99, 40), dtype),
-    )
-    for op in ("sum", "mean", "amin"):
-        yield (
-            functools.partial(sb.index_reduce, old, 0, index, src, op),
-            [by_rows(op, old, index, src)],
-        )
+    for count, width, slots in [(6000, 40, 90), (230_001, 1, 300), (9000, 2, 700)]:
+        index, old = skewed(count, slots), sample((slots + 9, width), dtype)
+        src = sample((count, width), dtype) * np.array(scale, dtype)
+        for op in ("sum", "mean", "amin"):
+            yield (
+                functools.partial(sb.index_reduce, old, 0, index, src, op),
+                [by_rows(op, old, index, src)],
+            )
 
 
 def check_all(cases, context):
@@ -112,6 +110,15 @@ def test_flush_to_zero_in_the_caller_and_its_threads():
     for result, (call, expected) in zip(results, cases, strict=True):
         for actual, wanted in zip(test_family.as_list(result), expected, strict=True):
             assert_same_bits(actual, wanted, call.func.__name__)
+
+
+def test_threads_name_the_first_bad_entry():
+    sb.set_num_threads(7)
+    for first in (0, 400_000, 999_998):
+        index = np.zeros(1_000_000, np.int32)
+        index[first:] = -1
+        with pytest.raises(IndexError, match=f"index -1 at position {first} is"):
+            sb.ScatterPlan(index, 5)
 
 
 def test_the_environment_sets_the_threads_and_a_fork_does_not_hang():

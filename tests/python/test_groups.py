@@ -103,6 +103,19 @@ def test_single_elements_that_are_sorted_with_their_index(count, dtype, device):
     assert_same_bits(actual, by_rows("sum", x, index, src))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32", "complex128"])
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+def test_narrow_groups_of_every_length(width, dtype, device):
+    # The CPU folds short groups of one length 64 at a time, and long ones in chunks of 512.
+    lengths = [*range(75), *range(503, 522), 1024, 1025, 1543] + [1, 9, 32] * 66
+    index = np.random.default_rng(0).permutation(np.repeat(np.arange(len(lengths)), lengths))
+    x, src = sample((len(lengths), width), dtype, seed=1), sample((len(index), width), dtype)
+    for op, include_self in [("sum", True), ("mean", False)]:
+        arguments = (place(x, device), 0, *on(device, index, src), op)
+        actual = sb.index_reduce(*arguments, include_self=include_self)
+        assert_same_bits(actual, by_rows(op, x, index, src, include_self))
+
+
 # Wide rows have the shortest chunks, so a hot slot needs two levels of them.
 @pytest.mark.parametrize(("count", "width"), [(140_003, 17), (600_001, 36)])
 def test_a_hot_slot_of_wide_rows(count, width, device):
