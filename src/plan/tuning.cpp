@@ -164,7 +164,7 @@ Choice choose_route(const Problem& problem) {
   const Route route = choose_shaped_route(problem);
   const bool repeated = geometry.length() > kFewInputs;
   if ((repeated || geometry.outputs() >= kManyOutputs) && can_serve(Route::few_inputs, problem)) {
-    const Choice few = choice_of(Route::few_inputs, problem);
+    Choice few = choice_of(Route::few_inputs, problem);
     if (repeated || few.kept || is_rows(route) || route == Route::general_columns) return few;
   }
   return tiles_beat(route, problem) ? choose_strided_route(problem, route) : Choice{route};

@@ -22,7 +22,7 @@ Problem random_problem(std::mt19937& random, double bits_left) {
   if (random() % 4 == 0) shape[random() % 2] = 2;
   std::shuffle(shape.begin(), shape.begin() + 2 + random() % 2, random);
   const int64_t columns = std::max<int64_t>(shape[0], 2);
-  const int64_t rows = std::max<int64_t>({shape[1], 2, kPanelSubtree / columns + 1});
+  const auto rows = std::max<int64_t>({shape[1], 2, kPanelSubtree / columns + 1});
   const auto gap = [&] { return random() % 4 == 0 ? 2 * static_cast<int64_t>(random() % 40) : 0; };
   const int64_t row_stride = 2 * columns + gap();
   const int64_t matrix_stride = rows * row_stride + gap();
