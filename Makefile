@@ -50,7 +50,7 @@ build: .venv/tools
 	  -Cbuild-dir=build -Ccmake.define.SAMEBITS_TESTS=ON -Ccmake.define.SAMEBITS_WERROR=ON \
 	  -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 
-.venv/tools: scripts/install-tools.sh
+.venv/tools: scripts/install-tools.sh Makefile
 	scripts/install-tools.sh
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q nanobind scikit-build-core 'numpy>=2'

@@ -36,7 +36,7 @@ sanitize() {
 bench() {
   "$PYTHON" bench/dense.py "$RESULTS/dense.csv" --peers "$BUILD/bench/libsamebits_peers.so"
   "$PYTHON" bench/family.py "$RESULTS/family.csv" --peers "$BUILD/bench/libsamebits_peers.so"
-  "$PYTHON" bench/cliffs.py "$RESULTS/cliffs.csv" --peers "$BUILD/bench/libsamebits_peers.so"
+  "$PYTHON" bench/cliffs.py "$RESULTS/cliffs.csv" --seed 10 --peers "$BUILD/bench/libsamebits_peers.so"
   "$PYTHON" bench/transposed.py "$RESULTS/transposed.csv"
   "$PYTHON" bench/compiled.py "$RESULTS/compiled.csv"
   "$PYTHON" bench/accuracy.py

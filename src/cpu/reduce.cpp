@@ -82,7 +82,7 @@ class Reducer {
     const int64_t strips = outputs_ / line_.extent * per_line;
     const int64_t wanted_parts = threads_ > 1 ? ceil_div<int64_t>(4 * threads_, strips) : 1;
     const int64_t even =
-        std::bit_ceil<uint64_t>(std::max<int64_t>(ceil_div(length_, wanted_parts), 8 * kStripRows));
+        ceil_pow2(std::max<int64_t>(ceil_div(length_, wanted_parts), 8 * kStripRows));
     const int64_t part_length = problem_.chained ? kInnerTreeBlock : even;
     cut_into(part_length);
     std::vector<std::pair<Subtrees, StripFolder>> folders;

@@ -27,7 +27,7 @@ Kernel kernel_with() {
 template <Route R, class Op, class T>
 Kernel tuned_kernel() {
   constexpr int kWidth = pack_width(R, sizeof(T), sizeof(typename Op::State));
-  if constexpr (!is_compiled(R, sizeof(T), sizeof(typename Op::State))) {
+  if constexpr (!is_compiled(R, sizeof(T), sizeof(typename Op::State), Op::any_order)) {
     return nullptr;
   } else if constexpr (R == Route::panels) {
     return fold_panels<Op, T>;

@@ -82,7 +82,7 @@ int largest_cluster(const GpuLimits& limits) {
         "allow large clusters");
   check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config),
         "query the size of clusters");
-  return static_cast<int>(std::bit_floor<unsigned>(std::clamp(blocks, 1, 2 * kPortableCluster)));
+  return floor_pow2(blocks, 2 * kPortableCluster);
 }
 
 Gpu& gpu_at(int device) {
@@ -119,9 +119,7 @@ Allocator& pool_of(int device) {
 
 void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream stream) {
   KernelArgs args = pass.args;
-  if (pass.route >= Route::combine && pass.route <= Route::chain) {
-    args.source.data = scratch + pass.scratch_read;
-  }
+  if (reads_states(pass.route)) args.source.data = scratch + pass.scratch_read;
   if (args.sink.partial) args.sink.data = scratch + pass.scratch_written;
   args.sink.partial |= problem.keeps_states;
 

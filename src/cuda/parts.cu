@@ -86,8 +86,8 @@ void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allo
                        Layout(problem.geometry.kept, &Axis::in_stride),
                        Layout(problem.geometry.kept, &Axis::out_stride)};
   const int64_t most_items = std::max(std::min(block / 2, end - begin), blocks);
-  const auto seats = std::bit_floor<uint64_t>(std::clamp<int64_t>(
-      std::min(kBusyThreads / outputs, most_items / kPieceLoads), 1, kPieceThreads));
+  const auto seats = floor_pow2<unsigned>(
+      std::min(kBusyThreads / outputs, most_items / kPieceLoads), kPieceThreads);
   const dim3 threads(kPieceThreads / seats, seats);
   enqueue({.kernel = reinterpret_cast<const void*>(kernels_for(problem.operation.index).fold),
            .blocks = checked_blocks(ceil_div(outputs, threads.x)),

@@ -1,6 +1,6 @@
 #include "plan/group_passes.hpp"
 
-#include "plan/routes.hpp"
+#include "plan/shapes.hpp"
 
 namespace samebits::detail {
 namespace {
@@ -11,8 +11,6 @@ constexpr int kStepsInChunk = 16;
 // A warp takes about as long over this many steps as a whole small call does.
 constexpr int kMostStepsWithoutChunks = 64;
 constexpr int64_t kMostWarpBlocks = 2048;
-// Below this, latency matters more than bandwidth.
-constexpr int64_t kSmallBytes = 8 << 20;
 // Random reads of less than this stay in the L2 cache.
 constexpr int64_t kCachedBytes = 24 << 20;
 

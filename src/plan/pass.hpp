@@ -29,6 +29,13 @@ constexpr bool is_rows(Route route) {
 constexpr bool is_columns(Route route) {
   return route >= Route::columns && route <= Route::general_columns;
 }
+/// Whether the route has no choice of block shape.
+constexpr bool shapes_itself(Route route) {
+  return route >= Route::tiles && route <= Route::few_inputs;
+}
+constexpr bool reads_states(Route route) {
+  return route >= Route::combine && route <= Route::chain;
+}
 
 inline constexpr int kMaxThreads = 512;
 inline constexpr int kMaxSharedBytes = 48 << 10;
@@ -50,9 +57,10 @@ SAMEBITS_SHARED constexpr int chain_batch(int state_bytes) {
 }
 
 /// Whether a tuned input type of this size has the route. Wide elements load well one by one, and
-/// wide states would take too much scratch for the short subtrees of panels.
-constexpr bool is_compiled(Route route, int element_bytes, int state_bytes) {
-  if (route == Route::panels) return element_bytes == 2 && state_bytes <= 8;
+/// wide states would take too much scratch for the short subtrees of panels. Where any order will
+/// do, nothing is transposed.
+constexpr bool is_compiled(Route route, int element_bytes, int state_bytes, bool any_order) {
+  if (route == Route::panels) return element_bytes == 2 && state_bytes <= 8 && !any_order;
   if (route == Route::misaligned_rows) return element_bytes < 8;
   return element_bytes < kPackBytes ||
          (route != Route::slabs && route != Route::misaligned_columns);

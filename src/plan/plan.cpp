@@ -94,7 +94,7 @@ class Planner {
     inner.output = nullptr;
     inner.written = DType::uint8;  // states need no more alignment than their strides give
     plan_ = make_plan(inner, multiprocessors_);
-    plan_.scratch_bytes = ceil_div(plan_.scratch_bytes, kPackBytes) * kPackBytes;
+    plan_.scratch_bytes = round_up(plan_.scratch_bytes, kPackBytes);
     plan_.passes.back().args.sink.partial = true;
     plan_.passes.back().scratch_written = plan_.scratch_bytes;
   }
@@ -301,7 +301,7 @@ class Planner {
     stage_.geometry.reduced = {{parts, outputs_innermost ? outputs * state : state, 0}};
     stage_.element_bytes = state;
     stage_.scratch_offset = plan_.scratch_bytes;
-    plan_.scratch_bytes += ceil_div(outputs * parts * state, kPackBytes) * kPackBytes;
+    plan_.scratch_bytes += round_up(outputs * parts * state, kPackBytes);
   }
 
   const Problem& problem_;

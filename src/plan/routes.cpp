@@ -82,7 +82,7 @@ int64_t Work::shared_bytes(Shape shape) const {
 
 bool Work::fits(Shape shape) const {
   const auto [x, y, steps] = shape;
-  if (route >= Route::tiles && route <= Route::few_inputs) return false;  // they have no choices
+  if (shapes_itself(route)) return false;
   if (x < 1 || y < 1 || int64_t{x} * y > kMaxThreads || !is_power_of_two(steps)) return false;
   if (shared_bytes(shape) > kMaxSharedBytes) return false;
   const bool whole = parts(shape) == 1;
@@ -122,7 +122,8 @@ bool can_serve(Route route, const Problem& problem) {
   if (route == Route::general_rows || route == Route::general_columns) return true;
   const auto& [kept, reduced] = problem.geometry;
   const int element = size_of(problem.conversion.stored);
-  if (!problem.operation.tuned || !is_compiled(route, element, problem.operation.state_bytes) ||
+  if (!problem.operation.tuned ||
+      !is_compiled(route, element, problem.operation.state_bytes, problem.operation.any_order) ||
       !input_is_aligned(problem, element)) {
     return false;
   }
