@@ -4,6 +4,7 @@
 
 #include "cpu/planes.hpp"
 #include "cpu/targets.hpp"
+#include "cpu/unzip.hpp"
 
 #ifdef SAMEBITS_HIGHWAY
 #undef HWY_TARGET_INCLUDE
@@ -25,6 +26,15 @@ template <int Bytes>
 SAMEBITS_SHARED void prefetch(const char* at) {
   for (int line = 0; line < Bytes; line += kLine) __builtin_prefetch(at + line, 0, 2);
 }
+
+#if defined(SAMEBITS_HIGHWAY) && HWY_TARGET == HWY_AVX2
+constexpr bool kIsAvx2 = true;
+#else
+constexpr bool kIsAvx2 = false;
+#endif
+// For plain doubles the compiler's way is the faster one.
+template <class T>
+constexpr bool kUnzips = kIsAvx2 && !std::is_same_v<T, double>;
 
 template <class Op>
 struct Loops {
@@ -62,6 +72,15 @@ struct Loops {
     SAMEBITS_SHARED bool counts(int i) const { return first + i * Pitch < count; }
   };
 
+  // A pair of neighbours that have been unzipped.
+  struct Unzipped : Spaced<1> {
+    int lane;
+
+    SAMEBITS_SHARED Value value(int i) const {
+      return value_at<Value>(this->values, lane + i * kGranule);
+    }
+  };
+
   // One lane of a strip.
   struct Stacked {
     const std::array<const char*, kStripRows>& rows;
@@ -73,21 +92,37 @@ struct Loops {
     SAMEBITS_SHARED bool counts(int i) const { return lane < live_lanes[i]; }
   };
 
+  // Makes `Lanes` states from state `first` on, of the pairs in a run.
+  template <int Lanes, bool Masked>
+  static SAMEBITS_SHARED void join_pairs(const char* values, int first, int count, uint32_t start,
+                                         const Planes& to, const Settings& how) {
+    if constexpr (kUnzips<Value> && (sizeof(Value) == 4 || sizeof(Value) == 8)) {
+      for (int done = first; done < first + Lanes; done += kGranule) {
+        alignas(kLine) char apart[2 * kGranule * sizeof(Value)];
+        unzip<sizeof(Value)>(values + 2 * done * sizeof(Value), apart);
+        SAMEBITS_LANES
+        for (int i = 0; i < kGranule; ++i)
+          put(to, done + i,
+              fold<2, Masked>(Unzipped{{apart, 2 * (done + i), count, start}, i}, how));
+      }
+    } else {
+      SAMEBITS_LANES
+      for (int i = 0; i < Lanes; ++i)
+        put(to, first + i, fold<2, Masked>(Spaced<1>{values, 2 * (first + i), count, start}, how));
+    }
+  }
+
   // Joins the neighbours among `count` values, and says how many states that has made.
   static SAMEBITS_SHARED int fold_pairs(const char* values, int count, uint32_t start,
                                         const char* ahead, const Planes& to, const Settings& how) {
     int done = 0;
     for (; 2 * (done + kGranule) <= count; done += kGranule) {
       prefetch<2 * kGranule * sizeof(Value)>(ahead + 2 * done * sizeof(Value));
-      SAMEBITS_LANES
-      for (int i = 0; i < kGranule; ++i)
-        put(to, done + i, fold<2, false>(Spaced<1>{values, 2 * (done + i), count, start}, how));
+      join_pairs<kGranule, false>(values, done, count, start, to, how);
     }
     if (2 * done >= count) return done;
     prefetch<2 * kGranule * sizeof(Value)>(ahead + 2 * done * sizeof(Value));
-    SAMEBITS_LANES
-    for (int i = 0; i < kGranule; ++i)
-      put(to, done + i, fold<2, true>(Spaced<1>{values, 2 * (done + i), count, start}, how));
+    join_pairs<kGranule, true>(values, done, count, start, to, how);
     return done + kGranule;
   }
 
@@ -103,10 +138,7 @@ struct Loops {
       const int64_t offset = done * sizeof(Value);
       if (done + kStep <= count) {
         prefetch<kStep * sizeof(Value)>(ahead + offset);
-        SAMEBITS_LANES
-        for (int i = 0; i < kStep / 2; ++i)
-          put(pairs, i,
-              fold<2, false>(Spaced<1>{values + offset, 2 * i, kStep, start + done}, how));
+        join_pairs<kStep / 2, false>(values + offset, 0, kStep, start + done, pairs, how);
       } else {
         const int used =
             fold_pairs(values + offset, count - done, start + done, ahead + offset, pairs, how);
@@ -163,9 +195,19 @@ struct Loops {
   }
 
   static SAMEBITS_SHARED void halve_lanes(Planes from, Planes to, int64_t lanes) {
-    SAMEBITS_LANES
-    for (int64_t i = 0; i < lanes; ++i) {
-      put(to, i, Op::join(get<State>(from, 2 * i), get<State>(from, 2 * i + 1)));
+    if constexpr (kUnzips<State>) {
+      for (int64_t done = 0; done < lanes; done += kGranule) {
+        alignas(kLine) char memory[2 * kGranule * sizeof(State)];
+        unzip_states<State>(from + 2 * done, memory);
+        const Planes apart{memory, 2 * kGranule};
+        SAMEBITS_LANES
+        for (int i = 0; i < kGranule; ++i)
+          put(to, done + i, Op::join(get<State>(apart, i), get<State>(apart, kGranule + i)));
+      }
+    } else {
+      SAMEBITS_LANES
+      for (int64_t i = 0; i < lanes; ++i)
+        put(to, i, Op::join(get<State>(from, 2 * i), get<State>(from, 2 * i + 1)));
     }
   }
 

@@ -12,7 +12,7 @@ struct AnyField {
 
 /// Calls `visitor` on each number in a state.
 template <class State, class Visitor>
-SAMEBITS_SHARED void each_field(State& state, Visitor& visitor) {
+SAMEBITS_SHARED constexpr void each_field(State& state, Visitor& visitor) {
   if constexpr (std::is_arithmetic_v<State>) {
     visitor(state);
   } else if constexpr (requires { State{AnyField{}, AnyField{}, AnyField{}}; }) {
