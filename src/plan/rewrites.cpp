@@ -54,6 +54,15 @@ std::optional<PerAxis<Axis>> interleaved_outputs(const Problem& problem) {
   int64_t piece = kSectorBytes / written;
   while (piece <= kLongestPiece && line->extent % piece != 0) ++piece;
   if (piece > kLongestPiece) piece = line->extent;
+  // Writes to part of a sector make the memory read it first. Wide elements can afford the more
+  // scattered reads of a longer piece, which has fewer such ends.
+  const int element = size_of(problem.conversion.stored);
+  const auto is_ragged = [&](int64_t n) {
+    return n * written % kSectorBytes != 0 && n * written < 2 * kCacheLine;
+  };
+  for (int64_t n = piece + 1; element >= 8 && is_ragged(piece) && n <= 8 * element; ++n) {
+    if (line->extent % n == 0) piece = n;
+  }
   PerAxis<Axis> axes{{piece, line->in_stride, line->out_stride}};
   for (const Axis& axis : kept) {
     const int64_t taken = &axis == line ? piece : 1;

@@ -86,6 +86,13 @@ Shape columns_shape(const Work& work, int multiprocessors) {
   // Deep aligned strips keep the memory busy with half of the threads.
   const bool deep = work.route == Route::columns && one_wave_steps >= 4;
   const int most_steps = std::min(32, deep ? 2 * one_wave_steps : one_wave_steps);
+  // Tiles of 16 packs lose nothing if every row's start on a cache line.
+  const bool lined = deep && long_call && work.packs() % 16 == 0;
+  // Blocks that end sooner leave the GPU less idle at the end. Halves need the longer ones.
+  if (lined && work.element_bytes >= 4 && strips > 128 && strips <= 512) {
+    const Shape shape = whole_columns(work, strips > 256 ? 16 : 32, kMaxThreads);
+    if (work.fits(shape)) return shape;
+  }
   for (int widest = 32; widest >= narrowest; widest /= 2) {
     for (const int threads : {256, kMaxThreads}) {
       const Shape shape = whole_columns(work, widest, threads);
@@ -103,6 +110,11 @@ Shape columns_shape(const Work& work, int multiprocessors) {
   const int tile = !wide && (long_call || pack_bytes < kPackBytes) ? 32 : 16;
   const int x = even_width(work, work.packs() < 48 ? 48 : tile);
   Shape shape{x, floor_pow2((wide ? 160 : 320) / x, 256), std::min(one_wave_steps, 16)};
+  // Twice the threads fold the same part in half of the time, which shortens that idle end too.
+  if (deep && long_call && work.state_bytes <= 4 && work.packs() >= 48) {
+    const int even = lined ? 16 : x;
+    shape = {even, floor_pow2(kMaxThreads / even, kMaxThreads), 8};
+  }
   while (!work.fits(shape)) shape.steps /= 2;
   // Wide states need longer parts.
   while (!scratch_is_small(work, work.parts(shape))) {

@@ -113,6 +113,14 @@ def test_a_short_reduction_whose_output_is_transposed(op, length, lines, line):
     (check if op in ("sum", "mean") else test_family.check)(op, x, 0, "cuda")
 
 
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("line", [9, 35, 45])
+def test_wide_elements_whose_transposed_output_ends_inside_sectors(dtype, line):
+    x = sample((2, line, 9001), dtype).swapaxes(1, 2)
+    assert routes("sum", place(x, "cuda"), 0) == ["few_inputs"]
+    check("sum", x, 0, "cuda")
+
+
 @pytest.mark.parametrize("op", ["sum", "nansum", "aminmax"])
 def test_outputs_whose_layout_cuts_the_lines_are_folded_in_the_memorys_order(op):
     x = sample((37, 3000, 8, 3), "float32", op).swapaxes(2, 3)
