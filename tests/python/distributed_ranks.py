@@ -1,8 +1,11 @@
 """What each rank of test_distributed.py runs: distributed_ranks.py DEVICE [dies]."""
 
+import contextlib
 import datetime
 import os
 import sys
+import types
+from unittest import mock
 
 import formulas
 import numpy as np
@@ -53,6 +56,21 @@ def sharded_reductions():
     )
 
 
+def log_softmax_gradients():
+    """Within one rounding of float64's, also for huge logits and for halves."""
+    rng = np.random.default_rng(0)
+    for dtype, shift in [(torch.bfloat16, 0), (torch.float16, 0), (torch.float32, -1e9)]:
+        x, upstream = rng.standard_normal(5001) + shift, np.zeros(5001)
+        upstream[:100] = 1024  # their sum is past the largest float16
+        whole = tensor(x).to(dtype).double().requires_grad_()
+        whole.log_softmax(0).backward(tensor(upstream))
+        shard = tensor(own_shard(x, 0)).to(dtype).requires_grad_()
+        sd.log_softmax(shard).backward(tensor(own_shard(upstream, 0)).to(dtype))
+        expected = tensor(own_shard(whole.grad.cpu().numpy(), 0))
+        rounding = torch.finfo(dtype).eps / 2 + 1e-5
+        torch.testing.assert_close(shard.grad.double(), expected, atol=0, rtol=rounding)
+
+
 def all_reduce():
     for shape, dtype, op in [
         ((1,), "f4", "sum"),
@@ -83,6 +101,113 @@ def ddp():
                 check(layer.weight.grad, reference.reduce("mean", inputs, 0))
 
 
+def summed_by_position(indices, values, shape):
+    dense = np.zeros(shape, values.dtype)
+    for position in set(map(tuple, indices.T)):
+        entries = values[(position == indices.T).all(1)]
+        dense[position] = reference.reduce("sum", entries, 0, dtype=values.dtype)
+    return dense
+
+
+def sparse_all_reduce():
+    """With repeated entries, positions that some ranks lack, and ranks that hold nothing."""
+    for shape, sparse_axes, entries, dtype, op in [
+        ((30, 5), 1, 40, "f4", "sum"),
+        ((3, 9, 2), 2, 50, "f2", "mean"),
+        ((4, 7), 2, 9, "i8", "amax"),
+        ((6,), 1, 9, "c8", "sum"),
+        ((5,), 0, 3, "f8", "sum"),
+        ((30, 5), 1, 0, "f4", "sum"),
+    ]:
+        rng = np.random.default_rng(0)
+        counts = [0 if rank == 1 and op == "mean" else entries for rank in range(RANKS)]
+        indices = [rng.integers(0, shape[:sparse_axes], (n, sparse_axes)).T for n in counts]
+        values = [sample((n, *shape[sparse_axes:]), dtype, seed=r) for r, n in enumerate(counts)]
+        own = torch.sparse_coo_tensor(
+            tensor(indices[RANK]), tensor(values[RANK]), shape, check_invariants=True
+        )
+        assert sd.all_reduce(own, op) is own
+        assert own.is_coalesced()
+        held = sorted({tuple(position) for each in indices for position in each.T})
+        assert list(map(tuple, own.indices().T.tolist())) == held
+        everyone = np.stack(
+            [summed_by_position(*pair, shape) for pair in zip(indices, values, strict=True)]
+        )
+        expected = everyone.max(0) if op == "amax" else reference.reduce(op, everyone, 0)
+        check(own.to_dense(), expected)
+    with pytest.raises(TypeError, match="sparse_csr"):
+        sd.all_reduce(torch.eye(3).to_sparse_csr())
+
+
+def sparse_ddp():
+    tokens = np.random.default_rng(0).integers(0, 20, (RANKS, 1, 30))
+    upstream = sample((RANKS, 30, 8))
+    everyone = [summed_by_position(*pair, (25, 8)) for pair in zip(tokens, upstream, strict=True)]
+    embedding = torch.nn.Embedding(25, 8, sparse=True, device=DEVICE)
+    model = torch.nn.parallel.DistributedDataParallel(embedding)
+    model.register_comm_hook(None, sd.ddp_hook)
+    for _ in range(2):
+        model.zero_grad()
+        model(tensor(tokens[RANK, 0])).backward(tensor(upstream[RANK]))
+        assert embedding.weight.grad.is_sparse
+        check(embedding.weight.grad.to_dense(), reference.reduce("mean", np.stack(everyone), 0))
+
+
+def bucket_of(gradients):
+    return types.SimpleNamespace(buffer=lambda: gradients)
+
+
+def messages_of_the_program():
+    """Receives that wait, and sends that wait, across every call."""
+    tags = [0, 1, 2, 3, 2**31 - 1]
+    for early in (0, 1):  # rank 0 receives and rank 1 sends
+        messages = [torch.full((4,), 777.0 * RANK) for _ in tags]
+
+        def post(messages=messages):
+            transfer = dist.isend if RANK else dist.irecv
+            return [transfer(m, 1 - RANK, tag=tag) for m, tag in zip(messages, tags, strict=True)]
+
+        pending = post() if early == RANK else []
+        ones = torch.ones(4 * RANKS, device=DEVICE)
+        assert (sd.all_reduce(ones.clone()) == RANKS).all()
+        assert (sd.all_reduce(ones.to_sparse()).values() == RANKS).all()
+        assert (sd.ddp_hook(None, bucket_of(ones.clone())).wait() == 1).all()
+        assert sd.reduce("sum", ones) == 4 * RANKS**2
+        for work in post() if 1 - early == RANK else pending:
+            work.wait()
+        assert RANK > 1 or all((message == 777).all() for message in messages)
+
+
+def a_group_without_the_first_rank():
+    group = dist.new_group(list(range(1, RANKS)))
+    x = torch.full((3,), float(RANK), device=DEVICE)
+    everyone = np.arange(1, RANKS, dtype="f4").repeat(3)
+    logits = formulas.normalize("log_softmax", everyone)[3 * RANK - 3 : 3 * RANK]
+    total = np.full(3, sum(range(RANKS)), "f4")
+    for call, inside, outside in [
+        (lambda: sd.reduce("sum", x, group=group), everyone.sum(), None),
+        (lambda: sd.log_softmax(x, group=group), logits, None),
+        (lambda: sd.all_reduce(x.clone(), group=group), total, x),
+        (lambda: sd.all_reduce(x.to_sparse(), group=group).to_dense(), total, x),
+        (lambda: sd.ddp_hook(group, bucket_of(x.clone())).wait(), total / (RANKS - 1), x),
+    ]:
+        if RANK > 0:
+            check(call(), inside)
+            continue
+        with pytest.warns(UserWarning, match="global rank 0 which does not belong"):
+            result = call()
+        assert result is None if outside is None else torch.equal(result, outside)
+
+
+def objects_go_by_the_shards_gpu():
+    """One GPU is always the current one, so this watches which is asked for."""
+    shard = torch.ones(3, device=DEVICE)
+    for given, outcome in [(shard, contextlib.nullcontext()), (None, pytest.raises(TypeError))]:
+        with mock.patch.object(sd, "torch", wraps=torch) as watched, outcome:
+            sd.reduce("sum", given)
+        assert watched.cuda.device.call_args_list == [mock.call(shard.device)] * shard.is_cuda
+
+
 def disagreements():
     last = RANK == RANKS - 1
     x = torch.ones(4, 3, device=DEVICE)
@@ -91,6 +216,14 @@ def disagreements():
             sd.reduce("sum", shard if last else x)
     with pytest.raises(IndexError, match=f"on rank {RANKS - 1}"):
         sd.reduce("sum", x, 5 if last else 0)
+    for call in (lambda shard: sd.reduce("sum", shard), sd.log_softmax):
+        with pytest.raises(TypeError, match=f"on rank {RANKS - 1}"):
+            call(None if last else x)
+    if x.is_cuda:
+        with pytest.raises(ValueError, match="the ranks disagree"):
+            sd.reduce("sum", x.cpu() if last else x)
+    with pytest.raises(ValueError, match="sparse axes"):
+        sd.all_reduce(x.to_sparse(1 if last else 2))
 
 
 def a_rank_dies():
@@ -108,9 +241,15 @@ if "dies" in sys.argv:
     a_rank_dies()
 else:
     sharded_reductions()
+    log_softmax_gradients()
     all_reduce()
     ddp()
+    sparse_all_reduce()
+    sparse_ddp()
+    objects_go_by_the_shards_gpu()
     if RANKS > 1:
+        messages_of_the_program()
+        a_group_without_the_first_rank()
         disagreements()
     dist.barrier()
 print(f"rank {RANK} passed;", end=" ", flush=True)
