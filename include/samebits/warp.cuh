@@ -1,8 +1,8 @@
 // Warp reductions in the contract's order. Header-only, C++17. docs/kernels.md is the manual.
 //
-// A `Width` that is a power of two cuts the warp into groups of that many lanes, which reduce
-// independently. Any other Width is the first lanes of the warp, and only they may call. All lanes
-// of a group make the same call, and all get the result.
+// `Width` cuts the warp into groups of that many lanes, and any lanes left over are a shorter last
+// group. Groups reduce independently, so any of them may call. All lanes of a group make the same
+// call, and all get the result.
 #pragma once
 
 #include "samebits/detail/fold.cuh"
@@ -12,11 +12,18 @@ namespace samebits {
 namespace detail {
 
 /// Groups of `Width` lanes. `Alone` says that there is one, at lane 0.
-template <int Width, bool Alone = !is_pow2(Width) || Width == 32>
+template <int Width, bool Alone = Width == 32>
 struct Lanes {
   static_assert(Width >= 1 && Width <= 32, "samebits: a warp's Width must be from 1 to 32");
 
-  static __device__ __forceinline__ int first() { return Alone ? 0 : lane_id() & -Width; }
+  static __device__ __forceinline__ int first() {
+    if (Alone) return 0;
+    return is_pow2(Width) ? lane_id() & -Width : static_cast<unsigned>(lane_id()) / Width * Width;
+  }
+  /// The warp's end cuts a last group short, both here and in its mask.
+  static __device__ __forceinline__ int size() {
+    return Alone || is_pow2(Width) ? Width : min(Width, 32 - first());
+  }
   static __device__ __forceinline__ int index() { return lane_id() - first(); }
   static __device__ __forceinline__ unsigned mask() { return kAllLanes >> (32 - Width) << first(); }
 
@@ -27,14 +34,14 @@ struct Lanes {
       if (valid < Width && index() >= valid) value = join.identity();
       valid = Width;
     }
-    // Groups that share a warp would take turns at the instruction, which is slower than shuffles.
-    if constexpr (Join::has_redux && Alone && Stride == 1) {
+    // Groups take turns at the instruction, so shuffles are quicker where several whole ones fit.
+    if constexpr (Join::has_redux && (Alone || Width > 16) && Stride == 1) {
       return join.redux(value, mask());
     } else {
       if constexpr (is_pow2(Width) && is_pow2(Stride) && (Everyone || Join::commutative)) {
         if (valid >= Width) return fold_lanes<Stride>(value, Width, join, mask());
       }
-      value = fold_down<Width, Stride>(value, min(valid, Width) - index(), join, mask());
+      value = fold_down<Width, Stride>(value, min(valid, size()) - index(), join, mask());
       return Everyone ? detail::shuffle_from(value, first() + index() % Stride, mask()) : value;
     }
   }

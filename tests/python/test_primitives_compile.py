@@ -78,6 +78,13 @@ def test_redux_is_used_exactly_where_it_is_right(arch, tmp_path):
             assert not re.search(r"\bcvt\S*\.f32", kernel), (kind, op)
 
 
+def test_redux_serves_a_warp_that_holds_one_whole_group(tmp_path):
+    widths = [6, 15, 16, 17, 31, 32]
+    call = "x[threadIdx.x] = warp_reduce<{}>(x[threadIdx.x], Sum{{}});"
+    ptx = ptx_of({f"k{width}": ("int", call.format(width)) for width in widths}, "sm_90", tmp_path)
+    assert [width for width in widths if "redux.sync" in ptx[f"k{width}"]] == [17, 31, 32]
+
+
 def test_one_barrier_and_none_for_a_single_warp(tmp_path):
     batch = """__shared__ BlockScratch<T, 256, 8> s;
         block_reduce_batch<256>(reinterpret_cast<T(&)[8]>(x[8 * threadIdx.x]), Sum{}, s);"""
