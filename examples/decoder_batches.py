@@ -4,6 +4,7 @@ Needs transformers. Matrix products and attention stay outside samebits, so the 
 logits are computed once, and the same ones then go through the reductions in batches of each size.
 """
 
+import argparse
 import contextlib
 from collections.abc import Callable
 
@@ -24,7 +25,9 @@ def dependent_sequences(layer: Callable[[torch.Tensor], torch.Tensor], inputs: t
 
 @torch.no_grad()
 def main() -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    device = parser.parse_args().device
     torch.manual_seed(0)
     config = LlamaConfig(
         vocab_size=50_257,
@@ -39,10 +42,14 @@ def main() -> None:
     # The last position of each sequence, as in decoding.
     hidden = model.model(tokens).last_hidden_state[:, -1]
     logits = model.lm_head(hidden)
+    entropy_terms = torch.special.entr(logits.softmax(-1))
     layers: dict[str, tuple[Callable[[torch.Tensor], torch.Tensor], torch.Tensor]] = {
         "RMSNorm": (model.model.norm, hidden * 3),
         "log_softmax": (lambda x: x.log_softmax(-1), logits),
         "logits less logsumexp": (lambda x: x - x.logsumexp(-1, keepdim=True), logits),
+        # With a column for each sequence, as `weight @ hidden.T` gives. Stock torch adds up a
+        # single column in another order than several, even on one CPU thread.
+        "entropy down columns": (lambda x: x.T.contiguous().sum(0)[:, None], entropy_terms),
     }
     modes: dict[str, contextlib.AbstractContextManager[None]] = {
         "stock torch": contextlib.nullcontext(),

@@ -24,8 +24,13 @@ def test_graph_training_repeats(device):
     assert device == "cpu" or "stock torch: 0 of" not in output
 
 
-def test_a_decoder_does_not_depend_on_its_batch():
-    assert re.findall(r"samebits, .*: (\d+) of 64", output_of("decoder_batches.py")) == ["0"] * 3
+def test_a_decoder_depends_on_its_batch_only_in_stock_torch(device):
+    output = output_of("decoder_batches.py", f"--device={device}")
+    assert re.findall(r"samebits, .*: (\d+) of 64", output) == ["0"] * 4
+    differing = set(re.findall(r"stock torch, (.*): [1-9]\d* of 64", output))
+    # On a CPU, whether the logsumexp differs as well depends on the number of threads.
+    expected = {"cpu": {"entropy down columns"}, "cuda": {"RMSNorm", "logits less logsumexp"}}
+    assert differing >= expected[device], output
 
 
 def test_a_mapped_file_reduces_in_chunks():

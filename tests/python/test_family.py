@@ -31,6 +31,23 @@ def takes(op, dtype):
     return op in COUNTS or dtype.kind != "c"
 
 
+def is_tuned(op, arguments, dtype):
+    """Whether src/ops/catalog.hpp gives the call more kernels than the general ones."""
+    if dtype in FLOATS:
+        return arguments.get("ord", 2) in (0, 1, 2, INF, -INF)
+    if dtype.kind == "c" or op == "logsumexp":
+        return False
+    narrow = {"uint8": ["amax", "amin"], "bool": COUNTS}
+    return dtype.name in ("int32", "int64", "uint64") or op in narrow.get(dtype.name, [])
+
+
+def serves(route, op, arguments, dtype):
+    """Whether the route must take its inputs of ROUTES. Otherwise it must refuse them."""
+    if route.startswith("general"):
+        return True
+    return is_tuned(op, arguments, dtype) and (route, dtype.itemsize) != ("misaligned_rows", 8)
+
+
 def data_for(op, shape, dtype):
     """With ties for the positions, and for the logic few enough exceptions to show."""
     x = sample(shape, dtype)
@@ -76,21 +93,19 @@ def test_every_operation_and_type(dtype, device):
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_kernel(route, dtype):
     """The CPU's bits are the reference's above, and cost less at these sizes."""
-    dtype, served = np.dtype(dtype), 0
+    dtype = np.dtype(dtype)
     for (op, arguments), (shape, axes, offset) in itertools.product(CALLS, ROUTES[route][1]):
         if not takes(op, dtype):
             continue
         x = at_offset(data_for(op, shape, dtype), offset * dtype.itemsize)
-        expected = as_list(getattr(sb, op)(x, axes, **arguments))
-        with forced(route):
-            try:
+        if serves(route, op, arguments, dtype):
+            expected = as_list(getattr(sb, op)(x, axes, **arguments))
+            with forced(route):
                 assert routes(op, place(x, "cuda"), axes, **arguments)[0] == route
-            except ValueError:
-                continue
-            check(op, x, axes, "cuda", expected, **arguments)
-            served += 1
-    untuned = dtype.kind == "c" or (route, dtype.itemsize) == ("misaligned_rows", 8)
-    assert (served > 0) == (route.startswith("general") or not untuned)
+                check(op, x, axes, "cuda", expected, **arguments)
+        else:
+            with forced(route), pytest.raises(ValueError, match=f"route {route} cannot serve"):
+                getattr(sb, op)(place(x, "cuda"), axes, **arguments)
 
 
 @pytest.mark.gpu

@@ -1,5 +1,7 @@
 """Memory does not grow with the calls made, and running out of it is survivable."""
 
+import ctypes
+import functools
 import gc
 import os
 import resource
@@ -15,6 +17,11 @@ from support import assert_same_bits, sample
 import samebits as sb
 
 CALLS = 10 * int(os.environ.get("SAMEBITS_STRESS_CASES", 1600))
+ROUNDS = 5
+# Each kind of call is at least a tenth of them, so one that leaks 16 bytes is over this.
+MOST_BYTES_PER_CALL = 1
+LIBC = ctypes.CDLL(None)
+needs_glibc = pytest.mark.skipif(not hasattr(LIBC, "mallinfo2"), reason="needs glibc 2.33")
 
 
 def call_with_ever_new_shapes(values, index, calls, seed):
@@ -41,24 +48,73 @@ def call_with_ever_new_shapes(values, index, calls, seed):
                 sb.sum(x.T if turn % 20 < 10 else x, (None, 0, 1)[turn % 3])
 
 
-def held_bytes(device):
-    """On the host, and by torch on the GPU, whose allocator serves every output and scratch."""
+class MallocInfo(ctypes.Structure):
+    """glibc's struct mallinfo2."""
+
+    NAMES = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = tuple((name, ctypes.c_size_t) for name in NAMES.split())
+
+
+def host_bytes():
+    """What malloc has handed out, and the least that Python's own small blocks can hold."""
     gc.collect()
+    LIBC.mallinfo2.restype = MallocInfo
+    info = LIBC.mallinfo2()
+    return info.uordblks + info.hblkhd + 16 * sys.getallocatedblocks()
+
+
+def resident_bytes():
     with open("/proc/self/statm") as pages:
-        resident = int(pages.read().split()[1]) * resource.getpagesize()
-    return resident, torch.cuda.memory_allocated() if device == "cuda" else 0
+        return int(pages.read().split()[1]) * resource.getpagesize()
 
 
-def test_memory_does_not_grow(device):
+def growth_per_call(run, calls):
+    """In bytes, for each round of `run(count, seed)`."""
+    held = np.zeros(ROUNDS + 1, np.int64)
+    held[0] = host_bytes()
+    for seed in range(1, ROUNDS + 1):
+        run(calls // ROUNDS, seed)
+        held[seed] = host_bytes()
+    return np.diff(held) / (calls // ROUNDS)
+
+
+def warmed_up_calls(device):
     values = torch.from_numpy(sample((512, 512))).to(device)
-    index = torch.randint(64, (512,), device=device)
-    call_with_ever_new_shapes(values, index, max(4000, CALLS // 20), seed=0)
-    host, gpu = held_bytes(device)
-    for seed in range(1, 21):
-        call_with_ever_new_shapes(values, index, CALLS // 20, seed)
-    host_after, gpu_after = held_bytes(device)
-    assert gpu_after == gpu
-    assert host_after - host < 8 << 20  # under 9 bytes for each of a million calls
+    run = functools.partial(
+        call_with_ever_new_shapes, values, torch.randint(64, (512,), device=device)
+    )
+    run(max(4000, CALLS // 20), seed=0)
+    return run
+
+
+@needs_glibc
+def test_memory_does_not_grow(device):
+    run = warmed_up_calls(device)
+    gc.collect()
+    # Torch's allocator serves every output and scratch on the GPU.
+    resident, gpu = resident_bytes(), torch.cuda.memory_allocated()
+    growth = growth_per_call(run, CALLS)
+    # CUDA loads a kernel when a shape first needs it, which a few rounds may see. A leak is in all.
+    assert (growth.min() if device == "cuda" else growth.mean()) < MOST_BYTES_PER_CALL, growth
+    assert torch.cuda.memory_allocated() == gpu
+    assert resident_bytes() - resident < 8 << 20  # for pages that malloc does not count
+
+
+@needs_glibc
+@pytest.mark.parametrize("heap", ["malloc", "python"])
+def test_a_small_leak_in_one_call_of_ten_would_show(heap):
+    x, blocks = np.ones(8), []
+
+    def run(calls, seed):
+        for turn in range(calls):
+            sb.sum(x)
+            if turn % 10 == 0 and heap == "malloc":
+                LIBC.malloc(24)
+            elif turn % 10 == 0:
+                blocks[:] = [(*blocks,)]  # a chain, so that no list grows
+
+    run(100, 0)
+    assert growth_per_call(run, 20_000).min() > MOST_BYTES_PER_CALL
 
 
 @pytest.mark.gpu
