@@ -4,10 +4,16 @@ import contextlib
 from collections.abc import Iterator
 
 from .._reductions import Order
-from . import _registry
-from ._state import FELL_THROUGH, SERVED, SETTINGS, FallthroughError
+from . import _registry, _scopes
+from ._state import FELL_THROUGH, SERVED, FallthroughError, Settings
 
 __all__ = ["FallthroughError", "disable", "enable", "is_enabled", "override", "stats"]
+
+
+def _settings(strict: bool, order: Order) -> Settings:
+    if order not in ("tree", "inner_tree"):
+        raise ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
+    return Settings(bool(strict), order == "inner_tree")
 
 
 def enable(strict: bool = False, *, order: Order = "tree") -> None:
@@ -16,23 +22,12 @@ def enable(strict: bool = False, *, order: Order = "tree") -> None:
     strict: raise FallthroughError where a reduction would go to torch's own kernel.
     order: "inner_tree" gives sums, means and products the bits of PYTORCH_SUM_INNER_TREE=1.
     """
-    if order not in ("tree", "inner_tree"):
-        raise ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
-    if not is_enabled():
-        from . import _inductor  # which takes seconds, and which direct calls do not need
-
-        _inductor.install()
-        _registry.install()
-    SETTINGS.strict, SETTINGS.inner_tree = bool(strict), order == "inner_tree"
+    _scopes.enable(_settings(strict, order))
 
 
 def disable() -> None:
-    """Restore stock torch."""
-    if is_enabled():
-        from . import _inductor
-
-        _registry.remove()
-        _inductor.remove()
+    """Restore stock torch, as soon as no other thread or task has an `override` block open."""
+    _scopes.disable()
 
 
 def is_enabled() -> bool:
@@ -41,17 +36,9 @@ def is_enabled() -> bool:
 
 @contextlib.contextmanager
 def override(strict: bool = False, *, order: Order = "tree") -> Iterator[None]:
-    """`enable` for a block, after which things are as they were before it."""
-    was_enabled, was_strict = is_enabled(), SETTINGS.strict
-    old_order: Order = "inner_tree" if SETTINGS.inner_tree else "tree"
-    enable(strict, order=order)
-    try:
+    """`enable` for a block. Blocks may nest, and overlap in threads and asyncio tasks."""
+    with _scopes.block(_settings(strict, order)):
         yield
-    finally:
-        if was_enabled:
-            enable(was_strict, order=old_order)
-        else:
-            disable()
 
 
 def stats(*, reset: bool = False) -> dict[str, dict[str, int]]:

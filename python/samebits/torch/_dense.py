@@ -101,6 +101,7 @@ def moments(name: str) -> Handler:
         dtype: torch.dtype | None = None,
     ) -> Any:
         require(_is_fractional(x.dtype), "moments of integers")
+        require(not isinstance(correction, complex), "a complex correction")
         correction = 1.0 if correction is None else float(correction)
         result = _reduce(name, x, _all_if_empty(dim), keepdim, dtype, correction)
         outputs = (result[0] if name.endswith("mean") else result).numel()
@@ -121,6 +122,7 @@ def vector_norm(
 ) -> Any:
     wide = dtype or x.dtype
     require(_is_fractional(x.dtype), "a norm of integers")
+    require(not isinstance(ord, complex), "a complex order")
     require(
         wide.is_complex == x.is_complex() and torch.promote_types(x.dtype, wide) == wide,
         "a dtype that does not widen the input",
@@ -162,6 +164,7 @@ def scaling(name: str) -> Handler:
 def scaling_backward(formula: Callable[..., Tensor]) -> Handler:
     def handler(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
         require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
+        require(-max(y.ndim, 1) <= dim < max(y.ndim, 1), "no such axis")
         gradient = formula(grad, y, dim, lambda x, axes: _reduce("sum", x, axes, True))
         return gradient.to(input_dtype).contiguous()
 

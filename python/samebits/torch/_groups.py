@@ -1,5 +1,6 @@
 """Handlers for the aten scatter family. The keyword `into` is None for a new result, or `x`."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +9,17 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._groups import element_bytes, reduction_code
+from .._dtypes import code_of
+from .._groups import GROUP_REDUCTIONS, element_bytes, reduction_code
 from .._libraries.torch import empty
-from ._state import require
+from . import _strided
+from ._state import RefusalError, require
 
 # A bad index on a GPU fails an assertion there, as in torch, so that no call waits.
 _ASSERT = 2
 _ALIASES = {"max": "amax", "min": "amin"}
+# The core takes every integer dtype, and torch only these.
+_INDEX_DTYPES = (torch.int32, torch.int64)
 
 
 def _scatter(
@@ -28,13 +33,9 @@ def _scatter(
     elementwise: bool = False,
     include_self: bool = True,
 ) -> Any:
-    settings = (
-        reduction_code(_ALIASES.get(reduce, reduce)),
-        dim,
-        elementwise,
-        include_self,
-        _ASSERT,
-    )
+    require(reduce in GROUP_REDUCTIONS, "the reduction's name")
+    require(index.dtype in _INDEX_DTYPES, "the index's dtype")
+    settings = (reduction_code(reduce), dim, elementwise, include_self, _ASSERT)
     return _core.scatter(*settings, index, x, src, into, empty, None, False)
 
 
@@ -54,6 +55,7 @@ def scatter_reduce(
     include_self: bool = True,
     into: Tensor | None = None,
 ) -> Any:
+    reduce = _ALIASES.get(reduce, reduce)
     return _scatter(x, dim, index, src, reduce, into, elementwise=True, include_self=include_self)
 
 
@@ -82,12 +84,15 @@ def index_reduce(
     into: Tensor | None = None,
 ) -> Any:
     require(reduce != "sum", "index_reduce has no sum")
+    reduce = _ALIASES.get(reduce, reduce)
     return _scatter(x, dim, index, source, reduce, into, include_self=include_self)
 
 
 def embedding_backward(
     grad: Tensor, indices: Tensor, num_weights: int, padding_idx: int, scale_grad_by_freq: bool
 ) -> Any:
+    require(grad.ndim > 0 and num_weights >= 0, "the gradient's or the table's shape")
+    require(grad.numel() == indices.numel() * grad.shape[-1], "a gradient unlike the indices")
     rows = grad.reshape(indices.numel(), grad.shape[-1])
     result = grad.new_zeros(num_weights, grad.shape[-1])
     reduce = "mean" if scale_grad_by_freq else "sum"
@@ -111,7 +116,7 @@ def _integer_indices(x: Tensor, indices: Sequence[Tensor | None]) -> dict[int, T
             axis += index.ndim
             continue
         if index is not None:
-            require(index.dtype in (torch.int32, torch.int64), "the index's dtype")
+            require(index.dtype in _INDEX_DTYPES, "the index's dtype")
             require(index.is_cpu or index.device == x.device, "the index's device")
             by_axis[axis] = index.to(x.device, torch.int64)
         axis += 1
@@ -131,6 +136,26 @@ def _flat_index(indices: list[Tensor], sizes: list[int]) -> Tensor:
     return flat
 
 
+def _expands_to(shape: Sequence[int], wanted: Sequence[int]) -> bool:
+    pairs = zip(reversed(shape), reversed(wanted), strict=False)
+    return len(shape) <= len(wanted) and all(extent in (1, other) for extent, other in pairs)
+
+
+def _broadcast(indices: Sequence[Tensor]) -> bool:
+    columns = itertools.zip_longest(*(reversed(index.shape) for index in indices), fillvalue=1)
+    return all(len(set(extents) - {1}) <= 1 for extents in columns)
+
+
+def _add_rows(rows: Tensor, index: Tensor, sources: Tensor) -> None:
+    _scatter(rows, 0, index, sources, "sum", rows)
+
+
+def _accumulate(target: Tensor, axes: int, flat: Tensor, sources: Tensor) -> None:
+    require(sources.dtype == target.dtype, "the values' dtype")
+    code_of(target.dtype)  # refuses an unsupported dtype
+    _strided.update_rows(target, axes, flat, sources, _add_rows)
+
+
 def index_put(
     x: Tensor,
     indices: Sequence[Tensor | None],
@@ -146,25 +171,24 @@ def index_put(
     # The indices' axes stand where the indexed ones did if those are neighbours, and else first.
     place = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
     require(values.device == x.device or (values.ndim == 0 and values.is_cpu), "the values' device")
-    try:
-        flat = _flat_index(list(by_axis.values()), sizes)
-        values = values.expand(*rest[:place], *flat.shape, *rest[place:])
-    except RuntimeError as error:
-        raise ValueError("shapes that do not broadcast") from error
+    require(_broadcast(list(by_axis.values())), "indices that do not broadcast")
+    require(not any(_strided.surely_overlap(x, t) for t in (values, *indices)), "shared memory")
+    flat = _flat_index(list(by_axis.values()), sizes)
+    shape = (*rest[:place], *flat.shape, *rest[place:])
+    require(_expands_to(values.shape, shape), "values that do not broadcast")
+    values = values.to(x.device).expand(shape)
     values = values.movedim(list(range(place, place + flat.ndim)), list(range(flat.ndim)))
-    rows = target.reshape(math.prod(sizes), *rest)
-    sources = values.reshape(flat.numel(), *rest).to(x.device)
-    _scatter(rows, 0, flat.reshape(-1), sources, "sum", rows)
-    if rows.data_ptr() != x.data_ptr():
-        target.copy_(rows.view(target.shape))
+    _accumulate(target, len(axes), flat.reshape(-1), values.reshape(flat.numel(), *rest))
     return x
 
 
 def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = True) -> Any:
-    require(index.dtype == torch.int64 and index.device == x.device, "the index's dtype or device")
+    require(index.dtype == torch.int64, "the index's dtype")
+    require(index.device == source.device == x.device, "the index's or the source's device")
     require(index.numel() == source.numel(), "an index unlike the source")
-    flat = index_put(x.reshape(-1), [index.reshape(-1)], source.reshape(-1))
-    return x if flat.data_ptr() == x.data_ptr() else x.copy_(flat.view(x.shape))
+    require(not any(_strided.surely_overlap(x, t) for t in (source, index)), "shared memory")
+    _accumulate(x, x.ndim, _flat_index([index.reshape(-1)], [x.numel()]), source.reshape(-1))
+    return x
 
 
 _EMPTY_SEGMENT = {"sum": 0.0, "prod": 1.0, "mean": math.nan, "amax": -math.inf, "amin": math.inf}
@@ -201,12 +225,14 @@ def segment_reduce(
     require(
         reduce in _EMPTY_SEGMENT and data.is_floating_point() and indices is None, "the arguments"
     )
+    require(not isinstance(initial, complex), "a complex initial value")
     given = lengths if offsets is None else offsets
     if given is None or not -data.ndim <= axis < data.ndim:
-        raise ValueError("no segments, or no such axis")
+        raise RefusalError("no segments, or no such axis")
     axis %= data.ndim
     require(given.ndim == axis + 1 and given.shape[:-1] == data.shape[:axis], "the segments' shape")
-    require(given.dtype in (torch.int32, torch.int64), "the segments' dtype")
+    require(given.dtype in _INDEX_DTYPES, "the segments' dtype")
+    require(offsets is None or offsets.shape[-1] > 0, "no offsets")
     if offsets is None:
         offsets = torch.nn.functional.pad(given.cumsum(-1), (1, 0))
         if not unsafe:

@@ -1,28 +1,81 @@
 """What the parts of the override share."""
 
 import collections
+import contextvars
 import dataclasses
+
+from .._core import InputError
 
 
 class FallthroughError(RuntimeError):
     """In strict mode, a reduction would have gone to torch's own kernel."""
 
 
-@dataclasses.dataclass(slots=True)
+class RefusalError(Exception):
+    """A handler does not serve this call."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
 class Settings:
     strict: bool = False
     inner_tree: bool = False
 
 
-SETTINGS = Settings()
+@dataclasses.dataclass(eq=False, slots=True)
+class Scope:
+    """An `override` block, or the time from `enable` to `disable`."""
+
+    # None after `disable` was called inside the block.
+    settings: Settings | None
+    # The scopes that such a `disable` has turned off until this one ends.
+    suspends: tuple["Scope", ...] = ()
+
+
+# The scopes that this thread or asyncio task has entered, the innermost last.
+ENTERED: contextvars.ContextVar[tuple[Scope, ...]] = contextvars.ContextVar("samebits", default=())
+
+
+class CallersSettings:
+    """The settings of the caller's innermost scope, or else of the newest scope of all."""
+
+    __slots__ = ("_by_scope", "_unanimous")
+
+    def __init__(self) -> None:
+        self.publish({})
+
+    def publish(self, by_scope: dict[Scope, Settings]) -> None:
+        """Takes the scopes in force, the newest last."""
+        distinct = set(by_scope.values()) or {Settings()}
+        self._by_scope = by_scope
+        # Mostly all agree, and a call need not find out who made it.
+        self._unanimous = distinct.pop() if len(distinct) == 1 else None
+
+    def _find(self) -> Settings:
+        by_scope = self._by_scope
+        for scope in reversed(ENTERED.get()):
+            if scope in by_scope:
+                return by_scope[scope]
+        return next(reversed(by_scope.values()), Settings())
+
+    @property
+    def strict(self) -> bool:
+        return (self._unanimous or self._find()).strict
+
+    @property
+    def inner_tree(self) -> bool:
+        return (self._unanimous or self._find()).inner_tree
+
+
+SETTINGS = CallersSettings()
 SERVED: collections.defaultdict[str, int] = collections.defaultdict(int)
 FELL_THROUGH: collections.defaultdict[str, int] = collections.defaultdict(int)
 
 # What a handler raises, before it writes anything, for a call that it does not serve. Torch's
-# kernel then gets the call, so that bad input meets torch's own error.
-REFUSALS = (TypeError, ValueError, IndexError)
+# kernel then gets the call, so that bad input meets torch's own error. Any other exception is a
+# bug of ours, and must show.
+REFUSALS = (RefusalError, InputError)
 
 
 def require(condition: object, cause: str) -> None:
     if not condition:
-        raise TypeError(cause)
+        raise RefusalError(cause)

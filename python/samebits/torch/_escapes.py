@@ -1,0 +1,109 @@
+"""Reports the reductions that Inductor compiled itself, in spite of the decompositions.
+
+They are found in the graph that it lowered and stored on the compiled graph, which carries them
+through its caches. Each run reports them, so the settings of that moment decide.
+"""
+
+import re
+from typing import Any
+
+import torch
+from torch._inductor import lowering
+from torch._inductor.utils import should_fallback_by_default
+from torch.fx import GraphModule, Node
+
+from ._state import FELL_THROUGH, SETTINGS, FallthroughError
+from ._table import TABLE, UNSERVED, public_name
+
+_ATTRIBUTE = "samebits_escapes"
+
+# These reduce only with `accumulate=True`, which is their fourth argument.
+_PUTS = {"put", "index_put", "unsafe_index_put"}
+_COVERED = {public_name(row.operator) for row in TABLE} | {public_name(op) for op, _ in UNSERVED}
+# Lower forms of covered operators. Operators that stay outside are made of them too.
+_LOWER_FORMS = {
+    "prims.sum": "sum",
+    "prims.prod": "prod",
+    "prims.amax": "amax",
+    "prims.amin": "amin",
+    "prims.var": "var",
+    "aten._unsafe_masked_index_put_accumulate": "index_put",
+}
+
+
+def _reduction(target: str, accumulates: bool) -> str | None:
+    """The name in `stats` of a target such as "aten.sum.default", if it is a covered reduction."""
+    namespace, operator, overload = [*target.split("."), "", ""][:3]
+    name = public_name(operator)
+    if operator == "prepare_softmax_online":
+        return "softmax"
+    if name in _PUTS:
+        return name.removeprefix("unsafe_") if accumulates else None
+    if namespace != "aten" or name not in _COVERED:
+        return None
+    is_elementwise = name in ("max", "min") and overload in ("other", "out")
+    only_assigns = name == "scatter" and "reduce" not in overload
+    return None if is_elementwise or only_assigns else name
+
+
+def _calls_torch(node: Node) -> bool:
+    """Whether the compiled code leaves the node to the dispatcher, and so to the override."""
+    return bool(
+        node.target in lowering.fallbacks
+        or "should_fallback" in node.meta
+        or (isinstance(node.target, torch._ops.OpOverload) and should_fallback_by_default(node))
+        or lowering.fallback_node_due_to_unsupported_type(node)
+    )
+
+
+def _escape(node: Node) -> str | None:
+    if not isinstance(node.target, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+        return None
+    target = str(node.target)
+    accumulates = node.args[3] if len(node.args) > 3 else node.kwargs.get("accumulate")
+    name = _reduction(target, accumulates is True)
+    origin = str(node.meta.get("original_aten") or target)
+    if name is None and (origin == target or _reduction(origin, False)):
+        name = _LOWER_FORMS.get(".".join(target.split(".")[:2]))
+    return None if name is None or _calls_torch(node) else name
+
+
+def _in_graph(graph: GraphModule) -> list[str]:
+    parts = [module for module in graph.modules() if isinstance(module, GraphModule)]
+    return [name for part in parts for node in part.graph.nodes if (name := _escape(node))]
+
+
+def _in_listing(listing: str) -> list[str]:
+    """For a graph that was lowered while the override was off, of which only the text is left."""
+    calls = re.findall(r"= torch\.ops\.([\w.]+)\(([^;\n]*)", listing)
+    names = (_reduction(target, bool(re.search(r"\bTrue\)", rest))) for target, rest in calls)
+    return [name for name in names if name]
+
+
+def recording(construct: Any) -> Any:
+    """Wraps CompiledFxGraph.__init__."""
+
+    def construct_and_record(
+        self: Any, current_callable: Any, graph: Any, gm: GraphModule, *args: Any, **kwargs: Any
+    ) -> None:
+        construct(self, current_callable, graph, gm, *args, **kwargs)
+        setattr(self, _ATTRIBUTE, _in_graph(gm))
+
+    return construct_and_record
+
+
+def reporting(run: Any) -> Any:
+    """Wraps CompiledFxGraph.__call__."""
+
+    def report_and_run(self: Any, inputs: Any) -> Any:
+        if not hasattr(self, _ATTRIBUTE):
+            setattr(self, _ATTRIBUTE, _in_listing(self.inductor_post_grad_graph_str))
+        for name in getattr(self, _ATTRIBUTE):
+            if SETTINGS.strict:
+                raise FallthroughError(
+                    f"samebits does not serve this call of {name}: Inductor compiled it itself"
+                )
+            FELL_THROUGH[name] += 1
+        return run(self, inputs)
+
+    return report_and_run
