@@ -32,7 +32,11 @@ def softmax(x):
     e = (x - x.amax(-1, keepdim=True)).exp()
     return e, e.sum(-1, keepdim=True)
 
-def final_graph():
+def sampler(x):
+    p = torch.nn.functional.softmax(x, dim=-1)
+    return torch.argmax(p / torch.empty_like(p).exponential_(1), dim=-1, keepdim=True)
+
+def final_graph(function=softmax):
     graphs = []
 
     def stop(graph):  # a CPU could not compile the fused form
@@ -41,7 +45,7 @@ def final_graph():
 
     torch._dynamo.reset()
     with config.patch(post_grad_custom_post_pass=stop), contextlib.suppress(BackendCompilerFailed):
-        torch.compile(softmax)(x)
+        torch.compile(function)(x)
     return graphs[0]
 
 x = torch.randn(256, 3001, device=device)
@@ -50,6 +54,7 @@ with samebits.torch.override(strict=True):
 assert "prepare_softmax_online" in final_graph()
 with samebits.torch.override(strict=True):
     assert "prepare_softmax_online" not in final_graph()
+    assert "samebits.aten__softmax" in final_graph(sampler)
     if device == "cuda":
         e, total = torch.compile(softmax)(x)
         assert torch.equal(total, samebits.sum(e, -1, keepdims=True))

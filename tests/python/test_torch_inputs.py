@@ -69,6 +69,13 @@ def test_accumulating_puts_give_the_same_bits_for_any_strides(dtype, entries, de
                 )
 
 
+def test_a_put_into_an_unsigned_target_wraps(device):
+    x, index = torch.zeros(9, 9, dtype=torch.uint16, device=device).T, torch.tensor([1, 1])
+    with override(strict=True):
+        x.index_put_((index, index), torch.tensor(40_000, dtype=torch.uint16), accumulate=True)
+    assert x[1, 1].item() == 80_000 - 2**16
+
+
 @pytest.mark.parametrize("layout", [torch.t, lambda x: x[1:, ::2]])
 def test_a_few_values_take_little_memory_in_a_large_target(layout):
     x, index, values = layout(torch.zeros(2000, 2000)), torch.arange(10), torch.ones(10)

@@ -171,13 +171,14 @@ def test_a_backward_pass_gets_its_blocks_order(device):
     "failing", ["torch.library.Library.impl", "torch._dynamo.reset_code_caches"]
 )
 def test_a_failed_enable_leaves_nothing_patched(failing, monkeypatch):
-    from torch._inductor import decomposition, pattern_matcher
+    from torch._inductor import config, decomposition, pattern_matcher
     from torch._inductor.output_code import CompiledFxGraph
 
     def patchable():
         return (
             dict(decomposition.select_decomp_table()),
             torch.compiler.config.cache_key_tag,
+            config.apply_gumbel_max_trick,
             pattern_matcher.gen_pattern_and_search_gm,
             dict(vars(CompiledFxGraph)),
         )

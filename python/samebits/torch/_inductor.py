@@ -14,7 +14,7 @@ import torch
 import torch._dynamo
 import torch._inductor.lowering  # on import it checks the decompositions, so it must come first
 from torch._dynamo import convert_frame
-from torch._inductor import decomposition, pattern_matcher
+from torch._inductor import config, decomposition, pattern_matcher
 from torch._inductor.output_code import CompiledFxGraph
 
 from . import _escapes
@@ -94,12 +94,12 @@ def _cache_tag() -> str:
 
 @contextlib.contextmanager
 def _tagging_caches() -> Iterator[None]:
-    config, tag = torch.compiler.config, _cache_tag()
-    config.cache_key_tag += tag
+    compiler, tag = torch.compiler.config, _cache_tag()
+    compiler.cache_key_tag += tag
     try:
         yield
     finally:
-        config.cache_key_tag = config.cache_key_tag.replace(tag, "")
+        compiler.cache_key_tag = compiler.cache_key_tag.replace(tag, "")
 
 
 @contextlib.contextmanager
@@ -126,6 +126,8 @@ def install() -> None:
     with contextlib.ExitStack() as patches:
         stock = patches.enter_context(_decomposing(_decompositions()))
         patches.enter_context(_tagging_caches())
+        # This pass drops the softmax of a sampler before the decompositions see it.
+        patches.enter_context(config.patch(apply_gumbel_max_trick=False))
         for owner, name, wrap in [
             (
                 pattern_matcher,

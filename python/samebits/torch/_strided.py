@@ -15,6 +15,8 @@ Update = Callable[[Tensor, Tensor, Tensor], None]
 _MOST_SLOTS = 2**32 - 1
 # Copying this many elements costs about as much as picking one out and putting it back.
 _COPIES_PER_PICK = 4
+# Torch cannot index these unsigned types, and the signed ones wrap to the same bits.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 _share_storage = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 
@@ -53,6 +55,8 @@ def _update_picked(
     target: Tensor, axes: int, flat: Tensor, sources: Tensor, update: Update
 ) -> None:
     """Picks out the rows that `flat` names, updates them and puts them back."""
+    if signed := _SIGNED.get(target.dtype):
+        target, sources = target.view(signed), sources.view(signed)
     span = 1 + sum((extent - 1) * stride for extent, stride in _long_axes(target, slice(None)))
     memory = target.as_strided((span,), (1,))
     starts = _offsets(flat, _long_axes(target, slice(axes)))
