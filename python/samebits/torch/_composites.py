@@ -13,17 +13,9 @@ from torch.autograd import forward_ad
 from . import _gradients
 from ._dense import Handler, default_eps
 from ._opaque import twin_of
+from ._ordered import ATEN
 
 aten = torch.ops.aten
-
-
-def _aten_sum(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return x.sum(axes, keepdim=True) if axes else x
-
-
-def _aten_norm(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    norm: Tensor = torch.linalg.vector_norm(x, dim=axes, keepdim=True)
-    return norm
 
 
 class _NanMean(torch.autograd.Function):
@@ -36,8 +28,7 @@ class _NanMean(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         (x,) = ctx.saved_tensors
-        call = _gradients.Reduced(x, ctx.dim, _aten_sum)
-        return call.gradient("nanmean", grad, grad), None, None, None
+        return _gradients.Reduced(ATEN, x, ctx.dim).gradient("nanmean", [grad]), None, None, None
 
 
 class _RmsNorm(torch.autograd.Function):
@@ -51,9 +42,7 @@ class _RmsNorm(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         x, weight = ctx.saved_tensors
         eps = default_eps(x) if ctx.eps is None else ctx.eps
-        for_x, for_weight = _gradients.rms_norm(
-            grad, x, weight, ctx.axes, eps, _aten_sum, _aten_norm
-        )
+        for_x, for_weight = _gradients.rms_norm(ATEN, grad, x, weight, ctx.axes, eps)
         return for_x, None, for_weight, None
 
 
@@ -71,7 +60,7 @@ DIFFERENTIATED: dict[Any, Handler] = {
 }
 
 
-def _has_own_dispatch(tensor: Tensor) -> bool:
+def has_own_dispatch(tensor: Tensor) -> bool:
     """Such a subclass, as DTensor is, knows the operators that torch builds these from."""
     kind = type(tensor)
     traced = issubclass(kind, (FakeTensor, FunctionalTensor))
@@ -86,7 +75,7 @@ def autograd_kernel(op: Any, fall_through: Callable[[str, Any, Any], Any]) -> Ha
         x, tensors = args[0], [arg for arg in args if isinstance(arg, Tensor)]
         if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
             return fall_through("forward-mode differentiation or torch.func", args, kwargs)
-        if any(map(_has_own_dispatch, tensors)) or (scales and x.is_complex()):
+        if any(map(has_own_dispatch, tensors)) or (scales and x.is_complex()):
             return fall_through("a tensor subclass or a complex tensor", args, kwargs)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             result = DIFFERENTIATED[op](*args, **kwargs)

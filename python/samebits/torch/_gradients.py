@@ -1,80 +1,119 @@
-"""Gradients, written in differentiable operations. Every reduction in them is an ordered one."""
+"""Gradients of dense reductions and scalings, written in differentiable operations.
+
+They are computed in the accumulator, and every reduction in them is an ordered one.
+"""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from .. import _reductions
+from ._ordered import Axes, Ordered
+from ._product_gradient import Factors
 
-# Reduces over axes and keeps them.
-Total = Callable[[Tensor, tuple[int, ...]], Tensor]
+# Sums over axes and keeps them.
+Total = Callable[[Tensor, Axes], Tensor]
+
+HALVES = (torch.float16, torch.bfloat16)
+
+# The formula for each result of a reduction, where that is not named as the reduction is.
+_FORMULAS = {
+    "amax": ["extreme"],
+    "amin": ["extreme"],
+    "aminmax": ["extreme", "extreme"],
+    "var_mean": ["var", "mean"],
+    "std_mean": ["std", "mean"],
+    "max_with_index": ["at_position"],
+    "min_with_index": ["at_position"],
+}
+# The other gradients do without the results, which may have been rounded or have overflowed.
+NEED_RESULTS = frozenset(("amax", "amin", "aminmax", "max_with_index", "min_with_index"))
 
 
-def widened(x: Tensor) -> Tensor:
+def widened(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """In the accumulator, after the conversion that `dtype=` asks for."""
+    x = x if dtype is None else x.to(dtype)
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def ordered_sum(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return _reductions.sum(x, axes, keepdims=True)
+def shape_only(tensor: Tensor) -> Tensor:
+    """Stands in for a tensor whose values no gradient reads, so that it may be freed or changed."""
+    return tensor.new_empty(()).expand_as(tensor)
 
 
 def is_same(a: Tensor, b: Tensor) -> Tensor:
     return (a == b) | (a.isnan() & b.isnan())
 
 
-def product_of_others(x: Tensor, product: Tensor, zeros: Tensor, zero_total: Tensor) -> Tensor:
-    """From the product of a group's other elements than zeros, and its zeros' count and sum.
-
-    That sum is 0, but carries the second derivative.
-    """
-    is_zero = x == 0
-    other_zeros = zeros - is_zero.to(zeros.dtype)
-    factor = torch.where(
-        other_zeros == 1, zero_total - torch.where(is_zero, x, 0), other_zeros == 0
-    )
-    return product / torch.where(is_zero, 1, x) * factor
+def _unit_near(size: Tensor) -> Tensor:
+    """A power of two near `size`. Dividing by it rounds nothing and brings values into range."""
+    limit = 126 if size.dtype == torch.float32 else 1022
+    return size.detach().log2().nan_to_num(0, limit, 0).floor().clamp(-limit, limit).exp2()
 
 
 class Reduced:
-    """The input of a dense reduction."""
+    """The input of a dense reduction. `parameter` is its correction or its order."""
 
     def __init__(
-        self, x: Tensor, axis: Any, total: Total = ordered_sum, parameter: float = 0
+        self,
+        ordered: Ordered,
+        x: Tensor,
+        axes: Sequence[int] | None,
+        dtype: torch.dtype | None = None,
+        parameter: float = 0,
     ) -> None:
-        named = range(x.ndim) if axis is None else axis if hasattr(axis, "__len__") else [axis]
-        self.axes = tuple(sorted(int(a) % x.ndim for a in named)) if x.ndim else ()
+        named = range(x.ndim) if axes is None else axes
+        self.axes = tuple(sorted(a % x.ndim for a in named)) if x.ndim else ()
         self.count = math.prod(x.shape[a] for a in self.axes)
-        self.x, self.total, self.parameter = x, total, parameter
+        self.ordered, self.x, self.dtype, self.parameter = ordered, x, dtype, parameter
 
-    def gradient(self, name: str, grad: Tensor, result: Tensor) -> Tensor:
-        kept = [1 if a in self.axes else n for a, n in enumerate(self.x.shape)]
-        grad, result = widened(grad.reshape(kept)), result.reshape(kept)
-        gradient: Tensor = getattr(self, f"_{name}")(grad, result).expand_as(self.x)
-        return gradient.real if gradient.is_complex() and not self.x.is_complex() else gradient
+    def gradient(
+        self, name: str, grads: Sequence[Tensor | None], results: Sequence[Tensor] = ()
+    ) -> Tensor:
+        """From the gradient of each result, which is None for one that was not used."""
+        x = self.x
+        if x.numel() == 0:
+            return torch.zeros_like(x)
+        kept = [1 if a in self.axes else n for a, n in enumerate(x.shape)]
+        results = results[1:] if name.endswith("with_index") else results
+        first, *others = (
+            getattr(self, f"_{formula}")(
+                widened(grad.reshape(kept)), *(r.reshape(kept) for r in results[i : i + 1])
+            )
+            for i, formula in enumerate(_FORMULAS.get(name, [name]))
+            if (grad := grads[i]) is not None
+        )
+        gradient: Tensor = sum(others, first)
+        if gradient.is_complex() and not x.is_complex():
+            gradient = gradient.real
+        return gradient.to(x.dtype).expand_as(x)
+
+    def _input(self) -> Tensor:
+        return widened(self.x, self.dtype)
+
+    def _total(self, x: Tensor) -> Tensor:
+        return self.ordered.sum(x, self.axes)
 
     def _share(self, grad: Tensor, mask: Tensor) -> Tensor:
-        return torch.where(mask, grad / self.total(mask, self.axes).clamp_min(1), 0)
+        return torch.where(mask, grad / self._total(mask).clamp_min(1), 0)
 
-    def _sum(self, grad: Tensor, result: Tensor) -> Tensor:
+    def _sum(self, grad: Tensor) -> Tensor:
         return grad
 
-    def _mean(self, grad: Tensor, result: Tensor) -> Tensor:
+    def _mean(self, grad: Tensor) -> Tensor:
         return grad / self.count
 
-    def _nansum(self, grad: Tensor, result: Tensor) -> Tensor:
+    def _nansum(self, grad: Tensor) -> Tensor:
         return torch.where(self.x.isnan(), 0, grad)
 
-    def _nanmean(self, grad: Tensor, result: Tensor) -> Tensor:
+    def _nanmean(self, grad: Tensor) -> Tensor:
         return self._share(grad, ~self.x.isnan())
 
-    def _prod(self, grad: Tensor, result: Tensor) -> Tensor:
-        x = widened(self.x)
-        product = _reductions.prod(torch.where(x == 0, 1, x), self.axes, keepdims=True)
-        zeros, zero_total = (self.total(t, self.axes) for t in (x == 0, torch.where(x == 0, x, 0)))
-        return grad * product_of_others(x, product, zeros, zero_total).conj()
+    def _prod(self, grad: Tensor) -> Tensor:
+        factors = Factors(self._input())
+        product = self.ordered.prod(factors.ordinary, self.axes)
+        return factors.gradient(grad, product, [self._total(term) for term in factors.terms])
 
     def _extreme(self, grad: Tensor, result: Tensor) -> Tensor:
         return self._share(grad, is_same(self.x, result))
@@ -84,66 +123,100 @@ class Reduced:
         positions = torch.arange(self.count, device=grad.device).view(shape)
         return torch.where(positions == position, grad, 0)
 
-    def _var(self, grad: Tensor, result: Tensor) -> Tensor:
-        x = widened(self.x)
-        deviations = x - _reductions.var_mean(x, self.axes, keepdims=True)[1]
-        return deviations * (2 * grad / max(self.count - self.parameter, 0))
+    def _deviations(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The deviations from the mean and the std, both in a unit that is returned last."""
+        x = self._input()
+        unit = _unit_near(self.ordered.norm(x.detach(), self.axes, math.inf))
+        x = x / unit
+        std, mean = self.ordered.std_mean(x, self.axes, self.parameter)
+        deviations = x - mean
+        # A mean that dwarfs the spread loses digits that matter when it is rounded.
+        lost = self._total(deviations.detach()) / deviations.new_full((), self.count)
+        return deviations - torch.where(mean.abs() > std, lost, 0), std, unit
 
-    def _std(self, grad: Tensor, result: Tensor) -> Tensor:
-        return self._var(grad / (2 * torch.where(result == 0, math.inf, widened(result))), result)
+    def _per_freedom(self, grad: Tensor) -> Tensor:
+        return grad / max(self.count - self.parameter, 0)
 
-    def _vector_norm(self, grad: Tensor, result: Tensor) -> Tensor:
-        x, order = widened(self.x), self.parameter
+    def _var(self, grad: Tensor) -> Tensor:
+        deviations, _, unit = self._deviations()
+        return deviations * self._per_freedom(2 * grad) * unit
+
+    def _std(self, grad: Tensor) -> Tensor:
+        deviations, std, _ = self._deviations()
+        return deviations * self._per_freedom(grad / torch.where(std == 0, math.inf, std))
+
+    def _vector_norm(self, grad: Tensor) -> Tensor:
+        x, order = self._input(), self.parameter
         if order in (0, 1):
             return x.sgn() * grad * order
         if math.isinf(order):
             sizes = x.detach().abs()  # torch's own, which may differ from ours in the last bit
-            extreme = _reductions.amax if order > 0 else _reductions.amin
-            return x.sgn() * self._share(
-                grad, is_same(sizes, extreme(sizes, self.axes, keepdims=True))
-            )
-        divisor = torch.where(result == 0, math.inf, widened(result))
+            extreme = self.ordered.norm(sizes, self.axes, order)
+            return x.sgn() * self._share(grad, is_same(sizes, extreme))
+        # The largest magnitude dominates a norm of positive order, and else the least does.
+        dominant = self.ordered.norm(x.detach(), self.axes, math.copysign(math.inf, order))
+        scaled = x / _unit_near(dominant)
+        norm = self.ordered.norm(scaled, self.axes, order)
+        divisor = torch.where(norm == 0, math.inf, norm)
         if order == 2:
-            return x / divisor * grad
-        ratio = torch.where((x == 0) | (result == 0), 1, x.abs() / divisor)
-        return x.sgn() * ratio ** (order - 1) * torch.where(result == 0, 0, grad)
+            return scaled / divisor * grad
+        ratio = torch.where((x == 0) | (norm == 0), 1, scaled.abs() / divisor)
+        return x.sgn() * ratio ** (order - 1) * torch.where(norm == 0, 0, grad)
 
-    def _logsumexp(self, grad: Tensor, result: Tensor) -> Tensor:
-        return grad * (widened(self.x) - result).exp()
+    def _logsumexp(self, grad: Tensor) -> Tensor:
+        x = self._input()
+        peak = self.ordered.amax(x.detach(), self.axes)
+        # Inputs of +inf share the gradient, and -inf gets none even in a row of nothing else.
+        below_peak = torch.where(x == math.inf, 0, x - torch.where(peak == -math.inf, 0, peak))
+        weights = below_peak.exp()
+        total = self._total(weights)
+        return grad * (weights / torch.where(total == 0, 1, total))
 
 
-def softmax(grad: Tensor, y: Tensor, axis: int, total: Total = ordered_sum) -> Tensor:
+def softmax(grad: Tensor, y: Tensor, axis: int, total: Total) -> Tensor:
     grad = widened(grad)
     return (grad - total(grad * y, (axis,))) * y
 
 
-def log_softmax(grad: Tensor, y: Tensor, axis: int, total: Total = ordered_sum) -> Tensor:
+def log_softmax(grad: Tensor, y: Tensor, axis: int, total: Total) -> Tensor:
     grad = widened(grad)
     return grad - widened(y).exp() * total(grad, (axis,))
 
 
-def ordered_norm(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return _reductions.vector_norm(x, axes, keepdims=True)
+FROM_OUTPUT = {"softmax": softmax, "log_softmax": log_softmax}
+
+
+def from_input(ordered: Ordered, name: str, grad: Tensor, x: Tensor, axis: int) -> Tensor:
+    """For softmax and log_softmax in a half type, whose output has lost too many digits."""
+    y = ordered.normalize(name, widened(x, grad.dtype), axis)
+    return FROM_OUTPUT[name](grad, y, axis, ordered.sum)
+
+
+def _root_mean_square(ordered: Ordered, x: Tensor, axes: Axes, share: float, eps: float) -> Tensor:
+    if x.dtype == torch.float32:
+        # Only a norm that is out of float32's normal range stays unrounded.
+        wide = ordered.norm(x, axes, 2, torch.float64)
+        in_range = (wide > 2.0**-126) & (wide < 2.0**127)
+        norm = torch.where(in_range, wide.float(), wide)
+        return (norm.square() * share + eps).sqrt().float()
+    peak = ordered.norm(x.detach(), axes, math.inf) if x.numel() else x.new_ones(())
+    unit = _unit_near(peak.clamp_min(math.sqrt(max(eps, 0))))
+    norm = ordered.norm(x / unit, axes, 2)
+    return (norm.square() * share + eps / unit / unit).sqrt() * unit
 
 
 def rms_norm(
-    grad: Tensor,
-    x: Tensor,
-    weight: Tensor | None,
-    axes: int,
-    eps: float,
-    total: Total = ordered_sum,
-    norm: Total = ordered_norm,
+    ordered: Ordered, grad: Tensor, x: Tensor, weight: Tensor | None, axes: int, eps: float
 ) -> tuple[Tensor, Tensor | None]:
     """For x and the weight, where the last `axes` axes are normalized."""
     leading, last = tuple(range(x.ndim - axes)), tuple(range(x.ndim - axes, x.ndim))
     # Dividing by a number is a multiplication on some devices, so it is one on all.
     share = 1 / max(math.prod(x.shape[a] for a in last), 1)
-    x, grad = widened(x), widened(grad)
-    root = (norm(x, last).double().square() * share + eps).sqrt().to(x.dtype)
+    x, grad = widened(x, grad.dtype), widened(grad)
+    root = _root_mean_square(ordered, x, last, share, eps)
     unit = x / root
     weighted = grad if weight is None else grad * weight
-    for_x = (weighted - unit * (total(weighted * unit, last) * share)) / root
+    for_x = (weighted - unit * (ordered.sum(weighted * unit, last) * share)) / root
     if weight is None or not weight.requires_grad:
         return for_x, None
-    return for_x, total(grad * unit, leading).reshape(weight.shape)
+    return for_x, ordered.sum(grad * unit, leading).reshape(weight.shape)

@@ -1,54 +1,31 @@
-"""Gradients of scatter and index reductions, in differentiable and ordered operations."""
-
-from typing import Any
+"""Gradients of scatter, index and segment reductions, in differentiable and ordered operations."""
 
 import torch
 from torch import Tensor
 
-from .. import _core
-from .._groups import reduction_code
-from .._libraries.torch import invoke
-from ._gradients import is_same, product_of_others, widened
+from ._gradients import is_same, widened
+from ._ordered import Ordered
+from ._product_gradient import Factors
+
+# Their gradients need shapes alone.
+LINEAR = ("sum", "mean")
 
 
 class Scattered:
     """How the sources of one call met their slots."""
 
-    def __init__(self, axis: int, index: Tensor, elementwise: bool, plan: Any) -> None:
-        self.axis, self.elementwise, self.plan = axis, elementwise, plan
+    def __init__(self, ordered: Ordered, axis: int, index: Tensor, elementwise: bool) -> None:
+        self.ordered, self.axis, self.elementwise = ordered, axis, elementwise
         self.index = torch.atleast_1d(index).to(torch.int64)
-
-    def pull(self, slots: Tensor) -> Tensor:
-        """Each source's slot."""
-        take = slots.gather if self.elementwise else slots.index_select
-        pulled: Tensor = take(self.axis, self.index)
-        return pulled
-
-    def push(self, start: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
-        # The forward call has checked the index.
-        settings = (reduction_code(reduce), self.axis, self.elementwise, True, 0)
-        arrays = {"x": start, "src": sources}
-        if self.plan is None:
-            arrays = {"the index": self.index, **arrays}
-        planned = () if self.plan is None else (self.plan,)
-        result: Tensor = invoke(_core.scatter, (*settings, *planned), arrays, None)
-        return result
-
-    def counts(self, x: Tensor) -> Tensor:
-        """The sources of each slot, in a shape that broadcasts to x's."""
-        slots, sources = list(x.shape), list(self.index.shape)
-        if not self.elementwise:
-            slots, sources = [1] * x.ndim, [1] * x.ndim
-            slots[self.axis], sources[self.axis] = x.shape[self.axis], len(self.index)
-        one = x.new_ones((), dtype=torch.int32)
-        return self.push(one.new_zeros(slots), one.expand(sources))
 
     def gradients(
         self, reduce: str, include_self: bool, grad: Tensor, x: Tensor, src: Tensor, result: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """For x and src."""
+        """For x and src. Only amax and amin read the result."""
+        if self.index.numel() == 0:
+            return grad, torch.zeros_like(src)
         x_shape, src_shape = x.shape, src.shape
-        grad, x, src, result = torch.atleast_1d(grad, x, src, result)
+        grad, x, src, result = (t if t.ndim else t.reshape(1) for t in (grad, x, src, result))
         padding = []
         if self.elementwise:
             padding = [
@@ -57,31 +34,94 @@ class Scattered:
                 for n in (0, src.shape[a] - self.index.shape[a])
             ]
             src = src[tuple(map(slice, self.index.shape))]
-        counts = None if reduce == "sum" and include_self else self.counts(x)
+        counts = None if include_self and reduce != "mean" else self._counts(x)
         # Whether a slot's old value is part of its result.
         kept = x.new_ones((), dtype=torch.bool) if counts is None or include_self else counts == 0
 
-        if counts is None or reduce == "sum":
-            for_x, for_src = grad, self.pull(grad)
-        elif reduce == "mean":
-            for_x = grad / (counts + kept)
-            for_src = self.pull(for_x)
-        elif reduce == "prod":
-            x, src = widened(torch.where(kept, x, 1)), widened(src)
-            product = self.push(torch.where(x == 0, 1, x), torch.where(src == 0, 1, src), "prod")
-            zeros = self.push((x == 0).int(), (src == 0).int())
-            zero_total = self.push(torch.where(x == 0, x, 0), torch.where(src == 0, src, 0))
-            for_x = grad * product_of_others(x, product, zeros, zero_total)
-            for_src = self.pull(grad) * product_of_others(
-                src, *map(self.pull, (product, zeros, zero_total))
-            )
+        if reduce == "prod":
+            for_x, for_src = self._of_product(grad, torch.where(kept, x, 1), src)
+        elif reduce in LINEAR:
+            for_x = grad if counts is None or reduce == "sum" else _divided(grad, counts + kept)
+            for_src = self._pull(for_x)
         else:
-            old_wins, wins = is_same(x, result) & kept, is_same(src, self.pull(result))
-            share = grad / self.push(old_wins.int(), wins.int()).clamp_min(1)
-            for_x, for_src = torch.where(old_wins, share, 0), torch.where(wins, self.pull(share), 0)
+            old_wins, wins = is_same(x, result) & kept, is_same(src, self._pull(result))
+            ties = self._push(old_wins.to(self._count_dtype), wins.to(self._count_dtype))
+            share = _divided(grad, ties.clamp_min(1))
+            for_x = torch.where(old_wins, share, 0)
+            for_src = torch.where(wins, self._pull(share), 0)
 
         if any(padding):
             for_src = torch.nn.functional.pad(for_src, padding)
-        return (for_x if include_self else torch.where(kept, for_x, 0)).reshape(
-            x_shape
-        ), for_src.reshape(src_shape)
+        if not include_self:
+            for_x = torch.where(kept, for_x, 0)
+        return for_x.reshape(x_shape), for_src.reshape(src_shape)
+
+    def _pull(self, slots: Tensor) -> Tensor:
+        """Each source's slot."""
+        take = slots.gather if self.elementwise else slots.index_select
+        pulled: Tensor = take(self.axis, self.index)
+        return pulled
+
+    def _push(self, start: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
+        return self.ordered.scatter(start, self.axis, self.index, sources, reduce, self.elementwise)
+
+    @property
+    def _count_dtype(self) -> torch.dtype:
+        """The narrowest that holds all the sources of a line and an old value."""
+        sources = self.index.shape[self.axis if self.elementwise else 0]
+        return torch.int32 if sources < 2**31 - 1 else torch.int64
+
+    def _counts(self, x: Tensor) -> Tensor:
+        """The sources of each slot, in a shape that broadcasts to x's."""
+        slots, sources = list(x.shape), list(self.index.shape)
+        if not self.elementwise:
+            slots, sources = [1] * x.ndim, [1] * x.ndim
+            slots[self.axis], sources[self.axis] = x.shape[self.axis], self.index.shape[0]
+        one = x.new_ones((), dtype=self._count_dtype)
+        return self._push(one.new_zeros(slots), one.expand(sources))
+
+    def _of_product(self, grad: Tensor, x: Tensor, src: Tensor) -> tuple[Tensor, Tensor]:
+        grad, old, sources = widened(grad), Factors(widened(x)), Factors(widened(src))
+        product = self._push(old.ordinary, sources.ordinary, "prod")
+        totals = list(map(self._push, old.terms, sources.terms))
+        return old.gradient(grad, product, totals), sources.gradient(
+            self._pull(grad), self._pull(product), [self._pull(total) for total in totals]
+        )
+
+
+def _divided(grad: Tensor, counts: Tensor) -> Tensor:
+    """In the accumulator, since a half type cannot hold a count."""
+    return (widened(grad) / counts).to(grad.dtype)
+
+
+def of_segments(
+    ordered: Ordered,
+    reduce: str,
+    grad: Tensor,
+    src: Tensor,
+    offsets: Tensor,
+    result: Tensor,
+    axis: int,
+    initial: float | None = None,
+) -> Tensor:
+    """For src. Offsets of several axes, as torch has them, differ from line to line."""
+    axis %= src.ndim
+    positions = torch.arange(src.shape[axis], device=src.device).repeat(*offsets.shape[:-1], 1)
+    # What lies before or after all segments goes to a slot of its own, whose gradient is 0.
+    index = torch.searchsorted(offsets.to(torch.int64).contiguous(), positions, right=True)
+    edge = [1 if a == axis else n for a, n in enumerate(src.shape)]
+    grad = torch.cat([grad.new_zeros(edge), grad, grad.new_zeros(edge)], axis)
+    spread = index.reshape(*index.shape, *[1] * (src.ndim - axis - 1))
+    elementwise = offsets.ndim > 1
+    scattered = Scattered(
+        ordered, axis, spread.expand_as(src) if elementwise else index, elementwise
+    )
+    if reduce == "prod":
+        inside = (spread > 0) & (spread < offsets.shape[-1])
+        start = widened(src.new_ones(())) * (1 if initial is None else initial)
+        start, src = start.expand_as(grad), torch.where(inside, src, 1)
+        return scattered.gradients(reduce, True, grad, start, src, start)[1]
+    if reduce in LINEAR:
+        return scattered.gradients(reduce, reduce == "sum", grad, grad, src, grad)[1]
+    result = torch.cat([result.new_zeros(edge), result, result.new_zeros(edge)], axis)
+    return scattered.gradients(reduce, False, grad, result, src, result)[1]

@@ -10,8 +10,9 @@ from torch import Tensor
 from torch._prims_common.wrappers import _maybe_resize_out
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from . import _composites
+from . import _autograd_kernels, _composites
 from ._dense import Handler
+from ._derivatives import RULES
 from ._state import FELL_THROUGH, REFUSALS, SERVED, SETTINGS, FallthroughError, require
 from ._table import TABLE, UNSERVED, Row, overloads_of, public_name
 
@@ -144,21 +145,40 @@ def _kernels() -> list[tuple[Any, str, Handler]]:
     return kernels
 
 
+@functools.cache
+def _kernels_with_keyset() -> list[tuple[Any, str, Handler]]:
+    """The same for the operators whose derivative is replaced. These take the dispatch keys."""
+    served = {(op, key): kernel for op, key, kernel in _kernels()}
+    return [
+        (op, f"Autograd{key}", _autograd_kernels.kernel_for(op, key, served.get((op, key))))
+        for op in RULES
+        for key in _DEVICES
+    ]
+
+
 def _forget_dispatch_choices() -> None:
     # Tracing resolves kernels in Python, and remembers them.
-    for op in _composites.DIFFERENTIATED:
+    for op in (*_composites.DIFFERENTIATED, *RULES):
         op._dispatch_cache.clear()
 
 
 def install() -> None:
-    kernels = _kernels()
+    """Registers every kernel, or none if one fails."""
+    kernels, kernels_with_keyset = _kernels(), _kernels_with_keyset()
     library = torch.library.Library("aten", "IMPL")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            for op, key, kernel in kernels:
+                library.impl(op, kernel, key, allow_override=True)
+            for op, key, kernel in kernels_with_keyset:
+                library.impl(op, kernel, key, with_keyset=True, allow_override=True)
+    except BaseException:
+        library._destroy()
+        raise
+    finally:
+        _forget_dispatch_choices()
     _libraries.append(library)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        for op, key, kernel in kernels:
-            library.impl(op, kernel, key, allow_override=True)
-    _forget_dispatch_choices()
 
 
 def remove() -> None:
