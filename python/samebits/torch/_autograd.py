@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from .. import _core
 from .._groups import GROUP_REDUCTIONS
@@ -69,7 +70,7 @@ def _index_of(plan: Any) -> Tensor:
     """The plan's index, which may be any library's, as an ordinary int64 tensor."""
     index: Tensor | None = getattr(plan, "torch_index", None)
     if index is None:
-        index = torch.from_dlpack(plan.index).to(torch.int64)
+        index = from_dlpack(plan.index).to(torch.int64)
         # During a capture the conversion is only recorded, so later calls cannot use it.
         if not (index.is_cuda and torch.cuda.is_current_stream_capturing()):
             plan.torch_index = index

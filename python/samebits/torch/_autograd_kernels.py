@@ -17,7 +17,7 @@ from ._gradients import HALVES
 _DTYPES = frozenset((*HALVES, torch.float32, torch.float64, torch.complex64, torch.complex128))
 _BELOW_AUTOGRAD = torch._C._after_autograd_keyset
 _without_autograd = torch._C._AutoDispatchBelowADInplaceOrView
-_any_requires_grad = torch._C._any_requires_grad  # type: ignore[attr-defined]
+_any_requires_grad = torch._C._any_requires_grad
 
 
 class SamebitsReduction(_SingleLevelFunction):
@@ -81,7 +81,7 @@ def kernel_for(op: Any, device: str, served: Handler | None) -> Handler:
             result = op.redispatch(keyset & _BELOW_AUTOGRAD, *args, **kwargs)
         results = [result] if isinstance(result, Tensor) else list(result)
         with enable_single_level_autograd_function():
-            recorded = SamebitsReduction.apply(derivative, results, *derivative.inputs)
+            recorded = SamebitsReduction.apply(derivative, results, *derivative.inputs)  # type: ignore[attr-defined]
         return recorded[0] if isinstance(result, Tensor) else type(result)(recorded)
 
     return kernel
