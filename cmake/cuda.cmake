@@ -12,7 +12,7 @@ endif()
 enable_language(CUDA)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)  # CMake knows this only from 3.25.2
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-find_package(CUDAToolkit 12.3 REQUIRED)
+find_package(CUDAToolkit 12.4 REQUIRED)
 message(STATUS "samebits: GPU architectures ${CMAKE_CUDA_ARCHITECTURES}")
 
 set(shards 16)
@@ -24,8 +24,8 @@ foreach(number RANGE 1 ${shards})
   target_sources(samebits PRIVATE ${source})
 endforeach()
 target_sources(samebits PRIVATE
-  src/cuda/grouping.cu src/cuda/groups.cu src/cuda/launch.cpp src/cuda/normalize.cu
-  src/cuda/parts.cu)
+  src/cuda/gpu.cpp src/cuda/grouping.cu src/cuda/groups.cu src/cuda/launch.cpp src/cuda/memory.cpp
+  src/cuda/normalize.cu src/cuda/parts.cu)
 target_compile_definitions(samebits PRIVATE SAMEBITS_KERNEL_SHARDS=${shards})
 target_compile_options(samebits PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 set_target_properties(samebits PROPERTIES

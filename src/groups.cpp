@@ -3,6 +3,7 @@
 
 #include "cpu/groups.hpp"
 #include "cuda/groups.hpp"
+#include "groups.hpp"
 
 namespace samebits {
 namespace {
@@ -27,6 +28,21 @@ void group_and_fold(const GroupProblem& problem, const GroupOptions& options) {
 
 }  // namespace
 
+// All of the index is checked first, so that a bad entry in a late batch stops the early ones too.
+void detail::scatter_in_batches(const GroupProblem& whole, GroupReduction reduction, int64_t axis,
+                                const View& index, const View& src, const View& out,
+                                const GroupOptions& options, int64_t most_entries) {
+  const bool on_cpu = is_cpu(whole.device);
+  if (on_cpu) cpu::check_index(whole.index, whole.index_shape);
+  const auto verdict = on_cpu ? nullptr : cuda::check_index(whole, options);
+  for_each_batch(
+      whole, reduction, axis, index, src, out, most_entries, [&](const GroupProblem& batch) {
+        fold(batch,
+             on_cpu ? cpu::group(batch.index, {}) : cuda::group(batch, options, verdict.get()),
+             options);
+      });
+}
+
 ScatterPlan::ScatterPlan(const View& index, std::int64_t size, Stream stream, Allocator* allocator)
     : groups_(std::make_shared<Groups>(plan(make_plan_index(index, size), index.device,
                                             {.stream = stream, .allocator = allocator}))) {}
@@ -46,8 +62,11 @@ void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis,
 
 void scatter_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
                     const View& src, const MutableView& out, const GroupOptions& options) {
-  group_and_fold(make_scatter(reduction, x, axis, &index, nullptr, true, src, out, options),
-                 options);
+  const GroupProblem whole =
+      make_scatter(reduction, x, axis, &index, nullptr, true, src, out, options);
+  whole.index.fits_one_sort()
+      ? group_and_fold(whole, options)
+      : scatter_in_batches(whole, reduction, axis, index, src, out, options, kBatchEntries);
 }
 
 void segment_reduce(GroupReduction reduction, const View& src, std::int64_t axis,

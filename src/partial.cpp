@@ -9,10 +9,15 @@ namespace samebits {
 namespace detail {
 namespace {
 
-std::shared_ptr<void> take_states(int64_t bytes, Device device, Stream stream,
-                                  Allocator* allocator) {
-  if (is_cpu(device)) return std::shared_ptr<char[]>(new char[bytes]);
-  return cuda::take_scratch(bytes, device.index, stream, allocator);
+struct HostMemory final : LastingMemory {
+  explicit HostMemory(int64_t size) : bytes(new char[size]) { data = bytes.get(); }
+  std::unique_ptr<char[]> bytes;
+};
+
+std::shared_ptr<LastingMemory> take_states(int64_t bytes, Device device, Stream stream,
+                                           Allocator* allocator) {
+  if (is_cpu(device)) return std::make_shared<HostMemory>(bytes);
+  return cuda::take_lasting(bytes, device.index, stream, allocator);
 }
 
 }  // namespace
@@ -48,30 +53,35 @@ Partial::Partial(Reduction reduction, const View& shard, std::int64_t axis, std:
   const Shard checked = make_shard(reduction, shard, axis, offset, options);
   part_ = std::make_shared<Part>(checked.part);
   states_ = take_states(part_->bytes, device_, options.stream, options.allocator);
-  fold_shard(checked, static_cast<char*>(states_.get()), options.stream, options.allocator);
+  fold_shard(checked, static_cast<char*>(states_->data), options.stream, options.allocator);
+  states_->used_on(options.stream);
 }
 
 Partial::Partial(std::span<const Partial> parts, Stream stream, Allocator* allocator) {
   std::vector<HeldPart> held;
   for (const Partial& part : parts)
-    held.push_back({part.part_.get(), static_cast<const char*>(part.states_.get()), part.device_});
+    held.push_back({part.part_.get(), static_cast<const char*>(part.states_->data), part.device_});
   const auto [merged, merges] = make_merges(held);
   device_ = parts[0].device_;
   part_ = std::make_shared<Part>(merged);
   states_ = take_states(part_->bytes, device_, stream, allocator);
-  run_merges(merged, merges, static_cast<char*>(states_.get()), device_, stream, allocator);
+  run_merges(merged, merges, static_cast<char*>(states_->data), device_, stream, allocator);
+  states_->used_on(stream);
+  for (const Partial& part : parts) part.states_->used_on(stream);
 }
 
 void Partial::result(const MutableView& out, Stream stream) const {
   run_finishings(
-      make_finishings({part_.get(), static_cast<const char*>(states_.get()), device_}, out, {}),
+      make_finishings({part_.get(), static_cast<const char*>(states_->data), device_}, out, {}),
       stream);
+  states_->used_on(stream);
 }
 
 void Partial::result(const MutableView& first, const MutableView& second, Stream stream) const {
-  run_finishings(make_finishings({part_.get(), static_cast<const char*>(states_.get()), device_},
+  run_finishings(make_finishings({part_.get(), static_cast<const char*>(states_->data), device_},
                                  first, second),
                  stream);
+  states_->used_on(stream);
 }
 
 std::size_t Partial::state_bytes() const { return part_->bytes; }

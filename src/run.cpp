@@ -8,20 +8,20 @@ namespace samebits {
 namespace detail {
 namespace {
 
-Plan plan_for_gpu(const Problem& problem, const Forced& forced) {
-  return make_plan(problem, cuda::limits(problem.device.index).multiprocessors, forced);
+Plan plan_for_gpu(const Problem& problem, Stream stream, const Forced& forced) {
+  return make_plan(problem, cuda::limits(problem.device.index, stream).multiprocessors, forced);
 }
 
 }  // namespace
 
 void run(const Problem& problem, Stream stream, Allocator* allocator, const Forced& forced) {
   if (is_cpu(problem.device)) return cpu::reduce(problem);
-  cuda::launch(problem, plan_for_gpu(problem, forced), stream, allocator);
+  cuda::launch(problem, plan_for_gpu(problem, stream, forced), stream, allocator);
 }
 
-std::string explain(const Problem& problem, const Forced& forced) {
+std::string explain(const Problem& problem, Stream stream, const Forced& forced) {
   if (!is_cpu(problem.device)) {
-    return describe(problem) + describe(plan_for_gpu(problem, forced));
+    return describe(problem) + describe(plan_for_gpu(problem, stream, forced));
   }
   return describe(problem) +
          (cpu::folds_columns(problem.geometry) ? "route cpu_columns" : "route cpu_rows");
@@ -32,12 +32,13 @@ void run(const Scaling& scaling, Stream stream, Allocator* allocator, const Forc
   cuda::normalize(scaling, stream, allocator, forced);
 }
 
-std::string explain(const Scaling& scaling, const Forced& forced) {
+std::string explain(const Scaling& scaling, Stream stream, const Forced& forced) {
   const Problem& factors = scaling.factors;
-  if (is_cpu(factors.device)) return explain(factors, forced);
-  const ScalingPlan plan = plan_scaling(scaling, cuda::limits(factors.device.index), forced);
+  if (is_cpu(factors.device)) return explain(factors, stream, forced);
+  const ScalingPlan plan =
+      plan_scaling(scaling, cuda::limits(factors.device.index, stream), forced);
   const bool fused = plan.route == ScalingRoute::fused_rows;
-  return (fused ? describe(factors) : explain(factors, forced) + "\n") + describe(plan);
+  return (fused ? describe(factors) : explain(factors, stream, forced) + "\n") + describe(plan);
 }
 
 }  // namespace detail
@@ -62,7 +63,8 @@ void reduce_pair(Reduction reduction, const View& input, const Axes& axes, const
 
 std::string explain(Reduction reduction, const View& input, const Axes& axes,
                     const MutableView& output, const Options& options) {
-  return detail::explain(detail::make_problem(reduction, input, axes, output, options));
+  return detail::explain(detail::make_problem(reduction, input, axes, output, options),
+                         options.stream);
 }
 
 void softmax(const View& x, std::int64_t axis, const MutableView& out, const Options& options) {

@@ -6,9 +6,9 @@
 namespace samebits::detail {
 
 void run(const Problem& problem, Stream stream, Allocator* allocator, const Forced& forced = {});
-std::string explain(const Problem& problem, const Forced& forced = {});
+std::string explain(const Problem& problem, Stream stream, const Forced& forced = {});
 
 void run(const Scaling& scaling, Stream stream, Allocator* allocator, const Forced& forced = {});
-std::string explain(const Scaling& scaling, const Forced& forced = {});
+std::string explain(const Scaling& scaling, Stream stream, const Forced& forced = {});
 
 }  // namespace samebits::detail

@@ -28,7 +28,8 @@ struct GroupOptions {
 };
 
 /// A 1-D index, checked and grouped once. Making one waits for `stream`; after that it serves any
-/// stream and thread, and no longer needs the index. Copies share their memory.
+/// stream and thread, and no longer needs the index. Copies share their memory. On a GPU that is
+/// the allocator's, if one is given, which must then outlive the plan, as must `stream`.
 class ScatterPlan {
  public:
   ScatterPlan(const View& index, std::int64_t size, Stream stream = nullptr,

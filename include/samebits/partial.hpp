@@ -10,10 +10,12 @@ namespace samebits {
 
 namespace detail {
 struct Part;
-}
+struct LastingMemory;
+}  // namespace detail
 
 /// The states of the subtrees that cover some shards, on their device. Copies share that memory.
-/// On a GPU it is ordered on the stream that made it, which must outlive it, as must an allocator.
+/// On a GPU it is ordered on the stream that made it. An allocator must outlive it, and then so
+/// must that stream.
 class Partial {
  public:
   /// `shard` holds the positions from `offset` on along `axis`.
@@ -31,7 +33,7 @@ class Partial {
 
  private:
   std::shared_ptr<const detail::Part> part_;
-  std::shared_ptr<void> states_;
+  std::shared_ptr<detail::LastingMemory> states_;
   Device device_;
 };
 

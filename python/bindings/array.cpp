@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include "errors.hpp"
+
 namespace samebits::python {
 namespace {
 
@@ -55,7 +57,7 @@ Device device_of(nb::dlpack::device device) {
     case nb::device::cuda_managed::value:
       return Device::cuda(device.device_id);
     default:
-      throw nb::value_error("the array's device is neither a CPU nor a CUDA GPU");
+      throw std::invalid_argument("the array's device is neither a CPU nor a CUDA GPU");
   }
 }
 
@@ -98,11 +100,10 @@ MutableView view_of(nb::handle array) {
   if (nb::isinstance<Array>(array)) return nb::inst_ptr<Array>(array)->view;
   DLTensor tensor;
   if (exchange_api(array).borrow_tensor(array.ptr(), &tensor) != 0) {
-    nb::python_error cause;
+    const nb::python_error cause;
     const std::string reason = nb::str(cause.value()).c_str();
-    nb::raise_from(cause, PyExc_TypeError,
-                   "the tensor is not plain strided memory on a CPU or GPU: %s",
-                   reason.substr(0, reason.find('\n')).c_str());
+    throw WrongKind("the tensor is not plain strided memory on a CPU or GPU: " +
+                    reason.substr(0, reason.find('\n')));
   }
   return view_of(tensor);
 }

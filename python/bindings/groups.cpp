@@ -3,7 +3,10 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <utility>
+
 #include "call.hpp"
+#include "plan/groups.hpp"
 
 namespace samebits::python {
 namespace {
@@ -15,14 +18,50 @@ using OptionalStream = std::optional<std::uintptr_t>;
 constexpr int kWait = 1;
 constexpr int kAssert = 2;
 
-ScatterPlan make_plan(std::int64_t size, nb::handle index, nb::handle /*out*/, nb::handle empty,
-                      OptionalStream stream, bool /*wait*/) {
-  const View view = view_of(index);
-  LibraryAllocator allocator(empty, index);
+// A plan, and the arrays of the index's library that it lives in.
+struct PlanInArrays {
+  LibraryAllocator allocator;
   std::optional<ScatterPlan> plan;
+
+  detail::LastingMemory* memory() const { return plan ? plan->groups().lasting : nullptr; }
+  bool is_busy() const { return memory() != nullptr && memory()->is_busy(); }
+};
+
+// Dropped plans that other streams still read. Their library would hand their arrays out again at
+// once, so they wait here for a later call to find them idle. The GIL guards this list.
+auto& dropped_plans = *new std::vector<std::shared_ptr<PlanInArrays>>;
+
+void free_idle_plans() {
+  // Freeing an array may let another thread in, so the list is emptied first.
+  for (const auto& plan : std::exchange(dropped_plans, {})) {
+    if (plan->is_busy()) dropped_plans.push_back(plan);
+  }
+}
+
+class Plan {
+ public:
+  explicit Plan(std::shared_ptr<PlanInArrays> held) : held_(std::move(held)) {}
+  Plan(Plan&&) = default;
+  ~Plan() {
+    if (held_ != nullptr && held_->is_busy()) dropped_plans.push_back(held_);
+  }
+  const ScatterPlan* get() const { return held_->plan ? &*held_->plan : nullptr; }
+
+ private:
+  std::shared_ptr<PlanInArrays> held_;
+};
+
+Plan make_plan(std::int64_t size, nb::handle index, nb::handle /*out*/, nb::handle empty,
+               OptionalStream stream, bool wait) {
+  const View view = view_of(index);
+  free_idle_plans();
+  const auto held = std::make_shared<PlanInArrays>(PlanInArrays{{empty, index}, {}});
   run_released(index, view.device, stream, false,
-               [&](Stream queue) { plan.emplace(view, size, queue, &allocator); });
-  return plan.value();
+               [&](Stream queue) { held->plan.emplace(view, size, queue, &held->allocator); });
+  held->allocator.drop_free_blocks();
+  // A library whose calls wait has no stream that we know, so its arrays are ordered on none.
+  if (wait && held->memory() != nullptr) held->memory()->stream_ordered = false;
+  return Plan(held);
 }
 
 nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_self, int check,
@@ -33,7 +72,8 @@ nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_sel
   const View source = view_of(src);
   const std::int64_t along = to_axis(axis);
   const ScatterPlan* plan =
-      nb::isinstance<ScatterPlan>(index) ? nb::inst_ptr<ScatterPlan>(index) : nullptr;
+      nb::isinstance<Plan>(index) ? nb::inst_ptr<Plan>(index)->get() : nullptr;
+  free_idle_plans();
   const View entries = plan == nullptr ? View(view_of(index)) : View();
   LibraryAllocator allocator(empty, x);
   detail::checked_range(original, "x");
@@ -74,7 +114,7 @@ nb::object segments(int code, nb::handle axis, const std::optional<nb::bytes>& f
 }  // namespace
 
 void bind_groups(nb::module_& module) {
-  nb::class_<ScatterPlan>(module, "Plan", nb::dynamic_attr());  // NOLINT(bugprone-unused-raii)
+  nb::class_<Plan>(module, "Plan", nb::dynamic_attr());  // NOLINT(bugprone-unused-raii)
   module.def("plan", &make_plan, "size"_a, "index"_a, "out"_a.none(), "empty"_a, "stream"_a.none(),
              "wait"_a);
   module.def("scatter", &scatter, "reduction"_a, "axis"_a.none(), "elementwise"_a, "include_self"_a,
@@ -82,7 +122,7 @@ void bind_groups(nb::module_& module) {
              "wait"_a);
   module.def("segments", &segments, "reduction"_a, "axis"_a.none(), "fill"_a.none(), "check"_a,
              "src"_a, "offsets"_a, "out"_a.none(), "empty"_a, "stream"_a.none(), "wait"_a);
-  module.def("check_indices", &check_indices, nb::call_guard<nb::gil_scoped_release>());
+  module.def("check_indices", &check_indices, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace samebits::python

@@ -65,8 +65,9 @@ nb::object reduce_view(int code, nb::handle axis, bool keepdims, std::optional<i
   const auto finish = [&](const detail::Problem& problem,
                           const detail::Problem* other) -> nb::object {
     if (explain) {
-      return nb::cast(detail::explain(problem, forced) +
-                      (other != nullptr ? "\n" + detail::explain(*other, forced) : ""));
+      const Stream queue = stream_for(x, input.device, stream);
+      return nb::cast(detail::explain(problem, queue, forced) +
+                      (other != nullptr ? "\n" + detail::explain(*other, queue, forced) : ""));
     }
     run_released(x, input.device, stream, wait, [&](Stream queue) {
       detail::run(problem, queue, &allocator, forced);
@@ -103,7 +104,7 @@ struct BufferAllocator final : Allocator {
   nb::handle dtypes;
 
   nb::object array(const Dims& shape, DType dtype) const {
-    return empty(to_tuple(shape), dtypes[static_cast<int>(dtype)]);
+    return call_python(empty, to_tuple(shape), nb::object(dtypes[static_cast<int>(dtype)]));
   }
   static MutableView view(nb::handle array, DType dtype) {
     return from_buffer(nb::borrow(array), dtype).view;
@@ -139,7 +140,8 @@ nb::object normalize(int code, nb::handle axis, std::optional<int> dtype, double
   const detail::Scaling scaling = make_scaling(
       static_cast<detail::Normalization>(code), input, along, weights, eps,
       out.is_none() ? imagined(input.shape, result, input.device) : view_of(out), options);
-  if (explain) return nb::cast(detail::explain(scaling, forced));
+  if (explain)
+    return nb::cast(detail::explain(scaling, stream_for(x, input.device, stream), forced));
   run_released(x, input.device, stream, wait,
                [&](Stream queue) { detail::run(scaling, queue, &allocator, forced); });
   return out;
@@ -168,8 +170,7 @@ void force(const std::optional<std::string>& route,
 
 NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // torch can keep a program's globals past the end
-  nb::exception<DTypeError>(module, "DTypeError", PyExc_TypeError);   // NOLINT(bugprone-*)
-  nb::exception<CudaError>(module, "CudaError", PyExc_RuntimeError);  // NOLINT(bugprone-*)
+  bind_errors(module);
 
   module.attr("VERSION") = SAMEBITS_VERSION;
   nb::list dtypes;

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core import DTYPES
+from ._core import DTYPES, DTypeError
 
 Dims = tuple[int, ...]
 
@@ -21,7 +21,7 @@ def code_of(dtype: Any) -> int:
     else:
         name = np.dtype(dtype).name
     if name not in CODES:
-        raise TypeError(f"unsupported dtype {name}; samebits takes {', '.join(DTYPES)}")
+        raise DTypeError(f"unsupported dtype {name}; samebits takes {', '.join(DTYPES)}")
     return CODES[name]
 
 

@@ -1,13 +1,15 @@
 """Scatter, index and segment reductions."""
 
+import functools
 import operator
 from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
 from . import _core
-from ._dtypes import code_of, numpy_dtype
-from ._libraries import invoke
+from ._dtypes import CODES, code_of, numpy_dtype
+from ._libraries import device_name, invoke, on_device
+from ._reductions import amax
 
 ArrayT = TypeVar("ArrayT")
 # In the order of GroupReduction.
@@ -32,9 +34,30 @@ class ScatterPlan:
         if self.size.bit_length() > 63:
             raise ValueError(f"size {size} is past the limit of 2^32 - 1 slots")
         self._plan = invoke(_core.plan, (self.size,), {"the index": index})
-        self._entries = len(index)
-        if type(index).__module__.startswith("torch"):
-            self._plan.index = index.clone()  # for gradients
+        # Gradients and pickles need the index. A reduction over no axis copies it in any library.
+        self._index = self._plan.index = amax(index, ())
+
+    @functools.cached_property
+    def _plan(self) -> Any:
+        """Made on first use after loading: torch.load may fill a tensor in after unpickling it."""
+        return ScatterPlan(self._index, self.size)._plan
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"index": self._index, "size": self.size, "device": device_name(self._index)}
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        self._index, self.size = on_device(stored["index"], stored["device"]), stored["size"]
+
+    def __copy__(self) -> "ScatterPlan":
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "ScatterPlan":
+        return self.__copy__()  # its memory never changes, so copies can share it
+
+
+ScatterPlan.__module__ = "samebits"  # the name in a pickle
 
 
 def scatter_reduce(
@@ -56,7 +79,7 @@ def scatter_reduce(
     if isinstance(index, ScatterPlan):
         if np.ndim(x) != 1 or np.ndim(src) != 1:  # type: ignore[arg-type]
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
-        used = src[: index._entries]  # type: ignore[index]
+        used = src[: len(index._index)]  # type: ignore[index]
         return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
     settings = (reduction_code(reduce), axis, True, bool(include_self), 1 if check else 0)
     result: ArrayT = invoke(_core.scatter, settings, {"the index": index, "x": x, "src": src}, out)
@@ -85,8 +108,13 @@ def index_reduce(
 
 
 def element_bytes(fill: complex, like: Any) -> bytes:
-    dtype = numpy_dtype(code_of(like))
     value = np.asarray(fill).item()
+    if code_of(like) == CODES["bfloat16"]:
+        # The upper half of a float32, rounded to nearest even. NumPy itself has no bfloat16.
+        bits = int(np.array(value, np.float32).view(np.uint32))
+        rounded = bits if value != value else bits + 0x7FFF + (bits >> 16 & 1)
+        return np.uint16(rounded >> 16).tobytes()
+    dtype = numpy_dtype(code_of(like))
     if dtype.kind in "biu":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not (low <= value <= high and value == int(value)):

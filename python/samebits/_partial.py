@@ -7,10 +7,10 @@ from typing import Any
 from . import _core
 from ._core import DTYPES, REDUCTIONS
 from ._dtypes import CODES, code_of
-from ._libraries import LIBRARIES, invoke
+from ._libraries import LIBRARIES, device_name, invoke, on_device
 from ._reductions import WIDENING, parameter_for
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Partial:
@@ -53,10 +53,11 @@ class Partial:
             "shape": shape,
             "spans": spans,
             "states": self._states,
+            "device": device_name(self._states),
         }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        if stored["version"] != FORMAT_VERSION:
+        if stored["version"] not in (1, FORMAT_VERSION):
             raise ValueError(
                 f"this release cannot read a part of format version {stored['version']}"
             )
@@ -65,7 +66,15 @@ class Partial:
         self._part = _core.Part(
             REDUCTIONS.index(stored["op"]), CODES[stored["input"]], dtype, *rest
         )
-        self._states = stored["states"]
+        self._states = on_device(stored["states"], stored.get("device"))
+        if stored["version"] == 1 and _held_narrow_sums(stored):
+            self._states = invoke(_core.widen_sums, (self._part,), {"the part": self._states})
+
+
+def _held_narrow_sums(stored: dict[str, Any]) -> bool:
+    """Whether format 1 held 64-bit sums where format 2 holds 128 bits."""
+    wide_integers = stored["input"] in ("int32", "int64", "uint32", "uint64")
+    return stored["op"] in ("mean", "nanmean") and wide_integers and stored["dtype"] is None
 
 
 Partial.__module__ = "samebits"  # the name in a pickle

@@ -127,8 +127,7 @@ sum: Reduction = define("sum", "The sum, in a fixed order.")
 nansum: Reduction = define("nansum", "The sum with NaN read as 0, in a fixed order.")
 mean: Reduction = define(
     "mean",
-    "The fixed-order sum divided by the count.\n\n    "
-    "Integers give float64. Their sum wraps at 64 bits unless dtype=float64 converts them first.",
+    "The fixed-order sum divided by the count. Integers give float64, from their exact sum.",
 )
 nanmean: Reduction = define(
     "nanmean", "The fixed-order sum of all but NaN, divided by their count."

@@ -23,13 +23,13 @@ struct Lists {
 template <class Take>
 void read_entries(const Index& index, const Dims& shape, Take take) {
   const int threads = threads_for(index.count);
-  std::vector<Fault> faults(threads, {index.count, 0, index.size, index.offsets});
+  std::vector<Fault> faults(threads, {index.count, 0, 0, false, false});
   share_out(index.count, threads, [&](int thread, int64_t first, int64_t end) {
     const Index local = index;  // which no store below can change
     for (int64_t i = first; i < end; ++i) {
       const int64_t value = local.at(i);
       if (local.is_bad(i, value)) {
-        if (i < faults[thread].position) faults[thread] = {i, value, local.size, local.offsets};
+        if (i < faults[thread].position) faults[thread] = local.fault_at(i);
         return;
       }
       take(local, i, value);
@@ -102,6 +102,10 @@ void sort_index(const Index& index, const Dims& shape, Lists& lists) {
 }
 
 }  // namespace
+
+void check_index(const Index& index, const Dims& shape) {
+  read_entries(index, shape, [](const Index&, int64_t, int64_t) {});
+}
 
 Groups group(const Index& index, const Dims& shape) {
   const auto lists = std::make_shared<Lists>();

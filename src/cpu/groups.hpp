@@ -5,7 +5,8 @@
 
 namespace samebits::detail::cpu {
 
-/// Throws on a bad entry. `shape` is as in `throw_fault`.
+/// Both throw on a bad entry. `shape` is as in `throw_fault`.
+void check_index(const Index& index, const Dims& shape);
 Groups group(const Index& index, const Dims& shape);
 
 void reduce_groups(const GroupProblem& problem, const Groups& groups);

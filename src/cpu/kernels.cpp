@@ -32,6 +32,22 @@ constexpr bool kIsAvx2 = true;
 #else
 constexpr bool kIsAvx2 = false;
 #endif
+#if defined(SAMEBITS_HIGHWAY) && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+constexpr bool kHasFma = true;
+#else
+constexpr bool kHasFma = false;
+#endif
+
+// The form of an operation that is fastest on this instruction set.
+template <class Op>
+auto fastest_form() {
+  if constexpr (kHasFma && requires { typename Op::WithFma; }) {
+    return typename Op::WithFma{};
+  } else {
+    return Op{};
+  }
+}
+
 // For plain doubles the compiler's way is the faster one.
 template <class T>
 constexpr bool kUnzips = kIsAvx2 && !std::is_same_v<T, double>;
@@ -313,7 +329,7 @@ const Kernels* find_among(Types<Dense...>, Types<Grouped...>, int operation) {
   const auto offer = [&]<class Op>(Op) {
     // An operation that both catalogs have is compiled where it comes first.
     if constexpr (index_in<Op>(Ops{}) % kCpuShards == SAMEBITS_CPU_SHARD) {
-      if (index == operation) found = Loops<Op>::table();
+      if (index == operation) found = Loops<decltype(fastest_form<Op>())>::table();
     }
     ++index;
   };

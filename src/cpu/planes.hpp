@@ -5,28 +5,6 @@
 
 namespace samebits::detail::cpu {
 
-struct AnyField {
-  template <class T>
-  operator T() const;
-};
-
-/// Calls `visitor` on each number in a state.
-template <class State, class Visitor>
-SAMEBITS_SHARED constexpr void each_field(State& state, Visitor& visitor) {
-  if constexpr (std::is_arithmetic_v<State>) {
-    visitor(state);
-  } else if constexpr (requires { State{AnyField{}, AnyField{}, AnyField{}}; }) {
-    auto& [a, b, c] = state;
-    each_field(a, visitor), each_field(b, visitor), each_field(c, visitor);
-  } else if constexpr (requires { State{AnyField{}, AnyField{}}; }) {
-    auto& [a, b] = state;
-    each_field(a, visitor), each_field(b, visitor);
-  } else {
-    auto& [a] = state;
-    each_field(a, visitor);
-  }
-}
-
 template <bool Writes>
 struct FieldMover {
   char* plane;

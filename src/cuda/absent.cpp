@@ -16,10 +16,11 @@ namespace {
 
 }  // namespace
 
-GpuLimits limits(int /*device*/) { refuse(); }
+GpuLimits limits(int /*device*/, Stream) { refuse(); }
 void launch(const Problem&, const Plan&, Stream, Allocator*) { refuse(); }
 void normalize(const Scaling&, Stream, Allocator*, const Forced&) { refuse(); }
-Groups group(const GroupProblem&, const GroupOptions&) { refuse(); }
+Groups group(const GroupProblem&, const GroupOptions&, const void*) { refuse(); }
+std::shared_ptr<void> check_index(const GroupProblem&, const GroupOptions&) { refuse(); }
 Groups plan(const Index&, int /*device*/, const GroupOptions&) { refuse(); }
 void reduce_groups(const GroupProblem&, const Groups&, const GroupOptions&) { refuse(); }
 void fold_shard(const Shard&, char*, Stream, Allocator*) { refuse(); }
@@ -28,6 +29,8 @@ void merge_spans(const Part&, const std::vector<HeldSpan>&, char*, int, Stream, 
 }
 void finish_part(const Problem&, Stream) { refuse(); }
 std::shared_ptr<void> take_scratch(std::size_t, int, Stream, Allocator*) { refuse(); }
+std::shared_ptr<LastingMemory> take_lasting(std::size_t, int, Stream, Allocator*) { refuse(); }
+bool is_capturing(Stream) { refuse(); }
 void check_indices(int /*device*/) { refuse(); }
 void synchronize(int /*device*/, Stream) { refuse(); }
 

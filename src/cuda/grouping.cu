@@ -1,11 +1,12 @@
 // Checks an index and sorts it by slot. CUB's sorts are compiled here alone.
 #include <cub/device/device_radix_sort.cuh>
-#include <map>
 #include <utility>
 
+#include "cuda/alarm.hpp"
 #include "cuda/grouping.cuh"
 #include "cuda/groups.hpp"
 #include "cuda/runtime.hpp"
+#include "plan/routes.hpp"
 
 namespace samebits::detail::cuda {
 namespace {
@@ -40,29 +41,6 @@ std::shared_ptr<void> carved(Allocate allocate, Carve carve) {
   return memory;
 }
 
-std::shared_ptr<void> take_lasting(std::size_t bytes) {
-  void* memory = nullptr;
-  check(cudaMalloc(&memory, bytes), "allocate a plan");
-  return {memory, cudaFree};  // which waits for every stream that may still use it
-}
-
-// The check sets this word, so that the host learns of a bad index without a copy in the stream.
-int* cleared_alarm() {
-  thread_local const std::shared_ptr<void> alarm = [] {
-    void* word = nullptr;
-    check(cudaHostAlloc(&word, sizeof(int), cudaHostAllocPortable | cudaHostAllocMapped),
-          "allocate pinned memory");
-    return std::shared_ptr<void>(word, cudaFreeHost);
-  }();
-  return new (alarm.get()) int(0);
-}
-
-bool is_capturing(Stream stream) {
-  cudaStreamCaptureStatus capture{};
-  check(cudaStreamIsCapturing(stream, &capture), "query the stream");
-  return capture != cudaStreamCaptureStatusNone;
-}
-
 class Grouper {
  public:
   Grouper(const Index& index, int device, const GroupOptions& options)
@@ -85,7 +63,21 @@ class Grouper {
     }
   }
 
-  Groups for_call(const GroupProblem& problem, bool checked) {
+  std::shared_ptr<void> check_alone(bool checked, const Dims& shape) {
+    const auto memory =
+        take_scratch_for([&](Pieces& pieces) { args_.findings = pieces.take<Findings>(1); });
+    args_.unreported = !checked;
+    clear_findings();
+    launch(check_entries, checked_blocks(ceil_div(args_.index.count, kGroupingThreads)),
+           kGroupingThreads);
+    launch(record_verdict, 1, 1);
+    const Findings findings = checked ? wait_for_findings() : Findings{};
+    if (findings.inverted_first_bad != 0) throw_fault(findings.fault, shape);
+    return memory;
+  }
+
+  Groups for_call(const GroupProblem& problem, bool checked, const void* verdict) {
+    args_.verdict = static_cast<const Findings*>(verdict);
     if (sorts_sources(problem)) {
       args_.source = problem.source;
       args_.source_bytes = size_of(problem.stored);
@@ -113,7 +105,12 @@ class Grouper {
     const int64_t blocks = count / kGroupingThreads + 1;
     std::uint16_t* tile_order = nullptr;
     uint32_t* staged_order = nullptr;
-    const auto memory = carved(take_lasting, [&](Pieces& pieces) {
+    std::shared_ptr<LastingMemory> lasting;
+    const auto take = [&](std::size_t bytes) {
+      lasting = take_lasting(bytes, device_, stream_, allocator_);
+      return std::shared_ptr<void>(lasting, lasting->data);
+    };
+    const auto memory = carved(take, [&](Pieces& pieces) {
       carve_lists(pieces);
       tile_order = pieces.take<std::uint16_t>(staged);
       staged_order = pieces.take<uint32_t>(staged);
@@ -133,6 +130,7 @@ class Grouper {
 
     const Findings findings = wait_for_findings();
     Groups groups = groups_in(memory);
+    groups.lasting = lasting.get();
     groups.longest = static_cast<int64_t>(findings.longest);
     groups.most_long_groups = findings.long_count;
     if (findings.shuffled == 0) {
@@ -188,7 +186,7 @@ class Grouper {
 
   void launch_read() const {
     const bool offsets = args_.index.offsets;
-    launch(offsets ? check_offsets : read_entries,
+    launch(offsets ? check_entries : read_entries,
            args_.index.count / (kGroupingThreads * (offsets ? 1 : kReadItems)) + 1,
            kGroupingThreads);
   }
@@ -204,8 +202,9 @@ class Grouper {
     const int64_t count = args_.index.count;
     const int64_t tiles = ceil_div(count, args_.tile_entries);
     args_.unreported = !checked;
+    std::optional<Alarm> alarm;
     if (checked) {
-      args_.alarm = cleared_alarm();
+      args_.alarm = alarm.emplace().word();
     } else {
       clear_findings();
     }
@@ -214,7 +213,7 @@ class Grouper {
     } else {
       launch_read();
     }
-    const cudaEvent_t read = checked ? record_event() : nullptr;
+    const Event read = checked ? record_event(stream_) : nullptr;
     if (sort_ == Sort::merged_tiles) {
       launch(merge_tiles, ceil_div(count, kMergedEntries), dim3(kMergedEntries, tiles));
     } else if (sort_ == Sort::whole) {
@@ -224,7 +223,8 @@ class Grouper {
     }
     launch_bounds();
     if (!checked) return;
-    check(cudaEventSynchronize(read), "check an index");
+    const BesideCaptures beside;
+    check(cudaEventSynchronize(read.get()), "check an index");
     if (*std::exchange(args_.alarm, nullptr) == 0) return;
     clear_findings();
     launch_read();
@@ -232,20 +232,8 @@ class Grouper {
     throw_fault(wait_for_findings().fault, shape);
   }
 
-  // A thread waits for one event at a time, and keeps it for its next call.
-  cudaEvent_t record_event() const {
-    thread_local std::map<int, std::shared_ptr<CUevent_st>> events;
-    std::shared_ptr<CUevent_st>& event = events[device_];
-    if (event == nullptr) {
-      cudaEvent_t created = nullptr;
-      check(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "create an event");
-      event.reset(created, cudaEventDestroy);
-    }
-    check(cudaEventRecord(event.get(), stream_), "record an event");
-    return event.get();
-  }
-
   Findings wait_for_findings() const {
+    const BesideCaptures beside;
     Findings findings;
     check(cudaMemcpyAsync(&findings, args_.findings, sizeof findings, cudaMemcpyDeviceToHost,
                           stream_),
@@ -280,10 +268,16 @@ class Grouper {
 
 }  // namespace
 
-Groups group(const GroupProblem& problem, const GroupOptions& options) {
+Groups group(const GroupProblem& problem, const GroupOptions& options, const void* verdict) {
+  const OnDevice current(problem.device.index);
+  const bool checked = options.check && verdict == nullptr && !is_capturing(options.stream);
+  return Grouper(problem.index, problem.device.index, options).for_call(problem, checked, verdict);
+}
+
+std::shared_ptr<void> check_index(const GroupProblem& problem, const GroupOptions& options) {
   const OnDevice current(problem.device.index);
   return Grouper(problem.index, problem.device.index, options)
-      .for_call(problem, options.check && !is_capturing(options.stream));
+      .check_alone(options.check && !is_capturing(options.stream), problem.index_shape);
 }
 
 Groups plan(const Index& index, int device, const GroupOptions& options) {

@@ -41,7 +41,8 @@ struct GroupingArgs {
   bool unreported;  // a fault is kept for check_indices
   bool asserts;
   Findings* findings;
-  Entries unsorted;  // null where they are not needed
+  const Findings* verdict;  // for a batch, on the whole index; else null
+  Entries unsorted;         // null where they are not needed
   Entries sorted;
   int64_t* bounds;
   uint32_t* long_groups;
@@ -61,11 +62,11 @@ struct Unreported {
 };
 __device__ Unreported unreported;
 
-__device__ __noinline__ void report_bad(int* alarm, Findings* findings, uint32_t position) {
+__device__ __noinline__ void report_bad(int* alarm, Findings* findings, Wide position) {
   if (alarm != nullptr) {
     *alarm = 1;
   } else {
-    atomicMax(&findings->inverted_first_bad, ~Wide{position});
+    atomicMax(&findings->inverted_first_bad, ~position);
   }
 }
 
@@ -81,8 +82,8 @@ __device__ __forceinline__ void load_all(const char* const (&at)[N], Wider (&val
   for (int i = 0; i < N; ++i) values[i] = *reinterpret_cast<const T*>(at[i]);
 }
 
-__device__ __noinline__ int64_t read_misaligned(const char* at, bool wide) {
-  return Index{.wide = wide, .aligned = false}.read(at);
+__device__ __noinline__ int64_t read_uncommon(const char* at, DType dtype) {
+  return Index{.dtype = dtype, .aligned = false}.read(at);
 }
 
 // Every choice is made once for all N, so that their loads overlap. A bad entry counts as 0.
@@ -94,11 +95,13 @@ __device__ __forceinline__ void load_entries(const GroupingArgs& args,
   const char* at[N];
   int64_t entries[N];
   index.layout.gather(index.data, 0, positions, at);
-  if (index.aligned) {
-    index.wide ? load_all<int64_t>(at, entries) : load_all<std::int32_t>(at, entries);
+  if (index.aligned && index.dtype == DType::int64) {
+    load_all<int64_t>(at, entries);
+  } else if (index.aligned && index.dtype == DType::int32) {
+    load_all<std::int32_t>(at, entries);
   } else {
 #pragma unroll
-    for (int i = 0; i < N; ++i) entries[i] = read_misaligned(at[i], index.wide);
+    for (int i = 0; i < N; ++i) entries[i] = read_uncommon(at[i], index.dtype);
   }
 #pragma unroll
   for (int i = 0; i < N; ++i) values[i] = positions[i];
@@ -121,7 +124,7 @@ __device__ __forceinline__ void load_entries(const GroupingArgs& args,
   for (int i = 0; i < N; ++i) keys[i] = index.slot(positions[i], keys[i]);
 }
 
-__global__ void check_offsets(const __grid_constant__ GroupingArgs args) {
+__global__ void check_entries(const __grid_constant__ GroupingArgs args) {
   const int64_t position = int64_t{blockIdx.x} * kGroupingThreads + threadIdx.x;
   begin_check(args);
   if (position < args.index.count && args.index.is_bad(position, args.index.at(position))) {
@@ -248,7 +251,7 @@ __global__ void merge_tiles(const __grid_constant__ GroupingArgs args) {
 }
 
 __device__ __forceinline__ void record_fault(const GroupingArgs& args, int64_t position) {
-  const Fault fault{position, args.index.at(position), args.index.size, args.index.offsets};
+  const Fault fault = args.index.fault_at(position);
   args.findings->fault = fault;
   if (args.asserts && args.unreported) {
     printf("samebits: %lld at position %lld does not fit an axis of %lld\n",
@@ -257,6 +260,13 @@ __device__ __forceinline__ void record_fault(const GroupingArgs& args, int64_t p
     __assert_fail("index out of bounds", "samebits", __LINE__, __func__);
   }
   if (args.unreported && atomicExch(&unreported.taken, 1) == 0) unreported.fault = fault;
+}
+
+/// For one thread, after a check that no `set_bounds` follows.
+__global__ void record_verdict(const __grid_constant__ GroupingArgs args) {
+  begin_pass(Sync::first);
+  const Wide inverted_bad = args.findings->inverted_first_bad;
+  if (inverted_bad != 0) record_fault(args, ~inverted_bad);
 }
 
 __device__ __forceinline__ int64_t bound_of(const GroupingArgs& args, int64_t group) {
@@ -278,12 +288,13 @@ __global__ void set_bounds(const __grid_constant__ GroupingArgs args) {
   __shared__ int64_t bounds[kGroupingThreads];
   const int64_t group = int64_t{blockIdx.x} * kBoundsInBlock + threadIdx.x;
   begin_pass(Sync::first);
-  const Wide inverted_bad = args.findings->inverted_first_bad;
+  const Wide inverted_bad =
+      (args.verdict != nullptr ? args.verdict : args.findings)->inverted_first_bad;
   const int64_t begin = inverted_bad != 0 ? 0 : bound_of(args, min(group, args.index.groups()));
   bounds[threadIdx.x] = begin;
   __syncthreads();
   if (group > args.index.groups() || threadIdx.x == kBoundsInBlock) return;
-  if (group == 0 && inverted_bad != 0) record_fault(args, ~inverted_bad);
+  if (group == 0 && inverted_bad != 0 && args.verdict == nullptr) record_fault(args, ~inverted_bad);
   args.bounds[group] = begin;
   const int64_t length = bounds[threadIdx.x + 1] - begin;
   if (length <= kShortGroup) return;

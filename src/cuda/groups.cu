@@ -118,6 +118,7 @@ void reduce_groups(const GroupProblem& problem, const Groups& groups, const Grou
   }
   stages_sources(problem, groups) ? stage_and_fold(problem, groups, options)
                                   : fold(problem, groups, options);
+  if (groups.lasting != nullptr) groups.lasting->used_on(options.stream);
 }
 
 }  // namespace samebits::detail::cuda

@@ -29,7 +29,7 @@ Kernel kernel_of(ScalingRoute route, DType stored, DType written) {
 
 void normalize(const Scaling& scaling, Stream stream, Allocator* allocator, const Forced& forced) {
   const int device = scaling.factors.device.index;
-  const GpuLimits gpu = limits(device);
+  const GpuLimits gpu = limits(device, stream);
   ScalingPlan plan = plan_scaling(scaling, gpu, forced);
   if (plan.blocks == 0) return;
   const OnDevice current(device);

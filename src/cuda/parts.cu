@@ -69,7 +69,7 @@ void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allo
   auto* block_states = static_cast<char*>(scratch.get());
   if (blocks > 0) {
     const Problem runs = runs_of(shard, first_block - begin, block, blocks, block_states);
-    launch(runs, make_plan(runs, limits(device).multiprocessors), stream, allocator);
+    launch(runs, make_plan(runs, limits(device, stream).multiprocessors), stream, allocator);
   }
 
   const int64_t outputs = problem.geometry.outputs();

@@ -1,4 +1,4 @@
-// Errors, devices and scratch, for the host code that launches kernels.
+// Errors, devices, events and captures, for the host code that launches kernels.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -29,6 +29,28 @@ class OnDevice {
   int device_;
   int previous_ = 0;
 };
+
+/// By default, a graph capture in any thread forbids all threads to allocate or to wait, and is
+/// lost if one tries. This lifts that for calls that touch no captured stream.
+class BesideCaptures {
+ public:
+  BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+using Event = std::shared_ptr<CUevent_st>;
+
+inline Event record_event(Stream stream) {
+  cudaEvent_t created = nullptr;
+  check(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "create an event");
+  Event event(created, cudaEventDestroy);
+  check(cudaEventRecord(created, stream), "record an event");
+  return event;
+}
 
 struct Launch {
   const void* kernel;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "ops/extrema.hpp"
+#include "ops/fields.hpp"
+#include "ops/integer_mean.hpp"
 #include "ops/logic.hpp"
 #include "ops/moments.hpp"
 #include "ops/norms.hpp"
@@ -27,6 +29,7 @@ enum class Family : std::uint8_t {
   squares,
   powers,
   logsumexp,
+  integer_mean,
 };
 
 /// An operation, and the input types that get kernels of their own. Every other input type is
@@ -36,6 +39,7 @@ struct Entry {
   static constexpr Family family = F;
   using Op = Op_;
   using TunedInputs = Types<Inputs...>;
+  static_assert(!kHasPadding<typename Op::State>, "a stored part would hold unwritten bytes");
 };
 
 template <Family F, template <class> class Op>
@@ -46,6 +50,8 @@ template <Family F, class Op, class... Narrow>
 using OfIntegers = Entry<F, Op, Narrow..., std::int32_t, int64_t>;
 template <class Real>
 using RealMoments = Moments<Real>;
+template <class Real>
+using SquaresOf = SumOfSquares<Real>;
 
 using Complex64 = Complex<float>;
 using Complex128 = Complex<double>;
@@ -63,7 +69,7 @@ using Catalog = Types<OfIntegers<Family::sum, Sum<uint64_t>, Bool, std::int8_t, 
                       OfFloats<Family::count, Count>,                              //
                       OfFloats<Family::moments, RealMoments>,                      //
                       OfFloats<Family::absolute_sum, AbsoluteSum>,                 //
-                      OfFloats<Family::squares, SumOfSquares>,                     //
+                      OfFloats<Family::squares, SquaresOf>,                        //
                       OfFloats<Family::logsumexp, LogSumExp>,                      //
                       OfIntegers<Family::lowest, Lowest<uint64_t>, std::uint8_t>,  //
                       OfIntegers<Family::count, Count<uint64_t>, Bool>,            //
@@ -81,7 +87,7 @@ using Catalog = Types<OfIntegers<Family::sum, Sum<uint64_t>, Bool, std::int8_t, 
                       OfDoubles<Family::count, Count>,                             //
                       OfDoubles<Family::moments, RealMoments>,                     //
                       OfDoubles<Family::absolute_sum, AbsoluteSum>,                //
-                      OfDoubles<Family::squares, SumOfSquares>,                    //
+                      OfDoubles<Family::squares, SquaresOf>,                       //
                       OfDoubles<Family::logsumexp, LogSumExp>,                     //
                       Entry<Family::prod, Prod<uint64_t>, int64_t>,                //
                       Entry<Family::sum, Sum<Complex64>, Complex64>,               //
@@ -95,7 +101,8 @@ using Catalog = Types<OfIntegers<Family::sum, Sum<uint64_t>, Bool, std::int8_t, 
                       Entry<Family::moments, Moments<float, Complex64>>,           //
                       Entry<Family::moments, Moments<double, Complex128>>,         //
                       Entry<Family::powers, SumOfPowers<float>>,                   //
-                      Entry<Family::powers, SumOfPowers<double>>>;
+                      Entry<Family::powers, SumOfPowers<double>>,                  //
+                      OfIntegers<Family::integer_mean, IntegerMean, uint32_t>>;
 
 /// Calls `visitor(entry, index)` for each entry; `index` is a std::integral_constant.
 template <class List = Catalog, class Visitor>

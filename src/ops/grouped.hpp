@@ -6,7 +6,7 @@
 
 namespace samebits::detail {
 
-/// As an Entry of the dense catalog. Sums serve means too.
+/// As an Entry of the dense catalog. Sums serve the means that cannot wrap.
 template <GroupReduction Kind, Operation Op_, class... Inputs>
 struct GroupEntry {
   using Op = Op_;
@@ -14,23 +14,22 @@ struct GroupEntry {
   static constexpr GroupReduction kind = Kind;
 };
 
-using GroupCatalog =
-    Types<GroupEntry<GroupReduction::sum, Sum<float>, Half, BFloat16, float>,
-          GroupEntry<GroupReduction::sum, Sum<double>, double>,
-          GroupEntry<GroupReduction::sum, Sum<uint64_t>>,
-          GroupEntry<GroupReduction::sum, Sum<Complex64>>,
-          GroupEntry<GroupReduction::sum, Sum<Complex128>>,
-          GroupEntry<GroupReduction::prod, Prod<float>, Half, BFloat16, float>,
-          GroupEntry<GroupReduction::prod, Prod<double>>,
-          GroupEntry<GroupReduction::prod, Prod<uint64_t>>,
-          GroupEntry<GroupReduction::amax, Extreme<float, true>, Half, BFloat16, float>,
-          GroupEntry<GroupReduction::amax, Extreme<double, true>>,
-          GroupEntry<GroupReduction::amax, Extreme<int64_t, true>>,
-          GroupEntry<GroupReduction::amax, Extreme<uint64_t, true>>,
-          GroupEntry<GroupReduction::amin, Extreme<float, false>, Half, BFloat16, float>,
-          GroupEntry<GroupReduction::amin, Extreme<double, false>>,
-          GroupEntry<GroupReduction::amin, Extreme<int64_t, false>>,
-          GroupEntry<GroupReduction::amin, Extreme<uint64_t, false>>>;
+using GroupCatalog = Types<
+    GroupEntry<GroupReduction::sum, Sum<float>, Half, BFloat16, float>,
+    GroupEntry<GroupReduction::sum, Sum<double>, double>,
+    GroupEntry<GroupReduction::sum, Sum<uint64_t>>, GroupEntry<GroupReduction::sum, Sum<Complex64>>,
+    GroupEntry<GroupReduction::sum, Sum<Complex128>>, GroupEntry<GroupReduction::mean, IntegerMean>,
+    GroupEntry<GroupReduction::prod, Prod<float>, Half, BFloat16, float>,
+    GroupEntry<GroupReduction::prod, Prod<double>>,
+    GroupEntry<GroupReduction::prod, Prod<uint64_t>>,
+    GroupEntry<GroupReduction::amax, Extreme<float, true>, Half, BFloat16, float>,
+    GroupEntry<GroupReduction::amax, Extreme<double, true>>,
+    GroupEntry<GroupReduction::amax, Extreme<int64_t, true>>,
+    GroupEntry<GroupReduction::amax, Extreme<uint64_t, true>>,
+    GroupEntry<GroupReduction::amin, Extreme<float, false>, Half, BFloat16, float>,
+    GroupEntry<GroupReduction::amin, Extreme<double, false>>,
+    GroupEntry<GroupReduction::amin, Extreme<int64_t, false>>,
+    GroupEntry<GroupReduction::amin, Extreme<uint64_t, false>>>;
 
 /// A mean of integers keeps their type, and rounds down.
 template <class Op, class Out>

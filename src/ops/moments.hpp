@@ -12,7 +12,7 @@ inline __device__ __noinline__ double uneven_share(double right, double count) {
 }
 #endif
 
-template <class Real, class T = Real>
+template <class Real, class T = Real, bool HasFma = false>
 struct Moments : Defaults {
   using Value = T;
   using Mean = std::conditional_t<kIsComplex<T>, Complex<double>, double>;
@@ -23,6 +23,7 @@ struct Moments : Defaults {
   };
   using Outputs = std::conditional_t<kIsComplex<T>, Types<Real, T>, OutputsOf<T>>;
   using Combiner = Moments;
+  using WithFma = Moments<Real, T, true>;
   static constexpr bool long_finish = true;
   static constexpr bool commutative = false;
   static constexpr bool paired = true;
@@ -30,7 +31,7 @@ struct Moments : Defaults {
   static SAMEBITS_SHARED State identity() { return {}; }
   // Adding -0.0 changes nothing, so the compiler drops those additions.
   static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
-    return {convert<Mean>(x), Squares<Real>{} * -1.0, 1};
+    return {convert<Mean>(x), Squares<Real>{}.times(-1), 1};
   }
   static SAMEBITS_SHARED State join(State a, State b) {
     const double count = a.count + b.count;
@@ -79,17 +80,21 @@ struct Moments : Defaults {
     return std::is_same_v<Real, float> ? (b - a) * 0.5 : b * 0.5 - a * 0.5;
   }
 
+  static SAMEBITS_SHARED Squares<Real> square(double x) {
+    return Squares<Real>::template of<HasFma>(x);
+  }
+
   static SAMEBITS_SHARED State join_weighted(State a, State b, double share, double weight) {
     State joined{a.mean, a.deviations + b.deviations, a.count + b.count};
     if constexpr (kIsComplex<T>) {
       const Mean gap{half_gap(a.mean.re, b.mean.re), half_gap(a.mean.im, b.mean.im)};
       joined.mean = a.mean + Mean{gap.re * share, gap.im * share};
       joined.deviations =
-          joined.deviations + (Squares<Real>::of(gap.re) + Squares<Real>::of(gap.im)) * weight;
+          joined.deviations + (square(gap.re) + square(gap.im)).template times<HasFma>(weight);
     } else {
       const double gap = half_gap(a.mean, b.mean);
       joined.mean = a.mean + gap * share;
-      joined.deviations = joined.deviations + Squares<Real>::of(gap) * weight;
+      joined.deviations = joined.deviations + square(gap).template times<HasFma>(weight);
     }
     return joined;
   }

@@ -7,16 +7,19 @@
 namespace samebits::detail {
 
 /// The norm of order 2, and the factor of rms_norm.
-template <class T>
+template <class T, bool HasFma = false>
 struct SumOfSquares : Defaults {
   using Value = T;
   using State = Squares<T>;
   using Outputs = OutputsOf<T>;
   using Combiner = SumOfSquares;
+  using WithFma = SumOfSquares<T, true>;
   static constexpr bool long_finish = true;
 
   static SAMEBITS_SHARED State identity() { return {}; }
-  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) { return State::of(x); }
+  static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
+    return State::template of<HasFma>(x);
+  }
   static SAMEBITS_SHARED State join(State a, State b) { return a + b; }
   template <class Out>
   static SAMEBITS_SHARED Out finish(State squares, const Settings& how) {

@@ -18,27 +18,67 @@ template <class Real>
 struct Squares {
   double plain;
 
-  static SAMEBITS_SHARED Squares of(double x) { return {x * x}; }
+  template <bool HasFma = false>
+  static SAMEBITS_SHARED Squares of(double x) {
+    return {x * x};
+  }
   SAMEBITS_SHARED Squares operator+(Squares other) const { return {plain + other.plain}; }
-  SAMEBITS_SHARED Squares operator*(double weight) const { return {plain * weight}; }
+  template <bool HasFma = false>
+  SAMEBITS_SHARED Squares times(double weight) const {
+    return {plain * weight};
+  }
   SAMEBITS_SHARED ScaledSum sum() const { return {plain, 1}; }
 };
 
-/// Keeps the sum at three scales, of which one is always in range.
+// A CPU is many times slower over a product that is subnormal or has a subnormal factor. The next
+// two functions give such a product's exact bits from normal numbers. Both add a power of two whose
+// last place is the spacing of subnormals, so that the fma rounds there, and subtract its bits.
+
+/// `x * x`, where `x` is 0 or normal.
+SAMEBITS_SHARED double square_without_underflow(double x) {
+  const double lift = pick(std::abs(x) < 0x1p-511, 0x1p-1022, 0);
+  return bit_cast<double>(bit_cast<uint64_t>(std::fma(x, x, lift)) - bit_cast<uint64_t>(lift));
+}
+
+/// `square * weight`, where `square` is not negative and `weight` is from 1 to 2^52.
+SAMEBITS_SHARED double weigh_without_underflow(double square, double weight) {
+  constexpr uint64_t kTwoTo52 = uint64_t{1075} << 52;
+  constexpr uint64_t kScale = uint64_t{1074} << 52;
+  const bool subnormal = square < 0x1p-1022;
+  // A subnormal is a whole number of units of 2^-1074.
+  const double units = bit_cast<double>(bit_cast<uint64_t>(square) | kTwoTo52) - 0x1p52;
+  const double factor = pick(subnormal, units, square);
+  const bool stays_subnormal = subnormal & (factor * weight < 0x1p52);
+  const double product = std::fma(factor, weight, pick(stays_subnormal, 0x1p52, 0));
+  return bit_cast<double>(bit_cast<uint64_t>(product) -
+                          pick(stays_subnormal, kTwoTo52, pick(subnormal, kScale, 0)));
+}
+
+/// Keeps the sum at three scales, of which one is always in range. The shrunk squares of values
+/// near 1e20 are subnormal; `HasFma` is for CPUs that can avoid that, and changes no bit.
 template <>
 struct Squares<double> {
   double plain, shrunk, grown;
 
+  template <bool HasFma = false>
   static SAMEBITS_SHARED Squares of(double x) {
-    const double small = x * 0x1p-600;
     const double large = x * 0x1p600;
-    return {x * x, small * small, large * large};
+    if constexpr (HasFma) {
+      // Below 2^62 the shrunk square rounds to 0.
+      const double small = pick(std::abs(x) < 0x1p62, 0.0, x) * 0x1p-600;
+      return {x * x, square_without_underflow(small), large * large};
+    } else {
+      const double small = x * 0x1p-600;
+      return {x * x, small * small, large * large};
+    }
   }
   SAMEBITS_SHARED Squares operator+(Squares other) const {
     return {plain + other.plain, shrunk + other.shrunk, grown + other.grown};
   }
-  SAMEBITS_SHARED Squares operator*(double weight) const {
-    return {plain * weight, shrunk * weight, grown * weight};
+  template <bool HasFma = false>
+  SAMEBITS_SHARED Squares times(double weight) const {
+    return {plain * weight, HasFma ? weigh_without_underflow(shrunk, weight) : shrunk * weight,
+            grown * weight};
   }
   SAMEBITS_SHARED ScaledSum sum() const {
     if (plain > 0x1p900) return {shrunk, 0x1p600};

@@ -49,12 +49,18 @@ struct CountedSum {
   T total;
   int64_t count;
 };
-// Stored parts hold these bytes, so none may be left unwritten.
+// Stored parts hold every byte of a state, so what would be padding is a field that stays 0.
 template <>
 struct CountedSum<float> {
   float total;
   uint32_t unused;
   int64_t count;
+};
+template <>
+struct CountedSum<Complex<double>> {
+  Complex<double> total;
+  int64_t count;
+  uint64_t unused;
 };
 
 template <class T>

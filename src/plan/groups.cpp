@@ -1,5 +1,8 @@
 #include "plan/groups.hpp"
 
+#include <array>
+#include <utility>
+
 #include "ops/grouped.hpp"
 #include "plan/memory.hpp"
 #include "plan/routes.hpp"
@@ -25,8 +28,10 @@ void check_beside(const View& view, const char* name, const View& out) {
 
 void check_index_type(const View& index, const char* name, bool is_vector) {
   checked_range(index, name);
-  if (index.dtype != DType::int32 && index.dtype != DType::int64) {
-    throw DTypeError(std::string(name) + " must be int32 or int64, not " + name_of(index.dtype));
+  if (!visit_type(IndexTypes{}, index.dtype, [](auto) {})) {
+    throw DTypeError(std::string(name) +
+                     " must be of an integer dtype such as int32 or int64, not " +
+                     name_of(index.dtype));
   }
   if (is_vector && index.shape.size() != 1) {
     refuse(std::string(name) + " must have one dimension, not the shape " + to_string(index.shape));
@@ -38,7 +43,7 @@ Index make_index(const View& view, const PerAxis<Axis>& axes, int64_t length, in
                  int64_t inner, int64_t slots) {
   Index index{};
   index.data = static_cast<const char*>(view.data);
-  index.wide = view.dtype == DType::int64;
+  index.dtype = view.dtype;
   index.aligned =
       (reinterpret_cast<std::uintptr_t>(view.data) | stride_bits(axes, 0)) % size_of(view.dtype) ==
       0;
@@ -50,14 +55,21 @@ Index make_index(const View& view, const PerAxis<Axis>& axes, int64_t length, in
   index.by_inner = Divisor(inner);
   index.by_length = Divisor(length);
   index.layout = Layout(merged(axes, "index"), &Axis::in_stride);
-  if (index.count > kMaxIndices)
-    refuse("the index has " + std::to_string(index.count) + " entries, past the limit of 2^31 - 1");
-  if (slots > kMaxSlots)
-    refuse("the index points into " + std::to_string(slots) + " slots, past the limit of 2^32 - 1");
   return index;
 }
 
-GroupProblem start_problem(GroupReduction reduction, const View& src, const View& out) {
+void check_line(int64_t entries, int64_t slots) {
+  if (entries > kMaxIndices) {
+    refuse("a line of the index has " + std::to_string(entries) +
+           " entries, past the limit of 2^31 - 1");
+  }
+  if (slots > kMaxSlots) {
+    refuse("a line of the index points into " + std::to_string(slots) +
+           " slots, past the limit of 2^32 - 1");
+  }
+}
+
+GroupProblem start_problem(GroupReduction reduction, const View& src, int axis, const View& out) {
   check_beside(src, "src", out);
   if (src.dtype != out.dtype) {
     throw DTypeError(std::string("src has the dtype ") + name_of(src.dtype) +
@@ -67,15 +79,17 @@ GroupProblem start_problem(GroupReduction reduction, const View& src, const View
   const bool ranks = reduction == GroupReduction::amax || reduction == GroupReduction::amin;
   const bool ranks_signed = ranks && is_integral(src.dtype) && src.dtype != DType::uint64;
   const DType accumulator = ranks_signed ? DType::int64 : accumulator_of(src.dtype);
+  // A slot takes at most a whole line of sources, and its old value.
+  const int64_t most_inputs = (axis < src.shape.size() ? src.shape[axis] : 0) + 1;
+  const GroupReduction kind =
+      mean && !sum_may_wrap(src.dtype, most_inputs) ? GroupReduction::sum : reduction;
 
   GroupProblem problem{};
   problem.operation = -1;
   problem.stored = src.dtype == DType::uint64 ? DType::int64 : src.dtype;
   for_each_entry<GroupCatalog>([&]<class E>(E, int index) {
     using Op = typename E::Op;
-    if (E::kind != (mean ? GroupReduction::sum : reduction) ||
-        kDTypeOf<typename Op::Value> != accumulator)
-      return;
+    if (E::kind != kind || kDTypeOf<typename Op::Value> != accumulator) return;
     problem.operation = index;
     problem.state_bytes = sizeof(typename Op::State);
     problem.tuned = visit_type(typename E::TunedInputs{}, problem.stored, [](auto) {});
@@ -153,6 +167,7 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
     problem.positions.push_back({index.shape[i], src.byte_strides[i], 0});
     if (i != axis) problem.slots.push_back({index.shape[i], 0, out.byte_strides[i]});
   }
+  if (Geometry::count(problem.slots) > 0) check_line(index.shape[axis], out.shape[axis]);
   problem.index = make_index(index, entries, index.shape[axis], out.shape[axis], inner,
                              Geometry::count(problem.slots));
   problem.positions = merged(problem.positions, "source");
@@ -165,6 +180,7 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
 Index make_plan_index(const View& index, int64_t size) {
   check_index_type(index, "the index", true);
   if (size < 0) refuse("size must not be negative, and is " + std::to_string(size));
+  check_line(index.shape[0], size);
   return make_index(index, {{index.shape[0], index.byte_strides[0], 0}}, index.shape[0], size, 1,
                     size);
 }
@@ -176,7 +192,7 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named
   check_output(out, x.shape, x.dtype, x.device);
   const View source = with_an_axis(src);
   const View target = with_an_axis(out);
-  GroupProblem problem = start_problem(reduction, source, target);
+  GroupProblem problem = start_problem(reduction, source, axis, target);
   problem.include_self = options.include_self;
   set_original(problem, with_an_axis(x), target);
   if (index != nullptr) {
@@ -204,14 +220,47 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named
   return problem;
 }
 
+void for_each_batch(const GroupProblem& whole, GroupReduction reduction, int64_t axis,
+                    const View& index, const View& src, const View& out, int64_t most_entries,
+                    const std::function<void(const GroupProblem&)>& run) {
+  const int along = checked_axis(axis, out.shape.size());
+  const char* original = whole.original;
+  // Halves the outermost axis that holds several lines, until the batch is small enough.
+  const auto run_halving = [&](auto& self, std::array<View, 3> views) -> void {
+    const auto& [entries, sources, targets] = views;
+    GroupProblem batch = make_scatter(reduction, targets, along, &entries, nullptr, true, sources,
+                                      targets, {.include_self = whole.include_self});
+    int cut = 0;
+    while (cut < out.shape.size() && (cut == along || batch.index_shape[cut] == 1)) ++cut;
+    if (cut == out.shape.size() ||
+        (batch.index.count <= most_entries && batch.index.fits_one_sort())) {
+      // The first batch copies all of x.
+      batch.original = std::exchange(original, nullptr);
+      batch.copied = whole.copied;
+      return run(batch);
+    }
+    const int64_t extent = entries.shape[cut];
+    const int64_t half = ceil_div(extent, 2);
+    for (View& view : views) view.shape[cut] = half;
+    self(self, views);
+    for (View& view : views) {
+      view.data = static_cast<const char*>(view.data) + half * view.byte_strides[cut];
+      view.shape[cut] = extent - half;
+    }
+    self(self, views);
+  };
+  run_halving(run_halving, {index, src, out});
+}
+
 GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t named_axis,
                            const View& offsets, const View& out, const GroupOptions& options) {
   check_index_type(offsets, "offsets", true);
   check_output(out, segment_shape(src.shape, named_axis, offsets.shape), src.dtype, src.device);
   const int axis = checked_axis(named_axis, src.shape.size());
-  GroupProblem problem = start_problem(reduction, src, out);
+  GroupProblem problem = start_problem(reduction, src, axis, out);
   check_beside(offsets, "offsets", out);
   set_slices(problem, src, axis, out);
+  check_line(offsets.shape[0], out.shape[axis]);
   problem.index = make_index(offsets, {{offsets.shape[0], offsets.byte_strides[0], 0}}, 1,
                              src.shape[axis], 1, out.shape[axis]);
   problem.index.offsets = true;
@@ -232,7 +281,9 @@ void throw_fault(const Fault& fault, const Dims& shape) {
       coordinates[axis] = rest % shape[axis];
     where = to_string(coordinates);
   }
-  const std::string entry = std::to_string(fault.value) + " at position " + where;
+  const std::string value = fault.is_unsigned ? std::to_string(static_cast<uint64_t>(fault.value))
+                                              : std::to_string(fault.value);
+  const std::string entry = value + " at position " + where;
   if (fault.offsets && fault.value >= 0 && fault.value <= fault.size) {
     refuse("the offset " + entry + " is out of order: it is less than the one before it");
   }

@@ -1,14 +1,16 @@
 // Validated scatter, index and segment calls, and the grouped index that both back ends fold by.
 #pragma once
 
+#include <functional>
 #include <memory>
 
+#include "cuda/memory.hpp"
 #include "plan/layout.hpp"
 #include "samebits/groups.hpp"
 
 namespace samebits::detail {
 
-/// Positions and slots are sorted as 32-bit words.
+/// Positions and slots are sorted as 32-bit words, so these are the limits of a line of an index.
 inline constexpr int64_t kMaxIndices = (int64_t{1} << 31) - 1;
 inline constexpr int64_t kMaxSlots = (int64_t{1} << 32) - 1;
 
@@ -17,11 +19,24 @@ inline constexpr int kShortGroup = 32;
 /// A plan can have narrow rows sorted within tiles of this many: see cuda/staging.cuh.
 inline constexpr int kStagedTile = 4096;
 
+/// The first bad entry of an index.
+struct Fault {
+  int64_t position;
+  int64_t value;
+  int64_t size;
+  bool offsets;
+  bool is_unsigned;  // of `value`
+};
+
+/// The commonest come first. An unsigned entry from 2^63 on reads as negative, which is as bad.
+using IndexTypes = Types<int64_t, std::int32_t, std::int16_t, std::int8_t, uint64_t, uint32_t,
+                         std::uint16_t, std::uint8_t>;
+
 /// An index as `outer x length x inner` positions. Each of its `outer x inner` lines points into
 /// `size` slots of its own. Or the offsets of segments, in a source of `size` slices.
 struct Index {
   const char* data;
-  bool wide;  // int64, not int32
+  DType dtype;
   bool offsets;
   bool aligned;
   int64_t count;
@@ -38,10 +53,18 @@ struct Index {
   }
 
   SAMEBITS_SHARED int64_t read(const char* address) const {
-    return wide ? read_as<int64_t>(address) : read_as<std::int32_t>(address);
+    int64_t value = 0;
+    visit_type(IndexTypes{}, dtype, [&](auto entry) { value = read_as<decltype(entry)>(address); });
+    return value;
   }
 
   SAMEBITS_SHARED bool is_one_line() const { return length == count; }
+
+  bool fits_one_sort() const { return count <= kMaxIndices && slots <= kMaxSlots; }
+
+  SAMEBITS_SHARED Fault fault_at(int64_t position) const {
+    return {position, at(position), size, offsets, dtype == DType::uint64};
+  }
 
   SAMEBITS_SHARED bool is_bad(int64_t position, int64_t value) const {
     if (!offsets) return value < 0 || value >= size;
@@ -103,14 +126,7 @@ struct Groups {
       nullptr;  // single elements that were sorted with the index, a word each
   const std::uint16_t* tile_order = nullptr;
   const uint32_t* staged_order = nullptr;
-};
-
-/// The first bad entry of an index.
-struct Fault {
-  int64_t position;
-  int64_t value;
-  int64_t size;
-  bool offsets;
+  LastingMemory* lasting = nullptr;  // a plan's `memory`
 };
 
 /// `shape` turns the position into coordinates; without it the position stands as it is.
@@ -147,5 +163,14 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t axis,
 GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t axis,
                            const View& offsets, const View& out, const GroupOptions& options);
 Index make_plan_index(const View& index, int64_t size);
+
+/// An element-wise index that does not fit one sort goes in batches of lines, with at most so many
+/// entries unless one line has more.
+inline constexpr int64_t kBatchEntries = int64_t{1} << 28;
+
+/// Calls `run` on problems that do the work of `whole`, which was made from these arguments.
+void for_each_batch(const GroupProblem& whole, GroupReduction reduction, int64_t axis,
+                    const View& index, const View& src, const View& out, int64_t most_entries,
+                    const std::function<void(const GroupProblem&)>& run);
 
 }  // namespace samebits::detail

@@ -40,8 +40,10 @@ Part::Part(const Task& task, std::vector<Span> given) : task(task), spans(std::m
     refuse("a shard must have the axis that is cut");
   size_of(task.input);
   const DType requested = requested_dtype(task.reduction, task.input, task.dtype);
-  operation =
-      find_operation(recipe_for(task.reduction, task.parameter).family, {task.input, requested});
+  // Any number of inputs may join this part's later.
+  const Family family =
+      recipe_for(task.reduction, task.parameter).family_for(requested, kMaxElements);
+  operation = find_operation(family, Conversion::of(task.input, requested));
   piece_bytes = checked_count(task.shape, "a shard") * operation.state_bytes;
   bytes = 0;
   int64_t reached = -1;
@@ -84,6 +86,7 @@ Shard make_shard(Reduction reduction, const View& shard, int64_t named_axis, int
   };
   for (Axis& kept : problem.geometry.kept) kept.out_stride = to_states(kept.out_stride);
   const int64_t first_output = to_states(problem.output - static_cast<char*>(nowhere()));
+  problem.operation = part.operation;
   problem.output = nullptr;
   problem.written = DType::uint8;
   problem.keeps_states = true;

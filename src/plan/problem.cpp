@@ -76,21 +76,22 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
     throw std::invalid_argument(std::string(recipe.name) + " has no order inner_tree");
   }
 
-  const bool wraps = is_integral(requested);
-
   problem.name = recipe.name;
   problem.input_dtype = input.dtype;
-  problem.conversion = {wraps && input.dtype == DType::uint64 ? DType::int64 : input.dtype,
-                        requested};
-  problem.operation = find_operation(recipe.family, problem.conversion);
+  problem.conversion = Conversion::of(input.dtype, requested);
+  const AxisSet is_reduced = reduced_axes(axes, input.shape.size());
+  int64_t length = 1;
+  for (int axis = 0; axis < input.shape.size(); ++axis) {
+    if (is_reduced[axis]) length *= input.shape[axis];
+  }
+  problem.operation = find_operation(recipe.family_for(requested, length), problem.conversion);
   problem.written = without_sign(out.dtype);
   problem.device = input.device;
   problem.input = static_cast<const char*>(input.data);
   problem.output = static_cast<char*>(const_cast<void*>(out.data));
   problem.second = {};
-  set_geometry(problem, input, reduced_axes(axes, input.shape.size()), out);
+  set_geometry(problem, input, is_reduced, out);
 
-  const int64_t length = problem.geometry.length();
   if (length == 0) check_has_empty_value(recipe, options.ord);
   problem.settings = settings_for(recipe, requested, length, options);
   // Up to three blocks, left to right is the tree.
@@ -116,8 +117,6 @@ bool are_laid_out_alike(const View& a, const View& b) {
 
 OperationInfo find_operation(Family family, Conversion conversion) {
   const DType accumulator = accumulator_of(conversion.requested);
-  // Integers have no NaN to skip.
-  if (accumulator == DType::uint64 && family <= Family::nanmean) family = Family::sum;
   OperationInfo info{};
   for_each_entry([&]<class E>(E, int index) {
     using Op = typename E::Op;

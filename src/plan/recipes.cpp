@@ -71,6 +71,12 @@ DType converted_dtype(const Recipe& recipe, DType input, std::optional<DType> dt
 
 }  // namespace
 
+Family Recipe::family_for(DType requested, int64_t count) const {
+  if (!is_integral(requested) || family > nanmean) return family;
+  // Integers have no NaN to skip.
+  return result == Result::mean && sum_may_wrap(requested, count) ? integer_mean : sum;
+}
+
 Recipe recipe_for(Reduction reduction, double ord) {
   if (static_cast<int>(reduction) >= kReductions) throw std::invalid_argument("unknown reduction");
   Recipe recipe = kRecipes[static_cast<int>(reduction)];

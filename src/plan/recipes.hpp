@@ -22,6 +22,8 @@ struct Recipe {
   bool absolute = false;
 
   bool sums_or_multiplies() const { return family <= Family::prod; }
+  /// The family that serves up to `count` inputs of a type.
+  Family family_for(DType requested, int64_t count) const;
   bool ranks() const { return family >= Family::lowest && family <= Family::first_highest; }
 };
 

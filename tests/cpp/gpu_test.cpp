@@ -4,8 +4,9 @@
 
 #include <thread>
 
+#include "batched_scatter.hpp"
 #include "reference.hpp"
-#include "samebits/samebits.hpp"
+#include "samebits/partial.hpp"
 
 namespace samebits {
 namespace {
@@ -58,6 +59,27 @@ class TallSum {
   std::vector<float> values_;
 };
 
+struct Counting : Allocator {
+  void* allocate(std::size_t bytes, Stream stream) override {
+    void* memory = nullptr;
+    if (!exhausted && cudaMallocAsync(&memory, bytes, stream) == cudaSuccess) allocated += bytes;
+    return memory;
+  }
+  void deallocate(void* memory, std::size_t bytes, Stream stream) noexcept override {
+    freed += bytes;
+    cudaFreeAsync(memory, stream);
+  }
+  bool exhausted = true;
+  std::size_t allocated = 0;
+  std::size_t freed = 0;
+};
+
+void* mapped_memory(std::size_t bytes) {
+  void* memory = nullptr;
+  EXPECT_EQ(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped), cudaSuccess);
+  return std::memset(memory, 0, bytes);
+}
+
 class Gpu : public testing::Test {
   void SetUp() override {
     if (!has_gpu()) GTEST_SKIP() << "no CUDA GPU";
@@ -96,20 +118,7 @@ TEST_F(Gpu, ManyThreadsShareThePool) {
 }
 
 TEST_F(Gpu, ScratchComesFromTheCallersAllocator) {
-  struct Counting : Allocator {
-    void* allocate(std::size_t bytes, Stream stream) override {
-      void* memory = nullptr;
-      if (!exhausted) cudaMallocAsync(&memory, allocated = bytes, stream);
-      return memory;
-    }
-    void deallocate(void* memory, std::size_t bytes, Stream stream) noexcept override {
-      freed = bytes;
-      cudaFreeAsync(memory, stream);
-    }
-    bool exhausted = true;
-    std::size_t allocated = 0;
-    std::size_t freed = 0;
-  } allocator;
+  Counting allocator;
   TallSum call;
   call.upload(0);
   EXPECT_THROW(call.queue(&allocator), std::bad_alloc);
@@ -118,6 +127,46 @@ TEST_F(Gpu, ScratchComesFromTheCallersAllocator) {
   call.expect_reference_bits();
   EXPECT_GT(allocator.allocated, 0);
   EXPECT_EQ(allocator.freed, allocator.allocated);
+}
+
+TEST_F(Gpu, APlanLivesInTheCallersMemory) {
+  const std::shared_ptr<void> zeros(mapped_memory(4000), cudaFreeHost);
+  Counting allocator;
+  allocator.exhausted = false;
+  {
+    const ScatterPlan plan({zeros.get(), DType::int32, {1000}, Device::cuda()}, 5, nullptr,
+                           &allocator);
+    EXPECT_GE(allocator.allocated - allocator.freed, 8000);
+  }
+  EXPECT_EQ(allocator.freed, allocator.allocated);
+}
+
+TEST_F(Gpu, PlansAndPartsMayOutliveTheirStreamAndEndDuringACapture) {
+  const std::shared_ptr<void> memory(mapped_memory(8004), cudaFreeHost);
+  auto* values = static_cast<float*>(memory.get());
+  std::fill_n(values, 1000, 1.0F);
+  const View src(values, DType::float32, {1000}, Device::cuda());
+  const View index(values + 1000, DType::int32, {1000}, Device::cuda());
+  const MutableView x(values + 2000, DType::float32, {1}, Device::cuda());
+  TallSum call;
+  std::optional<ScatterPlan> plan(std::in_place, index, 1, TallSum().stream);
+  std::optional part(partial(Reduction::sum, src, 0, 0, {.stream = call.stream}));
+  index_reduce(GroupReduction::sum, x, 0, plan.value(), src, x, {.stream = call.stream});
+
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamBeginCapture(call.stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  plan.reset();
+  part.reset();
+  call.queue();
+  ASSERT_EQ(cudaStreamEndCapture(call.stream, &graph), cudaSuccess);
+  cudaGraphDestroy(graph);
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  EXPECT_EQ(values[2000], 1000);
+}
+
+TEST_F(Gpu, BatchesOfLinesGiveTheBitsOfOneSort) {
+  expect_batches_to_match(Device::cuda(), mapped_memory, cudaFreeHost, cudaDeviceSynchronize);
 }
 
 TEST_F(Gpu, ACudaErrorBecomesAnExceptionAndTheLibraryStillWorks) {

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "batched_scatter.hpp"
 #include "plan/group_passes.hpp"
 #include "reference.hpp"
 
@@ -47,6 +48,28 @@ TEST(Groups, AnExpandedIndexIsSortedOnceForWholeRows) {
   EXPECT_EQ(problem_for({8, 0}).index.count, 1280);
   EXPECT_EQ(problem_for({8, 0}).lanes[0].extent, 24);
   EXPECT_EQ(problem_for({24 * 8, 8}).index.count, 1280 * 24);
+}
+
+TEST(Groups, BatchesOfLinesGiveTheBitsOfOneSort) {
+  expect_batches_to_match(
+      Device::cpu(), [](std::size_t bytes) { return std::malloc(bytes); }, std::free, [] {});
+}
+
+TEST(Groups, TheLimitsApplyToALine) {
+  const auto at = [](int place) { return reinterpret_cast<void*>(std::uintptr_t{1} << place); };
+  const View x(at(40), kFloat, {1 << 23, 1000});
+  const View src(at(41), kFloat, {1 << 23, 512});
+  const View index(at(42), DType::int16, src.shape);
+  const auto whole =
+      detail::make_scatter(GroupReduction::sum, x, 1, &index, nullptr, true, src, x, {});
+  std::int64_t entries = 0;
+  detail::for_each_batch(whole, GroupReduction::sum, 1, index, src, x, detail::kBatchEntries,
+                         [&](const detail::GroupProblem& batch) {
+                           EXPECT_LE(batch.index.count, detail::kBatchEntries);
+                           EXPECT_TRUE(batch.index.fits_one_sort());
+                           entries += batch.index.count;
+                         });
+  EXPECT_EQ(entries, std::int64_t{1} << 32);
 }
 
 TEST(Groups, EntriesAreCountedLineAfterLine) {

@@ -54,8 +54,6 @@ def inner_tree(x, join):
 def divide(total, count):
     if total.dtype.kind == "c":
         return complex_from(divide(total.real, count), divide(total.imag, count), total.dtype)
-    if is_integral(total.dtype):
-        total = total.astype(np.float64)
     return total / np.asarray(count).astype(total.dtype)
 
 
@@ -75,6 +73,12 @@ def converted(x, dtype):
     if x.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
         x = x.astype(np.int64)
     return x.astype(dtype)
+
+
+def exact_sum(x):
+    """Of integers along the first axis, as Python's own, which have no limit."""
+    high = (x >> 32).sum(0).astype(object)
+    return high * 2**32 + (x & 0xFFFFFFFF).sum(0).astype(object)
 
 
 @np.errstate(all="ignore")
@@ -103,5 +107,7 @@ def reduce(op, x, axis=None, *, keepdims=False, dtype=None, order="tree"):
     fold = {"tree": tree, "inner_tree": inner_tree}[order]
     total = fold(x, times) if op == "prod" else fold(x, np.add) + x.dtype.type(0)
     if "mean" in op:
+        if is_integral(x.dtype):
+            total = exact_sum(x).astype(np.float64)
         total = divide(total, count)
     return with_one_nan(total.astype(result_type)).reshape(shape)

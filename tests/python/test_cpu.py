@@ -145,3 +145,19 @@ def test_bad_settings():
         sb.set_num_threads(-1)
     with pytest.raises(ValueError, match="no instruction set MMX"), instruction_set("MMX"):
         pass
+
+
+@pytest.mark.parametrize("op", ["var", "vector_norm"])
+def test_subnormal_shrunk_squares_have_the_same_bits_on_every_instruction_set(op):
+    """A result hides these sums, so the states are compared. The portable code just multiplies."""
+    rng = np.random.default_rng(0)
+    scales = 2.0 ** np.arange(58, 94).repeat(16)[:, None]
+    for x in (rng.standard_normal((len(scales), 13)), rng.integers(-9, 9, (len(scales), 13)) / 8):
+        x = x * scales
+        states = set()
+        for name in sb.info()["instruction_sets"]:
+            with instruction_set(name):
+                parts = [sb.partial(op, x[:, :cut], 1, cut % 3) for cut in (1, 2, 13)]
+                states.add(b"".join(part.__getstate__()["states"].tobytes() for part in parts))
+                assert_same_bits(getattr(sb, op)(x, 1), formulas.reduce(op, x, 1)[0])
+        assert len(states) == 1

@@ -24,12 +24,11 @@ def slot_value(op, sources, old=None):
     total = reference.reduce(tree, sources, 0)
     total = reference.reduce(tree, np.stack([*olds, total]), 0)
     count = len(sources) + len(olds)
-    if op == "mean":
-        total = (
-            total // total.dtype.type(count)
-            if dtype.kind in "biu"
-            else reference.divide(total, count)
-        )
+    if op == "mean" and dtype.kind in "biu":
+        total = reference.exact_sum(np.stack([*olds, *sources])[..., None]) // count
+        total = total.astype(wide)[..., 0]
+    elif op == "mean":
+        total = reference.divide(total, count)
     return np.asarray(total).astype(dtype)
 
 

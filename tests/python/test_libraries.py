@@ -84,6 +84,31 @@ def test_the_gil_is_released():
         worker.join()
 
 
+EXIT_DURING_CALLS = """
+import threading, time, numpy as np, samebits as sb
+x, index = np.ones((300, 300)), np.zeros(300, int)
+
+def forever(call):
+    while True:
+        call()
+
+for call in (
+    lambda: sb.sum(x),
+    lambda: sb.softmax(x),
+    lambda: sb.index_reduce(x, 0, sb.ScatterPlan(index, 300), x, "sum"),
+    lambda: sb.partial("var", x).result(),
+):
+    threading.Thread(target=forever, args=(call,), daemon=True).start()
+time.sleep(0.1)
+"""
+
+
+def test_the_interpreter_exits_while_daemon_threads_are_inside_calls():
+    for _ in range(4):
+        run = subprocess.run([sys.executable, "-c", EXIT_DURING_CALLS], capture_output=True)
+        assert (run.returncode, run.stderr) == (0, b"")
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_torch(dtype, device):
     x = sample((33, 1000), dtype)
@@ -195,6 +220,12 @@ def test_jax(dtype, device):
         assert result.devices() == array.devices()
         own_type = jax.eval_shape(jax.numpy.sum, x).dtype if op == "sum" else None
         assert_same_bits(np.asarray(result), reference.reduce(op, x, axis, dtype=own_type))
+
+
+def test_a_bfloat16_fill_is_rounded_without_ml_dtypes():
+    for fill in (1.00390625, 1.01171875, -3.14159, 3.4e38, -np.inf, np.nan):
+        result = sb.segment_reduce(torch.ones(1).bfloat16(), torch.tensor([0, 0]), "sum", fill=fill)
+        assert_same_bits(from_torch(result), np.array([fill], "bfloat16"))
 
 
 def test_jax_refuses_out_and_tracers():

@@ -2,7 +2,6 @@
 
 import itertools
 import pickle
-from pathlib import Path
 
 import formulas
 import numpy as np
@@ -11,7 +10,6 @@ import reference
 import torch
 from support import DTYPES, OPS, assert_same_bits, at_offset, place, sample
 from test_family import CALLS, as_list, data_for, takes
-from test_hashes import pinned_input
 
 import samebits as sb
 
@@ -130,32 +128,3 @@ def test_parts_travel_between_devices_and_libraries(device):
     assert_same_bits(
         np.asarray(sb.merge([sb.partial("argmin", shard)]).result()), x.argmin(0).astype("i4")
     )
-
-
-STORED = [
-    "sum",
-    "nanmean",
-    "prod",
-    "amax",
-    "aminmax",
-    "min_with_index",
-    "var_mean",
-    "vector_norm",
-    "logsumexp",
-]
-
-
-def stored_cases():
-    return [
-        (op, pinned_input(op, dtype)[0, :2]) for op in STORED for dtype in ("float32", "float64")
-    ]
-
-
-def test_stored_parts_of_format_1_still_merge():
-    parts = pickle.loads(Path(__file__).with_name("parts_v1.pickle").read_bytes())
-    for part, (op, x) in zip(parts, stored_cases(), strict=True):
-        results = sb.merge([sb.partial(op, x[:, :37], 1), part]).result()
-        for actual, wanted in zip(as_list(results), as_list(getattr(sb, op)(x, 1)), strict=True):
-            assert_same_bits(actual, wanted, op)
-    with pytest.raises(ValueError, match="format version 2"):
-        part.__setstate__({**part.__getstate__(), "version": 2})

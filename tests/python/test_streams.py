@@ -1,7 +1,10 @@
 """GPU calls are asynchronous, ordered on the caller's stream, and safe to capture and to share."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import reference
 import torch
@@ -140,3 +143,51 @@ def test_no_call_copies_its_input():
         before = torch.cuda.memory_allocated()
         sb.sum(view, axis, dtype=torch.float32)
         assert torch.cuda.max_memory_allocated() - before < view.nbytes / 100 + 2**20
+
+
+def test_a_cupy_graph_owns_its_scratch():
+    import cupy
+
+    values, index = sample((70_000, 64)), np.arange(70_000) % 7
+    with cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc):
+        x, entries, zeros = map(cupy.asarray, (values, index, np.zeros((7, 64), "f4")))
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            results = sb.sum(x, 0), sb.softmax(x, 0), sb.index_reduce(zeros, 0, entries, x, "sum")
+            graph = stream.end_capture()
+            bystanders = [cupy.zeros(2**bits, "u1") for bits in range(9, 22) for _ in range(4)]
+            for _ in range(2):
+                graph.launch(stream)
+            assert not any(array.any() for array in bystanders)
+    on_cpu = sb.sum(values, 0), sb.softmax(values, 0)
+    on_cpu += (sb.index_reduce(np.zeros((7, 64), "f4"), 0, index, values, "sum"),)
+    for actual, expected in zip(results, on_cpu, strict=True):
+        assert_same_bits(actual, expected)
+
+
+IN_GREEN_CONTEXTS = """
+import re, torch, samebits as sb
+x = torch.randn(4, 131_072)
+expected = sb.softmax(x), sb.rms_norm(x), sb.sum(x.view(-1, 8), 0)
+x = x.cuda()
+
+def largest_cluster():
+    results = sb.softmax(x), sb.rms_norm(x), sb.sum(x.view(-1, 8), 0)
+    assert all(torch.equal(a.cpu(), b) for a, b in zip(results, expected))
+    return int(re.search(r"clusters of (\\d+)", sb.explain("softmax", x))[1])
+
+whole = largest_cluster()
+for multiprocessors in (64, 8, 16):
+    context = torch.cuda.GreenContext.create(multiprocessors, 0)
+    context.set_context()
+    assert largest_cluster() <= multiprocessors
+    context.pop_context()
+    with torch.cuda.stream(context.Stream()):
+        assert largest_cluster() <= multiprocessors
+    assert largest_cluster() == whole
+"""
+
+
+def test_limits_are_those_of_a_green_context():
+    subprocess.run([sys.executable, "-c", IN_GREEN_CONTEXTS], check=True)

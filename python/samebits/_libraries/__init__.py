@@ -10,6 +10,12 @@ class Library(Protocol):
     def sum_dtype(self, x: Any) -> int | None:
         """The library's own dtype for a sum or product of `x`, where that is not NumPy's."""
 
+    def device_name(self, x: Any) -> Any:
+        """Plain data that names the device of `x`, or None if a pickle of `x` already does."""
+
+    def on_device(self, x: Any, name: Any) -> Any:
+        """`x` on the device of that name, or where it is if this process has no such device."""
+
     def reduce(self, *arguments: Any) -> Any:
         """`invoke` of `_core.reduce` on its settings and one array, without `out`, made lean."""
 
@@ -76,6 +82,16 @@ def invoke(
     if out is not None and type(out) is not kind:
         check_out(out, library)
     return library.invoke(function, settings, arrays, out)
+
+
+def device_name(x: Any) -> Any:
+    library = LIBRARIES[type(x)]
+    return None if library is None else library.device_name(x)
+
+
+def on_device(x: Any, name: Any) -> Any:
+    library = LIBRARIES[type(x)]
+    return x if library is None or name is None else library.on_device(x, name)
 
 
 def check_out(out: Any, library: Library, pair: bool = False) -> None:

@@ -30,6 +30,17 @@ def invoke(
     return each(owner, result)
 
 
+def device_name(x: Any) -> Any:
+    return x.device.id
+
+
+def on_device(x: Any, name: int) -> Any:
+    if name >= cupy.cuda.runtime.getDeviceCount():
+        return x
+    with cupy.cuda.Device(name):
+        return cupy.asarray(x)
+
+
 def sum_dtype(x: Any) -> int | None:
     return None
 

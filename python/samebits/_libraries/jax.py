@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,6 +12,9 @@ from .. import _core
 from .._dtypes import CODES, Dims, code_of, numpy_dtype
 from . import each, owner
 from . import numpy as on_cpu
+
+# It was experimental before JAX 0.8.
+_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
 
 def _borrow(x: Any) -> _core.Array:
@@ -61,11 +65,25 @@ def invoke(
         return jax.device_put(array, devices[0])
 
     # Without this, JAX would round a float64 result a second time.
-    with jax.enable_x64(True):
+    with _enable_x64(True):
         if all(device.platform == "cpu" for device in devices):
             return each(finished, on_cpu.invoke(function, settings, arrays, None))
         result = function(*settings, *map(_borrow, arrays.values()), None, _empty, 0, True)
         return each(finished, each(owner, result))
+
+
+def device_name(x: Any) -> tuple[str, int]:
+    device = next(iter(x.devices()))
+    return device.platform, device.id
+
+
+def on_device(x: Any, name: tuple[str, int]) -> Any:
+    platform, number = name
+    # JAX's own list holds the accelerators, or the CPUs if there are none.
+    for device in jax.local_devices(backend="cpu" if platform == "cpu" else None):
+        if (device.platform, device.id) == (platform, number):
+            return jax.device_put(x, device)
+    return x
 
 
 def sum_dtype(x: Any) -> int | None:

@@ -47,6 +47,14 @@ def invoke(
     return each(owner, result) if out is None or type(result) is str else out
 
 
+def device_name(x: Any) -> None:
+    return None
+
+
+def on_device(x: Any, name: None) -> Any:
+    return x
+
+
 def sum_dtype(x: Any) -> int | None:
     return None
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensor
 from torch.autograd import forward_ad
 
 from .. import _core
@@ -55,6 +56,22 @@ def _is_conjugated(tensor: torch.Tensor) -> bool:
     return tensor.is_conj()
 
 
+def _unwrapped(tensor: torch.Tensor, name: str) -> torch.Tensor:
+    """The values of an integer subclass with no memory of its own, such as PyG's EdgeIndex."""
+    if tensor.is_floating_point() or tensor.is_complex() or not _is_wrapper(tensor):
+        return tensor
+    try:
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor)
+    except RuntimeError as error:
+        kind = type(tensor).__name__
+        raise TypeError(f"{name} is not plain strided memory: it is a {kind}") from error
+
+
+def _is_wrapper(tensor: torch.Tensor) -> bool:
+    own_dispatch = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return own_dispatch and not isinstance(tensor, FakeTensor)
+
+
 def _refuse_tracing() -> None:
     if _jit_trace() or torch._C._get_dispatch_mode(_PROXY_MODE):
         raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
@@ -70,6 +87,9 @@ def invoke(
     if _jit_trace() or _dispatch_modes():
         _refuse_tracing()
     dual = forward_ad._current_level >= 0
+    for name, tensor in arrays.items():
+        if type(tensor) is not torch.Tensor:
+            arrays[name] = _unwrapped(tensor, name)
     for name, tensor in arrays.items():
         if dual or tensor.requires_grad or tensor.storage_offset():
             _check(tensor, name)
@@ -94,6 +114,14 @@ def invoke(
     if type(result) is not str:
         torch._C._increment_version(outputs)
     return result
+
+
+def device_name(x: Any) -> None:
+    return None
+
+
+def on_device(x: Any, name: None) -> Any:
+    return x
 
 
 def sum_dtype(x: Any) -> int | None:

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from . import _autograd_kernels, _composites
 from ._dense import Handler
 from ._derivatives import RULES
-from ._state import FELL_THROUGH, REFUSALS, SERVED, SETTINGS, FallthroughError, require
+from ._state import FELL_THROUGH, SERVED, SETTINGS, FallthroughError, is_refusal, require
 from ._table import TABLE, UNSERVED, Row, overloads_of, public_name
 
 _DEVICES = ("CPU", "CUDA")
@@ -92,8 +92,10 @@ def _kernel(
             return stock(*args, **kwargs)
         try:
             result = handler(*args, **kwargs)
-        except REFUSALS as refusal:
-            cause = str(refusal)
+        except Exception as error:
+            if not is_refusal(error):
+                raise
+            cause = str(error)
         else:
             SERVED[name] += 1
             return result

@@ -4,8 +4,6 @@ import collections
 import contextvars
 import dataclasses
 
-from .._core import InputError
-
 
 class FallthroughError(RuntimeError):
     """In strict mode, a reduction would have gone to torch's own kernel."""
@@ -70,10 +68,14 @@ SETTINGS = CallersSettings()
 SERVED: collections.defaultdict[str, int] = collections.defaultdict(int)
 FELL_THROUGH: collections.defaultdict[str, int] = collections.defaultdict(int)
 
-# What a handler raises, before it writes anything, for a call that it does not serve. Torch's
-# kernel then gets the call, so that bad input meets torch's own error. Any other exception is a
-# bug of ours, and must show.
-REFUSALS = (RefusalError, InputError)
+
+def is_refusal(error: Exception) -> bool:
+    """Whether a handler raised this, before it wrote anything, for a call that it does not serve.
+
+    Torch's kernel then gets the call, so that bad input meets torch's own error. Any other
+    exception is a bug of ours, and must show.
+    """
+    return isinstance(error, RefusalError) or hasattr(error, "_bad_input")
 
 
 def require(condition: object, cause: str) -> None:
