@@ -32,22 +32,6 @@ constexpr bool kIsAvx2 = true;
 #else
 constexpr bool kIsAvx2 = false;
 #endif
-#if defined(SAMEBITS_HIGHWAY) && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
-constexpr bool kHasFma = true;
-#else
-constexpr bool kHasFma = false;
-#endif
-
-// The form of an operation that is fastest on this instruction set.
-template <class Op>
-auto fastest_form() {
-  if constexpr (kHasFma && requires { typename Op::WithFma; }) {
-    return typename Op::WithFma{};
-  } else {
-    return Op{};
-  }
-}
-
 // For plain doubles the compiler's way is the faster one.
 template <class T>
 constexpr bool kUnzips = kIsAvx2 && !std::is_same_v<T, double>;
@@ -321,6 +305,35 @@ struct Loops {
   }
 };
 
+#if defined(SAMEBITS_HIGHWAY) && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+// The CPU notes when an operand was subnormal, and each call starts with that flag cleared. From
+// then on the thread takes the loops that are slower in general but do not stall on subnormals.
+template <auto Usual, auto Guarded, class... Arguments>
+void guarded_after_subnormals(Arguments... arguments) {
+  (_mm_getcsr() & _MM_EXCEPT_DENORM) != 0 ? Guarded(arguments...) : Usual(arguments...);
+}
+
+template <class Op>
+requires(!std::is_same_v<Op, typename Op::ForSubnormals>) const Kernels* loops_of(Op /*op*/) {
+  using Usual = Loops<Op>;
+  using Guarded = Loops<typename Op::ForSubnormals>;
+  static const Kernels kernels = [] {
+    Kernels both = *Usual::table();
+    both.fold_runs = guarded_after_subnormals<Usual::fold_runs, Guarded::fold_runs>;
+    both.halve = guarded_after_subnormals<Usual::halve, Guarded::halve>;
+    both.fold_strip = guarded_after_subnormals<Usual::fold_strip, Guarded::fold_strip>;
+    both.join = guarded_after_subnormals<Usual::join, Guarded::join>;
+    return both;
+  }();
+  return &kernels;
+}
+#endif
+
+template <class Op>
+const Kernels* loops_of(Op /*op*/) {
+  return Loops<Op>::table();
+}
+
 template <class... Dense, class... Grouped>
 const Kernels* find_among(Types<Dense...>, Types<Grouped...>, int operation) {
   using Ops = Types<typename Dense::Op..., typename Grouped::Op...>;
@@ -329,7 +342,7 @@ const Kernels* find_among(Types<Dense...>, Types<Grouped...>, int operation) {
   const auto offer = [&]<class Op>(Op) {
     // An operation that both catalogs have is compiled where it comes first.
     if constexpr (index_in<Op>(Ops{}) % kCpuShards == SAMEBITS_CPU_SHARD) {
-      if (index == operation) found = Loops<decltype(fastest_form<Op>())>::table();
+      if (index == operation) found = loops_of(Op{});
     }
     ++index;
   };

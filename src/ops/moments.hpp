@@ -12,7 +12,7 @@ inline __device__ __noinline__ double uneven_share(double right, double count) {
 }
 #endif
 
-template <class Real, class T = Real, bool HasFma = false>
+template <class Real, class T = Real, bool Guarded = false>
 struct Moments : Defaults {
   using Value = T;
   using Mean = std::conditional_t<kIsComplex<T>, Complex<double>, double>;
@@ -23,7 +23,7 @@ struct Moments : Defaults {
   };
   using Outputs = std::conditional_t<kIsComplex<T>, Types<Real, T>, OutputsOf<T>>;
   using Combiner = Moments;
-  using WithFma = Moments<Real, T, true>;
+  using ForSubnormals = Moments<Real, T, std::is_same_v<Real, double>>;
   static constexpr bool long_finish = true;
   static constexpr bool commutative = false;
   static constexpr bool paired = true;
@@ -81,7 +81,7 @@ struct Moments : Defaults {
   }
 
   static SAMEBITS_SHARED Squares<Real> square(double x) {
-    return Squares<Real>::template of<HasFma>(x);
+    return Squares<Real>::template of<Guarded>(x);
   }
 
   static SAMEBITS_SHARED State join_weighted(State a, State b, double share, double weight) {
@@ -90,11 +90,11 @@ struct Moments : Defaults {
       const Mean gap{half_gap(a.mean.re, b.mean.re), half_gap(a.mean.im, b.mean.im)};
       joined.mean = a.mean + Mean{gap.re * share, gap.im * share};
       joined.deviations =
-          joined.deviations + (square(gap.re) + square(gap.im)).template times<HasFma>(weight);
+          joined.deviations + (square(gap.re) + square(gap.im)).template times<Guarded>(weight);
     } else {
       const double gap = half_gap(a.mean, b.mean);
       joined.mean = a.mean + gap * share;
-      joined.deviations = joined.deviations + square(gap).template times<HasFma>(weight);
+      joined.deviations = joined.deviations + square(gap).template times<Guarded>(weight);
     }
     return joined;
   }

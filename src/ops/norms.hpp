@@ -7,18 +7,18 @@
 namespace samebits::detail {
 
 /// The norm of order 2, and the factor of rms_norm.
-template <class T, bool HasFma = false>
+template <class T, bool Guarded = false>
 struct SumOfSquares : Defaults {
   using Value = T;
   using State = Squares<T>;
   using Outputs = OutputsOf<T>;
   using Combiner = SumOfSquares;
-  using WithFma = SumOfSquares<T, true>;
+  using ForSubnormals = SumOfSquares<T, std::is_same_v<T, double>>;
   static constexpr bool long_finish = true;
 
   static SAMEBITS_SHARED State identity() { return {}; }
   static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
-    return State::template of<HasFma>(x);
+    return State::template of<Guarded>(x);
   }
   static SAMEBITS_SHARED State join(State a, State b) { return a + b; }
   template <class Out>

@@ -18,12 +18,12 @@ template <class Real>
 struct Squares {
   double plain;
 
-  template <bool HasFma = false>
+  template <bool Guarded = false>
   static SAMEBITS_SHARED Squares of(double x) {
     return {x * x};
   }
   SAMEBITS_SHARED Squares operator+(Squares other) const { return {plain + other.plain}; }
-  template <bool HasFma = false>
+  template <bool Guarded = false>
   SAMEBITS_SHARED Squares times(double weight) const {
     return {plain * weight};
   }
@@ -34,7 +34,7 @@ struct Squares {
 // two functions give such a product's exact bits from normal numbers. Both add a power of two whose
 // last place is the spacing of subnormals, so that the fma rounds there, and subtract its bits.
 
-/// `x * x`, where `x` is 0 or normal.
+/// `x * x`.
 SAMEBITS_SHARED double square_without_underflow(double x) {
   const double lift = pick(std::abs(x) < 0x1p-511, 0x1p-1022, 0);
   return bit_cast<double>(bit_cast<uint64_t>(std::fma(x, x, lift)) - bit_cast<uint64_t>(lift));
@@ -55,18 +55,19 @@ SAMEBITS_SHARED double weigh_without_underflow(double square, double weight) {
 }
 
 /// Keeps the sum at three scales, of which one is always in range. The shrunk squares of values
-/// near 1e20 are subnormal; `HasFma` is for CPUs that can avoid that, and changes no bit.
+/// near 1e20 are subnormal. `Guarded` keeps such products from a CPU's multiplier, at the cost of
+/// more instructions. It changes no bit.
 template <>
 struct Squares<double> {
   double plain, shrunk, grown;
 
-  template <bool HasFma = false>
+  template <bool Guarded = false>
   static SAMEBITS_SHARED Squares of(double x) {
     const double large = x * 0x1p600;
-    if constexpr (HasFma) {
-      // Below 2^62 the shrunk square rounds to 0.
+    if constexpr (Guarded) {
+      // Below 2^62 the shrunk square rounds to 0, and `small` itself could be subnormal.
       const double small = pick(std::abs(x) < 0x1p62, 0.0, x) * 0x1p-600;
-      return {x * x, square_without_underflow(small), large * large};
+      return {square_without_underflow(x), square_without_underflow(small), large * large};
     } else {
       const double small = x * 0x1p-600;
       return {x * x, small * small, large * large};
@@ -75,10 +76,14 @@ struct Squares<double> {
   SAMEBITS_SHARED Squares operator+(Squares other) const {
     return {plain + other.plain, shrunk + other.shrunk, grown + other.grown};
   }
-  template <bool HasFma = false>
+  template <bool Guarded = false>
   SAMEBITS_SHARED Squares times(double weight) const {
-    return {plain * weight, HasFma ? weigh_without_underflow(shrunk, weight) : shrunk * weight,
-            grown * weight};
+    if constexpr (Guarded) {
+      return {weigh_without_underflow(plain, weight), weigh_without_underflow(shrunk, weight),
+              grown * weight};
+    } else {
+      return {plain * weight, shrunk * weight, grown * weight};
+    }
   }
   SAMEBITS_SHARED ScaledSum sum() const {
     if (plain > 0x1p900) return {shrunk, 0x1p600};

@@ -35,3 +35,15 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def pyg():
+    """Importing PyG replaces two functions of torch, which other tests compare with stock."""
+    import torch
+
+    stock = torch.index_select, torch.select
+    import torch_geometric
+
+    torch.index_select, torch.select = stock
+    return torch_geometric

@@ -28,9 +28,9 @@ def test_wide_types_never_pass_through_narrow_ones(device):
     assert run("sum", np.ones(20_000_000, np.float32), None, device) == 20_000_000
 
 
-def test_integers_wrap_and_their_mean_divides_the_wrapped_sum(device):
+def test_a_sum_of_integers_wraps_and_their_mean_does_not(device):
     assert run("sum", np.array([2**63 - 1, 1]), None, device) == -(2**63)
-    assert run("mean", np.array([2**62, 2**62]), None, device) == -(2.0**62)
+    assert run("mean", np.array([2**62, 2**62]), None, device) == 2.0**62
     assert run("mean", np.array([2**62, 2**62]), None, device, dtype=np.float64) == 2.0**62
     assert run("mean", np.array([2**62, 2**62], np.uint64), None, device) == 2.0**62
 

@@ -148,12 +148,13 @@ def test_bad_settings():
 
 
 @pytest.mark.parametrize("op", ["var", "vector_norm"])
-def test_subnormal_shrunk_squares_have_the_same_bits_on_every_instruction_set(op):
+def test_subnormal_squares_have_the_same_bits_on_every_instruction_set(op):
     """A result hides these sums, so the states are compared. The portable code just multiplies."""
     rng = np.random.default_rng(0)
-    scales = 2.0 ** np.arange(58, 94).repeat(16)[:, None]
+    scales = 2.0 ** np.r_[58:94, -542:-506, -480:-420:8].repeat(16)[:, None]
     for x in (rng.standard_normal((len(scales), 13)), rng.integers(-9, 9, (len(scales), 13)) / 8):
         x = x * scales
+        x[0] *= 2.0**20  # the loops change once a subnormal has been seen
         states = set()
         for name in sb.info()["instruction_sets"]:
             with instruction_set(name):

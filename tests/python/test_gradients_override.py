@@ -148,8 +148,8 @@ def test_subclasses_and_autocast():
             torch.testing.assert_close(gradient(lambda x: x.prod(1), x), expected)
 
 
-def test_an_index_of_pyg():
-    index = pytest.importorskip("torch_geometric").Index([0, 0, 1, 1], dim_size=2)
+def test_an_index_of_pyg(pyg):
+    index = pyg.Index([0, 0, 1, 1], dim_size=2)
     old, src = torch.tensor([4, 2.5]), torch.tensor([0.5, 4, -1, 2.5])
     with override(strict=True):
         for reduce in (old.scatter_reduce, old.index_reduce):

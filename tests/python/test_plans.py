@@ -50,12 +50,10 @@ def test_a_mask_is_no_index():
         sb.index_reduce(X, 0, INDEX > 0, SRC, "sum")
 
 
-def test_an_index_that_wraps_another_tensor(device):
-    from torch_geometric import EdgeIndex, Index
-
+def test_an_index_that_wraps_another_tensor(device, pyg):
     x, index, src = tensors(device)
-    edges = EdgeIndex(torch.stack([index.flip(0), index]), sparse_size=(100, 100))
-    for wrapped in (edges[1], Index(index, dim_size=100)):
+    edges = pyg.EdgeIndex(torch.stack([index.flip(0), index]), sparse_size=(100, 100))
+    for wrapped in (edges[1], pyg.Index(index, dim_size=100)):
         assert type(wrapped) is not torch.Tensor
         for way in (wrapped, sb.ScatterPlan(wrapped, 100)):
             source = src.clone().requires_grad_()
@@ -175,7 +173,8 @@ def test_plans_and_threads_may_end_during_an_unrelated_capture():
 
     def checked_calls():
         with torch.cuda.stream(torch.cuda.Stream()):
-            sb.index_reduce(x, 0, index, src, "sum")
+            # This result keeps a segment of torch's alive. A new one would end the capture itself.
+            results.append(sb.index_reduce(x, 0, index, src, "sum"))
             called.set()
             capturing.wait()
             results.append(sb.index_reduce(x, 0, index, src, "sum"))
@@ -194,4 +193,4 @@ def test_plans_and_threads_may_end_during_an_unrelated_capture():
     graph.replay()
     torch.cuda.synchronize()
     assert torch.equal(doubled, x * 2 + 1)
-    assert_same_bits(results[0].cpu().numpy(), EXPECTED)
+    assert_same_bits(results[1].cpu().numpy(), EXPECTED)

@@ -32,5 +32,7 @@ def test_the_data_tells_orders_apart(op):
 def test_the_reference_agrees_with_the_oracle(op, dtype, order):
     oracle = runpy.run_path(shared_file("order/oracle.py"))["reduce"]
     x = sample((13, 3, 3001), dtype, op)
+    if (op, dtype) == ("mean", "int64"):
+        x >>= 20  # the oracle's own sum would wrap
     for axis in (None, 0, (2, 0), -1):
         assert_same_bits(reference.reduce(op, x, axis, order=order), oracle(op, x, axis, order))

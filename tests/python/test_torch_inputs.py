@@ -198,8 +198,7 @@ def test_a_bug_in_a_handler_is_no_refusal(kind, monkeypatch):
         torch.ones(3).amax()
 
 
-def test_pygs_indices(device):
-    pyg = pytest.importorskip("torch_geometric")
+def test_pygs_indices(device, pyg):
     edges = torch.from_numpy(np.random.default_rng(0).integers(0, 5, (2, 3001))).to(device)
     x, zeros = torch.from_numpy(sample(3001)).to(device), torch.zeros(5, device=device)
     expected = samebits.index_reduce(zeros, 0, edges[1], x, "sum").cpu().numpy()
