@@ -331,3 +331,47 @@ def test_a_plan_of_any_origin(origin, device):
     check_sources(into_slots(sb.index_reduce, plan), device)
     src = torch.tensor(SOURCES, dtype=torch.float64, device=device, requires_grad=True)
     assert torch.autograd.gradgradcheck(lambda s: into_slots(sb.index_reduce, plan)(s, "prod"), src)
+
+
+@pytest.mark.parametrize(
+    ("values", "order"),
+    [([1e-3] * 10_000, 0.1), ([1e-44, 100], 0.9), ([1e-30, 1e20], 0.5), ([1e-30, 1e20], 1.1)],
+)
+def test_norms_whose_ratios_leave_the_range(calls, values, order, device):
+    x = torch.tensor(values, device=device)
+    actual = gradient(lambda x: calls.vector_norm(x, 0, ord=order), x)
+    assert_near(actual, closed_form("vector_norm", x, order))
+
+
+def test_a_large_upstream_gradient_does_not_overflow_on_the_way(calls, device):
+    for name, values, upstream in [
+        ("std", [1e7, 1e7 + 1, 1e7 + 1], 1e33),
+        ("var", [1e-30, 2e-30, 4e-30], 3e38),
+    ]:
+        x = torch.tensor(values, device=device)
+        actual = gradient(lambda x, n=name: getattr(calls, n)(x, 0), x, upstream)
+        assert_near(actual, closed_form(name, x) * upstream, ulps=16)
+
+
+@pytest.mark.parametrize("name", ["vector_norm", "var", "logsumexp", "prod"])
+def test_an_upstream_gradient_may_be_sparse(calls, name, device):
+    x, first = torch.randn(3, 4, device=device), torch.tensor([0], device=device)
+    actual, expected = (
+        gradient(lambda x, s=sparse: getattr(calls, name)(x, 1).gather(0, first, sparse_grad=s), x)
+        for sparse in (True, False)
+    )
+    assert torch.equal(actual, expected)
+
+
+def test_sources_that_the_index_leaves_out_get_zero(calls, device):
+    index, x = torch.tensor([0, 0], device=device), torch.zeros(2, device=device)
+    for op, share in [("sum", 1), ("mean", 1 / 3)]:
+        actual = gradient(lambda s, op=op: calls.scatter_reduce(x, 0, index, s, op), x.new_ones(3))
+        assert_near(actual, [share, share, 0])
+
+
+def test_a_distance_that_overflows(device):
+    x = torch.full((2, 2), 60_000, dtype=torch.float16, device=device)
+    with override(strict=True):
+        assert_near(gradient(lambda x: torch.dist(x, x.new_zeros(2)), x), 0.5)
+        assert_near(gradient(lambda zeros: torch.dist(x, zeros), x.new_zeros(2)), -1)

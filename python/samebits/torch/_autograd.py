@@ -128,7 +128,7 @@ class _Call(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
         used = any(grad is not None for grad in grads)
-        gradients = ctx.formula(grads, *ctx.saved_tensors) if used else {}
+        gradients = ctx.formula(_gradients.dense(grads), *ctx.saved_tensors) if used else {}
         return None, None, None, *(gradients.get(name) for name in ctx.names)
 
 

@@ -12,7 +12,7 @@ from torch.autograd.function import _SingleLevelFunction
 from ._composites import has_own_dispatch
 from ._dense import Handler
 from ._derivatives import OUT_OF_PLACE, RULES, Derivative
-from ._gradients import HALVES
+from ._gradients import HALVES, dense
 
 _DTYPES = frozenset((*HALVES, torch.float32, torch.float64, torch.complex64, torch.complex128))
 _BELOW_AUTOGRAD = torch._C._after_autograd_keyset
@@ -39,7 +39,7 @@ class SamebitsReduction(_SingleLevelFunction):
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
         if all(grad is None for grad in grads):
             return (None,) * (2 + ctx.inputs)
-        return None, None, *ctx.formula(grads, *ctx.saved_tensors)
+        return None, None, *ctx.formula(dense(grads), *ctx.saved_tensors)
 
 
 def _suits_our_formulas(args: Sequence[Any]) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from . import _gradients
 from ._gradients import HALVES, NEED_RESULTS, Reduced, shape_only
-from ._group_gradients import Scattered, of_segments
+from ._group_gradients import LINEAR, Scattered, of_segments
 from ._ordered import ATEN
 
 aten = torch.ops.aten
@@ -70,6 +70,18 @@ def _norm(
     return None if order in (0, 1) else _dense("vector_norm", x, dim, dtype, order)
 
 
+def _distance(x: Tensor, other: Tensor, order: Any = 2) -> Derivative | None:
+    def formula(grads: Any, x: Tensor, other: Tensor) -> list[Tensor]:
+        gap = Reduced(ATEN, x - other, None, None, order).gradient("vector_norm", grads)
+        # Autograd sums each over the axes along which it was broadcast.
+        return [gap, -gap]
+
+    same_kind = x.dtype == other.dtype and x.device == other.device
+    return (
+        Derivative([x, other], [x, other], formula) if same_kind and order not in (0, 1) else None
+    )
+
+
 def _each_norm(tensors: list[Tensor], order: Any = 2, dtype: Any = None) -> Derivative | None:
     def formula(grads: Any, *tensors: Tensor) -> list[Tensor | None]:
         return [
@@ -105,7 +117,9 @@ def _scatter(elementwise: bool) -> Rule:
         x: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
     ) -> Derivative | None:
         reduce = _ALIASES.get(reduce, reduce)
-        if _is_right_in_torch(reduce, x.dtype) or x.is_complex():
+        # Torch's derivative fails where the index leaves some sources out.
+        takes_all = not elementwise or index.shape == src.shape
+        if (_is_right_in_torch(reduce, x.dtype) and takes_all) or x.is_complex():
             return None
 
         def formula(grads: Any, index: Tensor, x: Tensor, src: Tensor, *results: Tensor) -> Any:
@@ -113,7 +127,7 @@ def _scatter(elementwise: bool) -> Rule:
             result = results[0] if results else x
             return scattered.gradients(reduce, include_self, grads[0], x, src, result)
 
-        values = [shape_only(x), shape_only(src)] if reduce == "mean" else [x, src]
+        values = [shape_only(x), shape_only(src)] if reduce in LINEAR else [x, src]
         return Derivative([x, src], [index, *values], formula, reduce in NEED_RESULTS)
 
     return rule
@@ -168,6 +182,7 @@ RULES: dict[Any, Rule] = {
     aten.norm.ScalarOpt_dtype: _norm,
     aten.norm.ScalarOpt_dim: _norm,
     aten.norm.ScalarOpt_dim_dtype: _norm,
+    aten.dist.default: _distance,
     aten._foreach_norm.Scalar: _each_norm,
     aten._softmax.default: _scaling("softmax"),
     aten._log_softmax.default: _scaling("log_softmax"),

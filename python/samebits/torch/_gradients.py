@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ._ordered import Axes, Ordered
-from ._product_gradient import Factors
+from ._product_gradient import Products
 
 # Sums over axes and keeps them.
 Total = Callable[[Tensor, Axes], Tensor]
@@ -40,6 +40,11 @@ def widened(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
 def shape_only(tensor: Tensor) -> Tensor:
     """Stands in for a tensor whose values no gradient reads, so that it may be freed or changed."""
     return tensor.new_empty(()).expand_as(tensor)
+
+
+def dense(grads: Sequence[Tensor | None]) -> list[Tensor | None]:
+    """An embedding or a gather may send a sparse gradient back."""
+    return [g if g is None or g.layout == torch.strided else g.to_dense() for g in grads]
 
 
 def is_same(a: Tensor, b: Tensor) -> Tensor:
@@ -111,9 +116,11 @@ class Reduced:
         return self._share(grad, ~self.x.isnan())
 
     def _prod(self, grad: Tensor) -> Tensor:
-        factors = Factors(self._input())
-        product = self.ordered.prod(factors.ordinary, self.axes)
-        return factors.gradient(grad, product, [self._total(term) for term in factors.terms])
+        def reduce(name: str, factors: Sequence[Tensor]) -> Tensor:
+            return (self.ordered.sum if name == "sum" else self.ordered.prod)(factors[0], self.axes)
+
+        x = self._input()
+        return Products([x], reduce).gradient(grad, x)
 
     def _extreme(self, grad: Tensor, result: Tensor) -> Tensor:
         return self._share(grad, is_same(self.x, result))
@@ -139,11 +146,11 @@ class Reduced:
 
     def _var(self, grad: Tensor) -> Tensor:
         deviations, _, unit = self._deviations()
-        return deviations * self._per_freedom(2 * grad) * unit
+        return deviations * self._per_freedom(grad) * unit * 2
 
     def _std(self, grad: Tensor) -> Tensor:
         deviations, std, _ = self._deviations()
-        return deviations * self._per_freedom(grad / torch.where(std == 0, math.inf, std))
+        return deviations / torch.where(std == 0, math.inf, std) * self._per_freedom(grad)
 
     def _vector_norm(self, grad: Tensor) -> Tensor:
         x, order = self._input(), self.parameter
@@ -153,6 +160,15 @@ class Reduced:
             sizes = x.detach().abs()  # torch's own, which may differ from ours in the last bit
             extreme = self.ordered.norm(sizes, self.axes, order)
             return x.sgn() * self._share(grad, is_same(sizes, extreme))
+        if order != 2:
+            # A ratio that float32 cannot hold still counts once it is raised to a small power.
+            x = x.to(torch.promote_types(x.dtype, torch.float64))
+        if 0 < order < 1:
+            # These powers cannot leave the range, though their norm can.
+            powers = torch.where(x == 0, 1, x.abs()) ** order
+            total = self._total(torch.where(x == 0, 0, powers))
+            shares = torch.where(x == 0, 1, powers / torch.where(total == 0, 1, total))
+            return x.sgn() * shares ** (1 - 1 / order) * grad
         # The largest magnitude dominates a norm of positive order, and else the least does.
         dominant = self.ordered.norm(x.detach(), self.axes, math.copysign(math.inf, order))
         scaled = x / _unit_near(dominant)

@@ -1,11 +1,13 @@
 """Gradients of scatter, index and segment reductions, in differentiable and ordered operations."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from ._gradients import is_same, widened
 from ._ordered import Ordered
-from ._product_gradient import Factors
+from ._product_gradient import Products
 
 # Their gradients need shapes alone.
 LINEAR = ("sum", "mean")
@@ -81,12 +83,15 @@ class Scattered:
         return self._push(one.new_zeros(slots), one.expand(sources))
 
     def _of_product(self, grad: Tensor, x: Tensor, src: Tensor) -> tuple[Tensor, Tensor]:
-        grad, old, sources = widened(grad), Factors(widened(x)), Factors(widened(src))
-        product = self._push(old.ordinary, sources.ordinary, "prod")
-        totals = list(map(self._push, old.terms, sources.terms))
-        return old.gradient(grad, product, totals), sources.gradient(
-            self._pull(grad), self._pull(product), [self._pull(total) for total in totals]
-        )
+        def reduce(name: str, factors: Sequence[Tensor]) -> Tensor:
+            old, sources = (
+                t.to(self._count_dtype) if t.dtype == torch.bool else t for t in factors
+            )
+            return self._push(old, sources, name)
+
+        grad, x, src = widened(grad), widened(x), widened(src)
+        products = Products([x, src], reduce)
+        return products.gradient(grad, x), products.gradient(grad, src, self._pull)
 
 
 def _divided(grad: Tensor, counts: Tensor) -> Tensor:

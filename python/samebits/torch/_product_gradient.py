@@ -1,67 +1,103 @@
 """The gradient of a product: for each factor, the product of the others.
 
 The whole product over the factor is only right where the product is in range and no factor is 0,
-infinite or NaN. So those factors are counted instead, and the others' magnitudes are added as
-logarithms, which cannot overflow.
+infinite or NaN. So those factors are counted instead, and the product of the rest is kept as a
+mantissa and an exponent, which cannot overflow.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-# A quotient that is off by more units in the last place has probably left the range on its way.
+# Takes "sum" or "prod" and a tensor for each tensor of factors, and gives a value for each product.
+Reduce = Callable[[str, Sequence[Tensor]], Tensor]
+
+# A product that is off by more units in the last place has probably left the range on its way.
 _ROUNDING = 128
 
 
 def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
-    """In float64 and in three steps, since the power itself may not fit."""
-    x = x.to(torch.promote_types(x.dtype, torch.float64))
-    exponent = exponent.clamp(-2400, 2400)
-    third = (exponent / 3).trunc()
-    step = third.exp2()
-    return x * step * step * (exponent - 2 * third).exp2()
+    """In two steps, since the power itself may not fit."""
+    limit = 252 if exponent.dtype == torch.float32 else 2044
+    exponent = exponent.clamp(-limit, limit)
+    half = (exponent / 2).trunc()
+    return x * half.exp2() * (exponent - half).exp2()
 
 
-class Factors:
-    """Factors of products, taken apart.
+@torch.no_grad()
+def _exponent(x: Tensor) -> Tensor:
+    """The whole number nearest to the logarithm of its magnitude, or 0 if that is not finite."""
+    return x.abs().log2().nan_to_num(0, 0, 0).round()
 
-    For each product, `gradient` needs the product of `ordinary` and the sum of each of `terms`.
-    """
 
-    def __init__(self, x: Tensor) -> None:
-        is_zero = x == 0
-        ordinary = torch.where(is_zero | ~x.isfinite(), 1, x)
-        self.ordinary = ordinary.detach()
-        wide = self.ordinary.to(torch.promote_types(x.dtype, torch.float64))
+def _ordinary(x: Tensor) -> Tensor:
+    """Puts 1 in place of a factor that is 0 or not finite, or -1 for -inf."""
+    one = x.new_ones(())
+    stand_in = one if x.is_complex() else torch.where(x == -math.inf, -one, one)
+    return torch.where((x == 0) | ~x.isfinite(), stand_in, x)
+
+
+def _logarithm_of_mantissa(x: Tensor) -> Tensor:
+    return _times_power_of_two(x.detach().abs(), -_exponent(x)).double().log2()
+
+
+_SPECIAL: list[Callable[[Tensor], Tensor]] = [lambda x: x == 0, torch.isinf, torch.isnan]
+
+
+class Products:
+    """Products of the elements of some tensors in the accumulator, taken apart."""
+
+    def __init__(self, factors: Sequence[Tensor], reduce: Reduce) -> None:
+        ordinary = [_ordinary(x) for x in factors]
+        real = ordinary[0].real.dtype
         # Whole exponents add exactly, which leaves only small logarithms to be rounded.
-        exponent = wide.abs().log2().round().clamp_max(1024)
-        mantissa = _times_power_of_two(ordinary, -exponent)
-        # A complex logarithm holds the sign itself.
-        is_negative = torch.zeros_like(is_zero) if x.is_complex() else x.signbit() & ~is_zero
-        self.terms = [
-            exponent,
-            (mantissa if x.is_complex() else mantissa.abs()).log(),
-            # These are all 0, but carry the second derivative at a zero.
-            torch.where(is_zero, x, 0),
-            *(mask.long() for mask in (is_zero, x.isinf(), x.isnan(), is_negative)),
-        ]
+        logarithm = reduce("sum", [_logarithm_of_mantissa(x) for x in ordinary])
+        exponent = reduce("sum", [_exponent(x).double() for x in ordinary]) + logarithm.round()
+        self.exponent = exponent.to(real)
+        # The sign or phase. Its factors are not detached, so it carries the second derivative.
+        direction = reduce("prod", [x / x.detach().abs() for x in ordinary])
+        mantissa = direction * (logarithm - logarithm.round()).exp2().to(real)
 
-    def gradient(self, grad: Tensor, product: Tensor, totals: Sequence[Tensor]) -> Tensor:
-        exponent, logarithm, zero, zeros, infinities, nans, negatives = (
-            total - own for total, own in zip(totals, self.terms, strict=True)
+        # Where the plain product agrees, it gives the value, since it is exact for small whole
+        # numbers and the same on every device.
+        plain = reduce("prod", [x.detach() for x in ordinary])
+        gap = mantissa.detach() - _times_power_of_two(plain, -self.exponent)
+        self.mantissa = mantissa - torch.where(
+            gap.abs() < _ROUNDING * torch.finfo(real).eps, gap, 0
         )
-        carry = (logarithm.detach().real / math.log(2)).round()
-        mantissa = (logarithm - carry * math.log(2)).exp() * (1 - 2 * (negatives % 2))
-        exponent = exponent + carry
 
-        # Where the quotient agrees, it gives the value, since it is exact for small whole numbers
-        # and the same on every device. The logarithms still give the second derivative.
-        gap = mantissa.detach() - _times_power_of_two(product / self.ordinary, -exponent)
-        agrees = gap.abs() < _ROUNDING * torch.finfo(product.dtype).eps
-        mantissa = mantissa - torch.where(agrees, gap, 0)
+        self.counts = [
+            reduce("sum", [is_kind(x) for x in factors]).clamp_max(3).to(torch.int8)
+            for is_kind in _SPECIAL
+        ]
+        # This is 0, but carries the second derivative at a zero.
+        self.zero_total = None
+        if torch.is_grad_enabled():
+            self.zero_total = reduce("sum", [torch.where(x == 0, x, 0) for x in factors])
 
-        not_finite = torch.where(nans > 0, math.nan, torch.where(infinities > 0, math.inf, 1))
-        special = torch.where(zeros == 1, zero, zeros == 0) * not_finite
-        return _times_power_of_two(grad * (mantissa * special).conj(), exponent)
+    def gradient(
+        self, grad: Tensor, x: Tensor, spread: Callable[[Tensor], Tensor] = lambda values: values
+    ) -> Tensor:
+        """For one tensor of factors. `spread` gives each of them its product's value."""
+        grad_exponent = _exponent(grad)
+        whole = _times_power_of_two(grad, -grad_exponent) * self.mantissa.conj()
+        ordinary = _ordinary(x)
+        own_exponent = _exponent(ordinary)
+        others = spread(whole) / _times_power_of_two(ordinary, -own_exponent).conj()
+        del ordinary
+        others = others * self._special_others(x, spread).conj()
+        return _times_power_of_two(others, spread(self.exponent + grad_exponent) - own_exponent)
+
+    def _special_others(self, x: Tensor, spread: Callable[[Tensor], Tensor]) -> Tensor:
+        """The product of the other factors that are 0 or not finite."""
+        zeros, infinities, nans = (
+            spread(count) - is_kind(x).to(torch.int8)
+            for count, is_kind in zip(self.counts, _SPECIAL, strict=True)
+        )
+        product = (zeros == 0).to(x.dtype)
+        if self.zero_total is not None:
+            other_zero = spread(self.zero_total) - torch.where(x == 0, x, 0)
+            product = torch.where(zeros == 1, other_zero, product)
+        return torch.where(nans > 0, math.nan, torch.where(infinities > 0, math.inf, 1)) * product
