@@ -3,10 +3,20 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 BIN := .venv/bin
 SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.cu' '*.cuh')
+# uv unpacks torch and its CUDA libraries several times as fast as pip.
+INSTALL := $(BIN)/uv pip install -q --python
+# Both builds share one folder and one set of flags, so neither repeats the other's work.
+BUILD := CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip install --no-build-isolation --no-deps -e . \
+  -Cbuild-dir=build -Ccmake.define.SAMEBITS_WERROR=ON -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
+BUILD_IF_ABSENT := $(if $(wildcard .venv/lib/*/site-packages/samebits),,build)
 
-.PHONY: demo test test-builds test-installs test-sanitizers test-arm test-gpu lint format build clean
+# Packages come without bytecode. If Python may not store it, every process compiles torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-demo: build .venv/installed
+.PHONY: demo test test-newest-torch test-builds test-installs test-sanitizers test-arm test-gpu \
+  compare lint format build extension newest-torch clean
+
+demo: extension .venv/torch
 	$(BIN)/python examples/demo.py
 
 test: build .venv/installed
@@ -15,15 +25,19 @@ test: build .venv/installed
 	test ! -d build/tests/cuda || build/tests/cuda/samebits_elementary_tests --gtest_brief=1
 	$(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8
 
-# The installed CMake package, and other GPU architectures.
+# The override's tests on the newest torch, with the extension as it was last built.
+test-newest-torch: $(BUILD_IF_ABSENT) .venv/installed newest-torch
+	JOBS=$(JOBS) scripts/test-newest-torch.sh
+
+# The installed CMake package.
 test-builds: build
 	scripts/test-builds.sh
 
 # Installs from the wheel, the sdist, a git URL and a folder. FULL=1 adds CUDA and Highway.
-test-installs: .venv/tools
+test-installs: .venv/test-tools
 	PYTHON=$(BIN)/python JOBS=$(JOBS) scripts/test-installs.sh
 
-test-sanitizers: .venv/installed
+test-sanitizers: .venv/test-tools .venv/installed
 	PYTHON=$(BIN)/python JOBS=$(JOBS) scripts/test-sanitizers.sh
 
 test-arm: build
@@ -31,7 +45,7 @@ test-arm: build
 
 # Needs a GPU: all tests, compute-sanitizer and the benchmark.
 test-gpu: build .venv/installed
-	$(BIN)/pip install -q cupy-cuda13x 'jax[cuda13]'
+	$(INSTALL) .venv cupy-cuda13x 'jax[cuda13]'
 	PYTHON=$(BIN)/python scripts/test-gpu.sh
 
 lint: build .venv/installed
@@ -41,25 +55,41 @@ lint: build .venv/installed
 	$(BIN)/mypy
 	git ls-files '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
 
-format: .venv/installed
+format: .venv/test-tools .venv/installed
 	clang-format -i $(SOURCES)
 	$(BIN)/ruff format .
 
-build: .venv/tools
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip install --no-build-isolation --no-deps -e . \
-	  -Cbuild-dir=build -Ccmake.define.SAMEBITS_TESTS=ON -Ccmake.define.SAMEBITS_WERROR=ON \
-	  -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
+# The Python package, the C++ tests and the benchmarks' kernels.
+build: .venv/test-tools
+	$(BUILD) -Ccmake.define.SAMEBITS_TESTS=ON
 
-.venv/tools: scripts/install-tools.sh Makefile
-	scripts/install-tools.sh
+# The Python package alone.
+extension: .venv/tools
+	$(BUILD) -Cbuild.targets=_core
+
+newest-torch: .venv/tools
+	test -d .venv-newest || $(BIN)/python -m venv --without-pip .venv-newest
+	$(INSTALL) .venv-newest --upgrade torch
+
+.venv/tools: Makefile
+	scripts/install-tools.sh g++ cmake ninja-build libhwy-dev
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q nanobind scikit-build-core 'numpy>=2'
+	$(BIN)/pip install -q uv
+	$(INSTALL) .venv nanobind scikit-build-core 'numpy>=2'
+	touch $@
+
+.venv/test-tools: .venv/tools
+	scripts/install-tools.sh ccache libgtest-dev libomp-dev clang-format clang-tidy
 	touch $@
 
 # Apart from the tools, so that `make -j` builds while these download.
+.venv/torch: .venv/tools requirements-dev.txt
+	$(INSTALL) .venv --constraint requirements-dev.txt torch
+	touch $@
+
 .venv/installed: .venv/tools requirements-dev.txt
-	$(BIN)/pip install -q --no-compile -r requirements-dev.txt
+	$(INSTALL) .venv -r requirements-dev.txt
 	touch $@
 
 clean:
-	rm -rf build .venv
+	rm -rf build .venv .venv-newest
