@@ -58,6 +58,10 @@ class Case:
         """The inputs of each output."""
         return math.prod(self.shape if self.axes is None else [self.shape[a] for a in self.axes])
 
+    @property
+    def name(self) -> str:
+        return "{shape} {dtype} axes {axes}".format(**self.labels())
+
     def labels(self) -> dict[str, str]:
         return {
             "suite": self.suite,

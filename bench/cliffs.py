@@ -30,6 +30,15 @@ LAYOUTS = ["contiguous"] * 3 + ["transposed", "channels_last", "sliced", "broadc
 NOISE = 0.95
 
 
+def random_memory() -> torch.Tensor:
+    # Bytes of 0 and 1 are valid in every dtype, and a GPU's time does not depend on the values.
+    return torch.randint(2, (2**31 + 2**28,), dtype=torch.uint8, device="cuda")
+
+
+def case_seeds(seed: int, count: int) -> range:
+    return range(seed * 10**6, seed * 10**6 + count)
+
+
 def random_shape(rng: random.Random, elements: float) -> list[int]:
     weights = [rng.random() ** 2 + 0.02 for _ in range(rng.randint(1, 5))]
     shape = [max(2, round(elements ** (weight / sum(weights)))) for weight in weights]
@@ -94,10 +103,9 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=500)
     parser.add_argument("--peers", type=Path, default=DEFAULT_LIBRARY)
     arguments = parser.parse_args()
-    # Bytes of 0 and 1 are valid in every dtype, and a GPU's time does not depend on the values.
-    memory = torch.randint(2, (2**31 + 2**28,), dtype=torch.uint8, device="cuda")
+    memory = random_memory()
     peers = Peers(arguments.peers)
-    rows = [measure(arguments.seed * 10**6 + i, memory, peers) for i in range(arguments.cases)]
+    rows = [measure(seed, memory, peers) for seed in case_seeds(arguments.seed, arguments.cases)]
     write_csv(arguments.csv, rows)
     speeds = ratios(rows, "torch", "samebits")
     large = [row for row in rows if row["floor_us"] > 20]

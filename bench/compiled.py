@@ -2,13 +2,12 @@
 
 import functools
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from cases import Case
 from tables import Row, ratio_table, ratios, write_csv
-from timing import inputs_for, microseconds
+from timing import Call, inputs_for, microseconds
 
 import samebits as sb
 
@@ -28,21 +27,25 @@ CASES = [
 ]
 
 
+def axis_of(case: Case) -> int | tuple[int, ...] | None:
+    return case.axes[0] if case.axes and len(case.axes) == 1 else case.axes
+
+
 def measure(op: str, case: Case) -> Row:
     inputs = inputs_for(case)
-    axis = case.axes[0] if case.axes and len(case.axes) == 1 else case.axes
+    axis = axis_of(case)
 
     def stock(x: torch.Tensor) -> object:
         return getattr(torch, op)(x, axis)
 
     torch.compiler.reset()
-    calls: dict[str, Callable[[torch.Tensor], object]] = {
+    calls: dict[str, Call] = {
         "torch": stock,
         "compiled": torch.compile(stock, dynamic=False, fullgraph=True),
         "samebits": functools.partial(getattr(sb, op), axis=axis),
     }
     return {
-        "case": "{} {shape} {dtype} axes {axes}".format(op, **case.labels()),
+        "case": f"{op} {case.name}",
         **{f"{name}_us": round(microseconds(call, inputs), 2) for name, call in calls.items()},
     }
 

@@ -3,7 +3,7 @@
 import argparse
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,9 @@ OPS = ["sum", "amax", "argmax", "var", "logsumexp"]
 # (sources, width, slots)
 GROUPS = [(10556, 64, 2708), (1048576, 16, 65536), (262144, 256, 16384), (4194304, 1, 262144)]
 
+# A case's name, our call and those of the peers.
+Calls = tuple[str, Callable[[], object], list[Callable[[], object]]]
+
 
 def microseconds(call: Callable[[], object], seconds: float = 0.15) -> float:
     """The best of at least two calls."""
@@ -45,31 +48,36 @@ def row(case: str, ours: Callable[[], object], peers: list[Callable[[], object]]
     }
 
 
-def measure_dense(shape: tuple[int, int], dtype: torch.dtype) -> list[Row]:
+def dense_calls(shape: tuple[int, int], dtype: torch.dtype) -> Iterator[Calls]:
     x = torch.randn(shape).to(dtype)
-    rows = []
     for op in OPS:
         for axis in (0, 1):
             peers: list[Callable[[], object]] = [functools.partial(getattr(torch, op), x, axis)]
             if hasattr(np, op) and dtype != torch.bfloat16:
                 peers.append(functools.partial(getattr(np, op), x.numpy(), axis))
             case = f"{op} {shape[0]}x{shape[1]} axis {axis}"
-            rows.append(row(case, functools.partial(getattr(sb, op), x, axis), peers))
-    return rows
+            yield case, functools.partial(getattr(sb, op), x, axis), peers
 
 
-def measure_groups(sources: int, width: int, slots: int, dtype: torch.dtype) -> Row:
+def group_calls(sources: int, width: int, slots: int, dtype: torch.dtype) -> Calls:
     index = torch.randint(slots, (sources,))
     src, x = (
         torch.randn(sources, width).to(dtype).squeeze(1),
         torch.zeros(slots, width, dtype=dtype).squeeze(1),
     )
     expanded = index[:, None].expand_as(src) if width > 1 else index
-    return row(
+    return (
         f"index_reduce {sources}x{width} into {slots}",
         lambda: sb.index_reduce(x, 0, index, src, "sum", out=x),
         [lambda: x.index_add_(0, index, src), lambda: x.scatter_add_(0, expanded, src)],
     )
+
+
+def all_calls(dtype: torch.dtype) -> Iterator[Calls]:
+    for shape in SHAPES:
+        yield from dense_calls(shape, dtype)
+    for case in GROUPS:
+        yield group_calls(*case, dtype)
 
 
 def main() -> None:
@@ -79,8 +87,7 @@ def main() -> None:
     arguments = parser.parse_args()
     dtype = getattr(torch, arguments.dtype)
     sb.set_num_threads(torch.get_num_threads())
-    rows = [row for shape in SHAPES for row in measure_dense(shape, dtype)]
-    rows += [measure_groups(*case, dtype) for case in GROUPS]
+    rows = [row(*calls) for calls in all_calls(dtype)]
     write_csv(arguments.csv, rows)
     groups = {
         f"peer / {op}": ratios(

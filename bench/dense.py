@@ -4,7 +4,6 @@ import argparse
 import csv
 import functools
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +11,32 @@ import torch
 from cases import Case, cases
 from peers import DEFAULT_LIBRARY, Peers
 from report import LARGE_BYTES, VARIANTS, summarise
-from timing import inputs_for, microseconds
+from timing import Call, inputs_for, microseconds
 
 import samebits as sb
+
+
+def variants(case: Case) -> dict[str, Call]:
+    """The relatives of sum, which are timed on the large cases only."""
+    if case.suite != "table" or case.bytes < LARGE_BYTES:
+        return {}
+    calls: dict[str, Call] = {
+        name: functools.partial(getattr(sb, name), axis=case.axes)
+        for name in ("mean", "nansum", "prod")
+    }
+    return {**calls, "inner_tree": lambda x: sb.sum(x, case.axes, order="inner_tree")}
 
 
 def measure(case: Case, peers: Peers) -> dict[str, Any]:
     inputs = inputs_for(case)
     plan = sb.explain("sum", inputs[0], case.axes)
-    calls: dict[str, Callable[[torch.Tensor], object]] = {
+    calls: dict[str, Call] = {
         "torch": lambda x: torch.sum(x, case.axes),
         "sum": lambda x: sb.sum(x, case.axes),
     }
     if case.axes is None:
         calls["cub"] = peers.cub_sum
-    if case.suite == "table" and case.bytes >= LARGE_BYTES:
-        for name in ("mean", "nansum", "prod"):
-            calls[name] = functools.partial(getattr(sb, name), axis=case.axes)
-        calls["inner_tree"] = lambda x: sb.sum(x, case.axes, order="inner_tree")
+    calls |= variants(case)
     return {
         **case.labels(),
         "bytes": case.bytes,

@@ -3,15 +3,13 @@
 import argparse
 import functools
 import itertools
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from cases import ELEMENT_BYTES, Case
 from peers import DEFAULT_LIBRARY, Peers
 from tables import Row, ratio_table, ratios, write_csv
-from timing import inputs_for, microseconds
+from timing import Call, inputs_for, microseconds
 
 import samebits as sb
 
@@ -27,20 +25,42 @@ OPS = [
     "any",
     "count_nonzero",
 ]
+AXES = (None, 0, 1)
 ROWS = [(1, 151936), (32, 151936), (1024, 151936), (16384, 4096), (8, 4096)]
 # Short rows, a vocabulary that is not aligned, and a middle axis.
 OTHER_ROWS = [(1048576, 8), (262144, 197), (1024, 50257), (64, 150, 4096)]
 
 
-def stock(op: str, axis: int | None) -> Callable[[torch.Tensor], object]:
+def stock(op: str, axis: int | None) -> Call:
     function = getattr(torch.linalg if op == "vector_norm" else torch, op)
     if axis is None:
         return functools.partial(function, dim=(0, 1)) if op == "logsumexp" else function
     return functools.partial(function, dim=axis)
 
 
+def reduction_case(dtype: str, axis: int | None) -> Case:
+    return Case("ops", (8192, 8192), None if axis is None else (axis,), dtype)
+
+
+def scaling_case(dtype: str, shape: tuple[int, ...]) -> Case:
+    return Case("softmax", shape, (1,), dtype)
+
+
+def scaling_calls(example: torch.Tensor) -> dict[str, tuple[Call, Call]]:
+    """Torch's call and ours, for each operation."""
+    weight = example.new_empty(example.shape[-1]).normal_()
+    return {
+        "softmax": (lambda x: torch.softmax(x, 1), lambda x: sb.softmax(x, 1)),
+        "log_softmax": (lambda x: torch.log_softmax(x, 1), lambda x: sb.log_softmax(x, 1)),
+        "rms_norm": (
+            lambda x: torch.rms_norm(x, weight.shape, weight, 1e-6),
+            lambda x: sb.rms_norm(x, weight),
+        ),
+    }
+
+
 def measure_reduction(dtype: str, op: str, axis: int | None, peers: Peers) -> Row:
-    case = Case("ops", (8192, 8192), None if axis is None else (axis,), dtype)
+    case = reduction_case(dtype, axis)
     inputs = inputs_for(case)
     return {
         "case": f"{op} {case.labels()['axes']} {dtype}",
@@ -51,16 +71,7 @@ def measure_reduction(dtype: str, op: str, axis: int | None, peers: Peers) -> Ro
 
 
 def measure_scaling(dtype: str, shape: tuple[int, ...]) -> list[Row]:
-    inputs = inputs_for(Case("softmax", shape, (1,), dtype))
-    weight = inputs[0].new_empty(shape[-1]).normal_()
-    calls: dict[str, list[Callable[[Any], object]]] = {
-        "softmax": [lambda x: torch.softmax(x, 1), lambda x: sb.softmax(x, 1)],
-        "log_softmax": [lambda x: torch.log_softmax(x, 1), lambda x: sb.log_softmax(x, 1)],
-        "rms_norm": [
-            lambda x: torch.rms_norm(x, shape[-1:], weight, 1e-6),
-            lambda x: sb.rms_norm(x, weight),
-        ],
-    }
+    inputs = inputs_for(scaling_case(dtype, shape))
     copy = round(min(microseconds(call, inputs) for call in (torch.clone, torch.neg)), 2)
     return [
         {
@@ -69,7 +80,7 @@ def measure_scaling(dtype: str, shape: tuple[int, ...]) -> list[Row]:
             "torch_us": round(microseconds(theirs, inputs), 2),
             "samebits_us": round(microseconds(ours, inputs), 2),
         }
-        for op, (theirs, ours) in calls.items()
+        for op, (theirs, ours) in scaling_calls(inputs[0]).items()
     ]
 
 
@@ -103,9 +114,7 @@ def main() -> None:
     reductions: list[Row] = []
     scalings: dict[tuple[int, ...], list[Row]] = {shape: [] for shape in ROWS + OTHER_ROWS}
     for dtype in ELEMENT_BYTES:
-        reductions += [
-            measure_reduction(dtype, op, axis, peers) for op in OPS for axis in (None, 0, 1)
-        ]
+        reductions += [measure_reduction(dtype, op, axis, peers) for op in OPS for axis in AXES]
         for shape, rows in scalings.items():
             rows += measure_scaling(dtype, shape)
     write_csv(arguments.csv, [*reductions, *itertools.chain(*scalings.values())])

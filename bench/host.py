@@ -11,6 +11,7 @@ import samebits as sb
 import samebits.torch
 
 CALLS = 200
+OPS = ("sum", "amax", "var", "softmax")
 
 
 def microseconds(call: Callable[[], object]) -> float:
@@ -22,9 +23,18 @@ def microseconds(call: Callable[[], object]) -> float:
     return (time.perf_counter() - start) / CALLS * 1e6
 
 
-def compare(op: str, device: str) -> str:
+def devices() -> list[str]:
+    return ["cuda", "cpu"] if torch.cuda.is_available() else ["cpu"]
+
+
+def tiny_calls(op: str, device: str) -> list[Callable[[], object]]:
+    """Torch's call and ours."""
     x = torch.randn(8, 64, device=device)
-    stock, direct = (functools.partial(getattr(library, op), x, 1) for library in (torch, sb))
+    return [functools.partial(getattr(library, op), x, 1) for library in (torch, sb)]
+
+
+def compare(op: str, device: str) -> str:
+    stock, direct = tiny_calls(op, device)
     runs = []
     for _ in range(25):
         run = [microseconds(stock), microseconds(direct)]
@@ -36,8 +46,8 @@ def compare(op: str, device: str) -> str:
 
 def main() -> None:
     print("| Call | Device | torch | samebits | override |\n|---|---|---|---|---|")
-    for device in ["cuda", "cpu"] if torch.cuda.is_available() else ["cpu"]:
-        for op in ("sum", "amax", "var", "softmax"):
+    for device in devices():
+        for op in OPS:
             print(compare(op, device))
 
 

@@ -1,9 +1,11 @@
 """Times index_reduce and scatter_reduce beside torch's atomic and deterministic kernels."""
 
 import functools
+import itertools
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,7 @@ def microseconds(call: Callable[[], object], repeats: int = 9) -> float:
         end.record()
         end.synchronize()
         times.append(start.elapsed_time(end) * 1000)
-    return round(statistics.median(times[1:]), 1)
+    return round(statistics.median(times[1:]), 2)
 
 
 def deterministic(call: Callable[[], object]) -> float:
@@ -42,38 +44,59 @@ def deterministic(call: Callable[[], object]) -> float:
         torch.use_deterministic_algorithms(False)
 
 
-def measure_rows(sources: int, width: int, slots: int, spread: str, dtype: str) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Calls:
+    """One case: torch's ways to sum it, and ours by name."""
+
+    case: str
+    stock: list[Callable[[], object]]
+    ours: dict[str, Callable[[], object]]
+
+
+def row_calls(sources: int, width: int, slots: int, spread: str, dtype: str) -> Calls:
     uniform = torch.rand(sources, dtype=torch.float64, device="cuda")
     index = (uniform * slots if spread == "flat" else slots**uniform - 1).long()
     src = torch.randn(sources, width, dtype=getattr(torch, dtype), device="cuda")
     x = src.new_zeros(slots, width)
     plan = sb.ScatterPlan(index, slots)
     expanded = index[:, None].expand_as(src)
-    stock = [lambda: x.index_add_(0, index, src), lambda: x.scatter_add_(0, expanded, src)]
 
-    def ours(way: Any, reduce: Any) -> float:
-        return microseconds(functools.partial(sb.index_reduce, x, 0, way, src, reduce, out=x))
+    def ours(way: Any, reduce: Any) -> Callable[[], object]:
+        return functools.partial(sb.index_reduce, x, 0, way, src, reduce, out=x)
 
-    return {
-        "case": f"{sources}x{width} into {slots} {spread} {dtype}",
-        "atomic_us": min(map(microseconds, stock)),
-        "deterministic_us": min(map(deterministic, stock)),
-        "unplanned_us": ours(index, "sum"),
-        "planned_us": ours(plan, "sum"),
-        **{f"{name}_us": ours(plan, name) for name in OTHERS},
-    }
+    return Calls(
+        f"{sources}x{width} into {slots} {spread} {dtype}",
+        [lambda: x.index_add_(0, index, src), lambda: x.scatter_add_(0, expanded, src)],
+        {
+            "unplanned": ours(index, "sum"),
+            "planned": ours(plan, "sum"),
+            **{name: ours(plan, name) for name in OTHERS},
+        },
+    )
 
 
-def measure_elements(axis: int) -> dict[str, Any]:
+def element_calls(axis: int) -> Calls:
     src = torch.randn(4096, 4096, device="cuda")
     index = torch.randint(512, src.shape, device="cuda")
     x = src.narrow(axis, 0, 512).clone(memory_format=torch.contiguous_format)
-    stock = functools.partial(x.scatter_add_, axis, index, src)
+    return Calls(
+        f"elements of 4096x4096 into 512 along axis {axis}",
+        [functools.partial(x.scatter_add_, axis, index, src)],
+        {"unplanned": lambda: sb.scatter_reduce(x, axis, index, src, "sum", out=x)},
+    )
+
+
+def all_calls() -> Iterator[Calls]:
+    yield from itertools.starmap(row_calls, CASES)
+    yield from map(element_calls, (0, 1))
+
+
+def measure(calls: Calls) -> dict[str, Any]:
     return {
-        "case": f"elements of 4096x4096 into 512 along axis {axis}",
-        "atomic_us": microseconds(stock),
-        "deterministic_us": deterministic(stock),
-        "unplanned_us": microseconds(lambda: sb.scatter_reduce(x, axis, index, src, "sum", out=x)),
+        "case": calls.case,
+        "atomic_us": min(map(microseconds, calls.stock)),
+        "deterministic_us": min(map(deterministic, calls.stock)),
+        **{f"{name}_us": microseconds(call) for name, call in calls.ours.items()},
     }
 
 
@@ -84,9 +107,9 @@ def summarise(rows: list[dict[str, Any]]) -> str:
 
 
 def main() -> None:
-    rows = [measure_rows(*case) for case in CASES]
-    write_csv(Path(sys.argv[1]), [*rows, measure_elements(0), measure_elements(1)])
-    print(f"{torch.cuda.get_device_name()}\n{summarise(rows)}")
+    rows = [measure(calls) for calls in all_calls()]
+    write_csv(Path(sys.argv[1]), rows)
+    print(f"{torch.cuda.get_device_name()}\n{summarise(rows[: len(CASES)])}")
 
 
 if __name__ == "__main__":

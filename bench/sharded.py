@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from timing import microseconds
+from timing import Call, microseconds
 
 import samebits as sb
 import samebits.distributed
@@ -23,6 +23,7 @@ CASES = [
     ((2**18, 1024), 0),
     ((8192, 32768), 0),
 ]
+OPS = ("sum", "var")
 
 
 def sharded(op: str, axis: int, cuts: list[int], x: torch.Tensor) -> Any:
@@ -30,15 +31,23 @@ def sharded(op: str, axis: int, cuts: list[int], x: torch.Tensor) -> Any:
     return sb.merge([sb.partial(op, x.narrow(axis, a, b - a), axis, a) for a, b in spans]).result()
 
 
+def in_eight_shards(op: str, shape: tuple[int, ...], axis: int) -> Call:
+    cuts = sorted(random.Random(0).sample(range(shape[axis]), 7))
+    return functools.partial(sharded, op, axis, cuts)
+
+
+def inputs_of(shape: tuple[int, ...]) -> list[torch.Tensor]:
+    return [torch.randn(shape, device="cuda")] * 4
+
+
 def time_parts() -> None:
     print(f"{torch.cuda.get_device_name()}\n| Shape | Axis | sum | var |\n|---|---|---|---|")
     for shape, axis in CASES:
-        inputs = [torch.randn(shape, device="cuda")] * 4
-        cuts = sorted(random.Random(0).sample(range(shape[axis]), 7))
+        inputs = inputs_of(shape)
         ratios = [
-            microseconds(functools.partial(sharded, op, axis, cuts), inputs)
+            microseconds(in_eight_shards(op, shape, axis), inputs)
             / microseconds(functools.partial(getattr(sb, op), axis=axis), inputs)
-            for op in ("sum", "var")
+            for op in OPS
         ]
         print(f"| {' x '.join(map(str, shape))} | {axis} | {ratios[0]:.2f} | {ratios[1]:.2f} |")
 

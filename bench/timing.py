@@ -9,6 +9,8 @@ from collections.abc import Callable
 import torch
 from cases import Case
 
+Call = Callable[[torch.Tensor], object]
+
 COLD_BYTES = 200e6
 MAX_INPUTS = 400
 # A graph holds enough calls to read this much, so that its own launch does not count.
@@ -18,6 +20,10 @@ GRAPH_BYTES = 4e9
 @functools.lru_cache(maxsize=1)
 def _random_values(dtype: str) -> torch.Tensor:
     return torch.randn(2**31, dtype=getattr(torch, dtype), device="cuda")
+
+
+def release_inputs() -> None:
+    _random_values.cache_clear()
 
 
 def inputs_for(case: Case, max_inputs: int = MAX_INPUTS) -> list[torch.Tensor]:
@@ -35,9 +41,7 @@ def _stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def microseconds(
-    call: Callable[[torch.Tensor], object], inputs: list[torch.Tensor], replays: int = 5
-) -> float:
+def microseconds(call: Call, inputs: list[torch.Tensor], replays: int = 5) -> float:
     """The median time of one call."""
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()

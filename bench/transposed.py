@@ -4,6 +4,7 @@ import argparse
 import math
 import random
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -29,6 +30,12 @@ def random_inputs(rng: random.Random, memory: torch.Tensor) -> list[torch.Tensor
     return [half[: math.prod(shape)].view(shape).mT for half in values.chunk(2)]
 
 
+def random_cases(seed: int, count: int) -> Iterator[list[torch.Tensor]]:
+    memory = torch.randint(2, (2**28,), dtype=torch.uint8, device="cuda")
+    rng = random.Random(seed)
+    return (random_inputs(rng, memory) for _ in range(count))
+
+
 def measure(inputs: list[torch.Tensor]) -> Row:
     torch.cuda.empty_cache()  # of the earlier cases' graphs
     x = inputs[0]
@@ -47,9 +54,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=500)
     arguments = parser.parse_args()
-    memory = torch.randint(2, (2**28,), dtype=torch.uint8, device="cuda")
-    rng = random.Random(arguments.seed)
-    rows = [measure(random_inputs(rng, memory)) for _ in range(arguments.cases)]
+    rows = [measure(inputs) for inputs in random_cases(arguments.seed, arguments.cases)]
     write_csv(arguments.csv, rows)
     groups = {
         f"torch / sum, {dtype}": ratios(
