@@ -42,6 +42,8 @@ def pyg():
     """Importing PyG replaces two functions of torch, which other tests compare with stock."""
     import torch
 
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("PyG needs torch.jit.script, which this torch no longer has")
     stock = torch.index_select, torch.select
     import torch_geometric
 
