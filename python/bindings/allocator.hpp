@@ -17,8 +17,8 @@ inline nb::object to_tuple(const Dims& dims) {
   return tuple;
 }
 
-/// Serves one call, on one stream. Callers check an input's range before they make its output, so
-/// that an absurd one is named and not allocated for.
+/// Serves one call, on one stream. Callers check the size of an input before they allocate its
+/// output, so that an input past the limits gives an error that names it.
 class LibraryAllocator final : public Allocator {
  public:
   LibraryAllocator(nb::handle empty, nb::handle like) : empty_(empty), like_(like) {}
@@ -39,8 +39,8 @@ class LibraryAllocator final : public Allocator {
       }
     }
     const WithGil gil;
-    // Torch sets memory aside for a graph. CuPy's pool would hand it out again while the graph
-    // still writes there, so the graph gets memory of its own.
+    // During a graph capture torch reserves the scratch for the graph. CuPy's pool would hand it
+    // out again while replays still write there, so a CuPy graph gets memory of its own.
     if (nb::isinstance<Array>(like_) && detail::cuda::is_capturing(stream)) {
       auto owned = detail::cuda::take_scratch(bytes, view_of(like_).device.index, stream, nullptr);
       return blocks_.emplace_back(Block{owned.get(), bytes, {}, owned}).data;

@@ -2,6 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include <utility>
+
 #include "errors.hpp"
 
 namespace samebits::python {
@@ -19,15 +21,36 @@ struct ExchangeApi {
   int (*current_stream)(int device_type, std::int32_t device, void** stream);
 };
 
-const ExchangeApi& exchange_api(nb::handle array) {
-  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  const nb::object capsule = nb::getattr(array.type(), name);
+// The leading fields of an ndarray, which are part of the C ABI of NumPy 1 and 2.
+struct NdarrayHead {
+  PyObject object;
+  void* data;
+  int ndim;
+  const Py_ssize_t* shape;
+  const Py_ssize_t* byte_strides;
+};
+
+const ExchangeApi& find_exchange_api(nb::handle type) {
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__");
   const void* api = PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api");
   if (api == nullptr) throw nb::python_error();
   if (static_cast<const ExchangeApi*>(api)->major_version != 1) {
     throw nb::type_error("the array's library speaks a DLPack version other than 1");
   }
   return *static_cast<const ExchangeApi*>(api);
+}
+
+// Remembers the last type, since the look-up shows in the time of a tiny call. The GIL guards it.
+const ExchangeApi& exchange_api(nb::handle array) {
+  static nb::handle last_type;
+  static const ExchangeApi* last_api = nullptr;
+  const nb::handle type = array.type();
+  if (type.is(last_type)) return *last_api;
+  const ExchangeApi& api = find_exchange_api(type);
+  last_api = &api;
+  // The reference keeps another type from taking this one's address.
+  std::exchange(last_type, type.inc_ref()).dec_ref();
+  return api;
 }
 
 DType dtype_of(nb::dlpack::dtype type) {
@@ -96,8 +119,15 @@ Array from_dlpack(nb::object owner, const nb::capsule& capsule) {
   return {std::move(owner), view_of(*static_cast<const DLTensor*>(capsule.data("dltensor")))};
 }
 
+MutableView view_of_ndarray(nb::handle array, DType dtype) {
+  const auto& head = *reinterpret_cast<const NdarrayHead*>(array.ptr());
+  return {head.data, dtype, Dims(head.shape, head.shape + head.ndim),
+          Dims(head.byte_strides, head.byte_strides + head.ndim), Device::cpu()};
+}
+
 MutableView view_of(nb::handle array) {
-  if (nb::isinstance<Array>(array)) return nb::inst_ptr<Array>(array)->view;
+  static const nb::handle array_type = nb::type<Array>();
+  if (array.type().is(array_type)) return nb::inst_ptr<Array>(array)->view;
   DLTensor tensor;
   if (exchange_api(array).borrow_tensor(array.ptr(), &tensor) != 0) {
     const nb::python_error cause;

@@ -1,13 +1,51 @@
-// What the bound functions share: axes and streams.
+// What the calls of samebits._core share. A call object holds the settings of one operation, by
+// name. Its method `run` takes a Context, which stands for the arrays' library, and the arrays.
 #pragma once
+
+#include <nanobind/stl/optional.h>
 
 #include <optional>
 
 #include "allocator.hpp"
 #include "errors.hpp"
 #include "plan/memory.hpp"
+#include "run.hpp"
 
 namespace samebits::python {
+
+/// How an array library makes arrays and orders work on a GPU.
+struct Context {
+  /// `empty(like, shape, strides, dtype)` makes an array on the device of `like`.
+  nb::object empty;
+  /// Without one, DLPack's C exchange API tells the current stream.
+  std::optional<std::uintptr_t> stream;
+  /// Whether a call returns only once the GPU has finished it.
+  bool wait;
+
+  LibraryAllocator allocator(nb::handle like) const { return {empty, like}; }
+
+  Stream stream_for(nb::handle like, Device device) const {
+    if (device.kind != Device::Kind::cuda) return nullptr;
+    return stream ? reinterpret_cast<Stream>(*stream) : current_stream(like, device);
+  }
+
+  /// Runs `work(stream_for(like, device))` without the GIL.
+  template <class Work>
+  void run(nb::handle like, Device device, Work work) const {
+    const Stream queue = stream_for(like, device);
+    const WithoutGil released;
+    work(queue);
+    if (wait && device.kind == Device::Kind::cuda) detail::cuda::synchronize(device.index, queue);
+  }
+};
+
+struct Call {
+  /// Whether `run` returns the plan as text instead of running it.
+  bool explain = false;
+};
+
+/// The route that `samebits.testing.forced` has chosen for this thread.
+inline thread_local detail::Forced forced;
 
 inline std::int64_t to_axis(nb::handle axis, const char* wanted = "an integer") {
   if (PyBool_Check(axis.ptr()) || PyIndex_Check(axis.ptr()) == 0) {
@@ -18,22 +56,24 @@ inline std::int64_t to_axis(nb::handle axis, const char* wanted = "an integer") 
   return value;
 }
 
-/// `stream`, or else the current one of `like`'s library.
-inline Stream stream_for(nb::handle like, Device device, std::optional<std::uintptr_t> stream) {
-  if (device.kind != Device::Kind::cuda) return nullptr;
-  return stream ? reinterpret_cast<Stream>(*stream) : current_stream(like, device);
+/// Python passes a dtype as its index in DTYPES.
+inline std::optional<DType> to_dtype(std::optional<int> code) {
+  return code ? std::optional(static_cast<DType>(*code)) : std::nullopt;
 }
 
-/// Runs `work(stream_for(like, device, stream))` without the GIL.
-template <class Work>
-void run_released(nb::handle like, Device device, std::optional<std::uintptr_t> stream, bool wait,
-                  Work work) {
-  const Stream queue = stream_for(like, device, stream);
-  const WithoutGil released;
-  work(queue);
-  if (wait && device.kind == Device::Kind::cuda) detail::cuda::synchronize(device.index, queue);
+inline std::optional<View> optional_view(nb::handle array) {
+  return array.is_none() ? std::nullopt : std::optional<View>(view_of(array));
 }
 
+/// Stands in for the output of a call that is only explained, and so writes nothing. The two
+/// outputs of a pair have different numbers, which keeps them from overlapping.
+inline MutableView placeholder_output(const Dims& shape, DType dtype, Device device,
+                                      int number = 0) {
+  return {static_cast<char*>(detail::nowhere()) + (int64_t{number} << 60), dtype, shape, device};
+}
+
+void bind_reductions(nb::module_& module);
+void bind_row_wise(nb::module_& module);
 void bind_groups(nb::module_& module);
 void bind_parts(nb::module_& module);
 

@@ -1,8 +1,6 @@
 // The scatter, index and segment reductions of samebits._core.
 #include "samebits/groups.hpp"
 
-#include <nanobind/stl/optional.h>
-
 #include <utility>
 
 #include "call.hpp"
@@ -12,11 +10,12 @@ namespace samebits::python {
 namespace {
 
 using namespace nb::literals;
-using OptionalStream = std::optional<std::uintptr_t>;
 
-// The values of `check`, besides 0.
-constexpr int kWait = 1;
-constexpr int kAssert = 2;
+// In the order of GroupReduction.
+constexpr const char* kNames[] = {"sum", "prod", "mean", "amax", "amin"};
+
+/// How a call on a GPU reports a bad index.
+enum class IndexCheck : std::uint8_t { deferred, wait, device_assert };
 
 // A plan, and the arrays of the index's library that it lives in.
 struct PlanInArrays {
@@ -51,78 +50,137 @@ class Plan {
   std::shared_ptr<PlanInArrays> held_;
 };
 
-Plan make_plan(std::int64_t size, nb::handle index, nb::handle /*out*/, nb::handle empty,
-               OptionalStream stream, bool wait) {
-  const View view = view_of(index);
-  free_idle_plans();
-  const auto held = std::make_shared<PlanInArrays>(PlanInArrays{{empty, index}, {}});
-  run_released(index, view.device, stream, false,
-               [&](Stream queue) { held->plan.emplace(view, size, queue, &held->allocator); });
-  held->allocator.drop_free_blocks();
-  // A library whose calls wait has no stream that we know, so its arrays are ordered on none.
-  if (wait && held->memory() != nullptr) held->memory()->stream_ordered = false;
-  return Plan(held);
-}
+struct PlanCall : Call {
+  explicit PlanCall(std::int64_t size) : size(size) {}
 
-nb::object scatter(int code, nb::handle axis, bool elementwise, bool include_self, int check,
-                   nb::handle index, nb::handle x, nb::handle src, nb::object out, nb::handle empty,
-                   OptionalStream stream, bool wait) {
-  const auto reduction = static_cast<GroupReduction>(code);
-  const View original = view_of(x);
-  const View source = view_of(src);
-  const std::int64_t along = to_axis(axis);
-  const ScatterPlan* plan =
-      nb::isinstance<Plan>(index) ? nb::inst_ptr<Plan>(index)->get() : nullptr;
-  free_idle_plans();
-  const View entries = plan == nullptr ? View(view_of(index)) : View();
-  LibraryAllocator allocator(empty, x);
-  detail::checked_range(original, "x");
-  if (out.is_none()) out = allocator.array(original.shape, original.dtype);
-  const MutableView target = view_of(out);
-  run_released(x, original.device, stream, wait, [&](Stream queue) {
-    const GroupOptions options{include_self, check == kWait, nullptr,
-                               queue,        &allocator,     check == kAssert};
-    if (plan != nullptr)
-      return index_reduce(reduction, original, along, *plan, source, target, options);
-    if (elementwise)
-      return scatter_reduce(reduction, original, along, entries, source, target, options);
-    index_reduce(reduction, original, along, entries, source, target, options);
-  });
-  return out;
-}
+  Plan run(const Context& context, nb::handle index) const {
+    const View view = view_of(index);
+    free_idle_plans();
+    const auto held = std::make_shared<PlanInArrays>(PlanInArrays{context.allocator(index), {}});
+    const Stream queue = context.stream_for(index, view.device);
+    {
+      const WithoutGil released;
+      held->plan.emplace(view, size, queue, &held->allocator);
+    }
+    held->allocator.drop_free_blocks();
+    // A library whose calls wait hides its streams, so no stream protects the plan's arrays.
+    if (context.wait && held->memory() != nullptr) held->memory()->stream_ordered = false;
+    return Plan(held);
+  }
 
-nb::object segments(int code, nb::handle axis, const std::optional<nb::bytes>& fill, int check,
-                    nb::handle src, nb::handle offsets, nb::object out, nb::handle empty,
-                    OptionalStream stream, bool wait) {
-  const View source = view_of(src);
-  const View bounds = view_of(offsets);
-  const std::int64_t along = to_axis(axis);
-  const void* filler = fill ? fill->data() : nullptr;
-  LibraryAllocator allocator(empty, src);
-  detail::checked_range(source, "src");
-  detail::checked_range(bounds, "offsets");
-  if (out.is_none())
-    out = allocator.array(segment_shape(source.shape, along, bounds.shape), source.dtype);
-  const MutableView target = view_of(out);
-  run_released(src, source.device, stream, wait, [&](Stream queue) {
-    segment_reduce(static_cast<GroupReduction>(code), source, along, bounds, target,
-                   {false, check == kWait, filler, queue, &allocator, check == kAssert});
-  });
-  return out;
-}
+  std::int64_t size;
+};
+
+struct GroupCall : Call {
+  GroupCall(int reduction, nb::handle axis, IndexCheck check)
+      : reduction(static_cast<GroupReduction>(reduction)), axis(to_axis(axis)), check(check) {}
+
+  GroupOptions options(bool include_self, const void* fill, Stream queue,
+                       Allocator& allocator) const {
+    return {include_self, check == IndexCheck::wait,         fill, queue,
+            &allocator,   check == IndexCheck::device_assert};
+  }
+
+  GroupReduction reduction;
+  std::int64_t axis;
+  IndexCheck check;
+};
+
+struct ScatterCall : GroupCall {
+  ScatterCall(int reduction, nb::handle axis, IndexCheck check, bool elementwise, bool include_self,
+              nb::object plan)
+      : GroupCall(reduction, axis, check),
+        elementwise(elementwise),
+        include_self(include_self),
+        plan(std::move(plan)) {}
+
+  nb::object run(const Context& context, nb::handle x, nb::handle src, nb::handle index,
+                 nb::object out) const {
+    const View original = view_of(x);
+    const View source = view_of(src);
+    const ScatterPlan* planned = plan.is_none() ? nullptr : nb::cast<const Plan&>(plan).get();
+    free_idle_plans();
+    const View entries = planned == nullptr ? View(view_of(index)) : View();
+    LibraryAllocator allocator = context.allocator(x);
+    detail::checked_range(original, "x");
+    if (out.is_none()) out = allocator.array(original.shape, original.dtype);
+    const MutableView target = view_of(out);
+    context.run(x, original.device, [&](Stream queue) {
+      const GroupOptions chosen = options(include_self, nullptr, queue, allocator);
+      if (planned != nullptr)
+        return index_reduce(reduction, original, axis, *planned, source, target, chosen);
+      if (elementwise)
+        return scatter_reduce(reduction, original, axis, entries, source, target, chosen);
+      index_reduce(reduction, original, axis, entries, source, target, chosen);
+    });
+    return out;
+  }
+
+  bool elementwise;
+  bool include_self;
+  nb::object plan;
+};
+
+struct SegmentCall : GroupCall {
+  SegmentCall(int reduction, nb::handle axis, IndexCheck check, std::optional<nb::bytes> fill)
+      : GroupCall(reduction, axis, check), fill(std::move(fill)) {}
+
+  nb::object run(const Context& context, nb::handle src, nb::handle offsets, nb::object out) const {
+    const View source = view_of(src);
+    const View bounds = view_of(offsets);
+    const void* filler = fill ? fill->data() : nullptr;
+    LibraryAllocator allocator = context.allocator(src);
+    detail::checked_range(source, "src");
+    detail::checked_range(bounds, "offsets");
+    if (out.is_none())
+      out = allocator.array(segment_shape(source.shape, axis, bounds.shape), source.dtype);
+    const MutableView target = view_of(out);
+    context.run(src, source.device, [&](Stream queue) {
+      segment_reduce(reduction, source, axis, bounds, target,
+                     options(false, filler, queue, allocator));
+    });
+    return out;
+  }
+
+  std::optional<nb::bytes> fill;
+};
 
 }  // namespace
 
 void bind_groups(nb::module_& module) {
-  nb::class_<Plan>(module, "Plan", nb::dynamic_attr());  // NOLINT(bugprone-unused-raii)
-  module.def("plan", &make_plan, "size"_a, "index"_a, "out"_a.none(), "empty"_a, "stream"_a.none(),
-             "wait"_a);
-  module.def("scatter", &scatter, "reduction"_a, "axis"_a.none(), "elementwise"_a, "include_self"_a,
-             "check"_a, "index"_a, "x"_a, "src"_a, "out"_a.none(), "empty"_a, "stream"_a.none(),
-             "wait"_a);
-  module.def("segments", &segments, "reduction"_a, "axis"_a.none(), "fill"_a.none(), "check"_a,
-             "src"_a, "offsets"_a, "out"_a.none(), "empty"_a, "stream"_a.none(), "wait"_a);
+  nb::list names;
+  for (const char* name : kNames) names.append(name);
+  module.attr("GROUP_REDUCTIONS") = nb::tuple(names);
+
+  nb::enum_<IndexCheck>(module, "IndexCheck")
+      .value("DEFERRED", IndexCheck::deferred)
+      .value("WAIT", IndexCheck::wait)
+      .value("DEVICE_ASSERT", IndexCheck::device_assert);
   module.def("check_indices", &check_indices, nb::call_guard<WithoutGil>());
+
+  nb::class_<Plan>(module, "Plan", nb::dynamic_attr());  // NOLINT(bugprone-unused-raii)
+  nb::class_<PlanCall, Call>(module, "PlanCall")
+      .def(nb::init<std::int64_t>(), "size"_a)
+      .def("run", &PlanCall::run, "context"_a, "index"_a);
+
+  nb::class_<GroupCall, Call>(module, "GroupCall")
+      .def_prop_ro("name",
+                   [](const GroupCall& call) { return kNames[static_cast<int>(call.reduction)]; })
+      .def_ro("axis", &GroupCall::axis);
+  nb::class_<ScatterCall, GroupCall>(module, "ScatterCall")
+      .def(nb::init<int, nb::handle, IndexCheck, bool, bool, nb::object>(), "reduction"_a,
+           "axis"_a.none(), "check"_a, "elementwise"_a = false, "include_self"_a = true,
+           "plan"_a = nb::none())
+      .def_ro("elementwise", &ScatterCall::elementwise)
+      .def_ro("include_self", &ScatterCall::include_self)
+      .def_ro("plan", &ScatterCall::plan)
+      .def("run", &ScatterCall::run, "context"_a, "x"_a, "src"_a, "index"_a = nb::none(),
+           nb::kw_only(), "out"_a = nb::none());
+  nb::class_<SegmentCall, GroupCall>(module, "SegmentCall")
+      .def(nb::init<int, nb::handle, IndexCheck, std::optional<nb::bytes>>(), "reduction"_a,
+           "axis"_a.none(), "check"_a, "fill"_a = nb::none())
+      .def("run", &SegmentCall::run, "context"_a, "src"_a, "offsets"_a, nb::kw_only(),
+           "out"_a = nb::none());
 }
 
 }  // namespace samebits::python

@@ -8,7 +8,6 @@ from . import _core
 from ._core import CudaError, built_with_cuda, get_num_threads, set_num_threads
 from ._explain import explain
 from ._groups import ScatterPlan, check_indices, index_reduce, scatter_reduce, segment_reduce
-from ._normalize import log_softmax, rms_norm, softmax
 from ._partial import Partial, merge, partial
 from ._reductions import (
     all,
@@ -36,6 +35,7 @@ from ._reductions import (
     var_mean,
     vector_norm,
 )
+from ._row_wise import log_softmax, rms_norm, softmax
 
 __all__ = [
     "CudaError",

@@ -1,12 +1,16 @@
+import enum
+from collections.abc import Callable, Sequence
 from typing import Any
 
 # An error about input that the core refuses has the attribute `_bad_input`, and no other has.
 class DTypeError(TypeError): ...
 class CudaError(RuntimeError): ...
 
-# A dtype or a reduction is passed as its index here.
+# A dtype or an operation is passed as its index here.
 DTYPES: tuple[str, ...]
 REDUCTIONS: tuple[str, ...]
+ROW_WISE_OPERATIONS: tuple[str, ...]
+GROUP_REDUCTIONS: tuple[str, ...]
 
 VERSION: str
 
@@ -15,7 +19,7 @@ class Array:
     def owner(self) -> Any: ...
 
 def from_buffer(owner: object, dtype: int, /) -> Array: ...
-def check_range(array: Array) -> None: ...
+def check_range(array: Array, /) -> None: ...
 def from_dlpack(owner: object, capsule: object, /) -> Array: ...
 def from_cuda_pointer(
     owner: object,
@@ -27,27 +31,74 @@ def from_cuda_pointer(
     /,
 ) -> Array: ...
 
-# A call takes its settings, its arrays, and then `out`, `empty`, `stream` and `wait`. The arrays,
-# `out` and what `empty(x, shape, strides, dtype)` returns are Arrays or torch tensors. A stream of
-# None is torch's current one. It returns `out`, a new output, or with `explain` the plan.
-def reduce(
-    reduction: int,
-    axis: object,
-    keepdims: bool,
-    dtype: int | None,
-    inner_tree: bool,
-    parameter: float,
-    explain: bool,
-    *arrays_and_context: Any,
-) -> Any: ...
+class Context:
+    """How an array library makes arrays and orders work on a GPU.
 
-# The same for host memory of the dtype `stored`. An output is `empty(shape, dtypes[code])`.
-def reduce_buffer(*settings_x_stored_empty_dtypes: Any) -> Any: ...
-def normalize(
-    kind: int, axis: object, dtype: int | None, eps: float, explain: bool, *arrays_and_context: Any
-) -> Any: ...
+    `empty(like, shape, strides, dtype)` makes an array on the device of `like`. A `stream` of None
+    is torch's current one. With `wait`, a call returns only once the GPU has finished it.
+    """
 
-normalize_weighted = normalize
+    def __init__(
+        self, empty: Callable[..., Any], stream: int | None = None, wait: bool = False
+    ) -> None: ...
+
+class Call:
+    """The settings of one operation.
+
+    Each subclass has `run(context, *arrays)`, whose arrays are Arrays or torch tensors. It returns
+    `out` or a new output, or with `explain` the plan as text.
+    """
+
+    run: Callable[..., Any]
+    @property
+    def explain(self) -> bool: ...
+
+class NumpyAllocator:
+    """Makes an output as `empty(shape, dtypes[index])`."""
+
+    def __init__(self, empty: Callable[..., Any], dtypes: tuple[Any, ...]) -> None: ...
+
+class ReduceCall(Call):
+    """`parameter` is the correction of a variance, or the order of a norm."""
+
+    def __init__(
+        self,
+        reduction: int,
+        axis: object,
+        keepdims: bool = False,
+        dtype: int | None = None,
+        inner_tree: bool = False,
+        parameter: float = 0.0,
+        explain: bool = False,
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def axes(self) -> tuple[int, ...] | None: ...
+    @property
+    def dtype(self) -> int | None: ...
+    @property
+    def parameter(self) -> float: ...
+    def run(self, context: Context, x: Any, where: Any = None, *, out: Any = None) -> Any: ...
+    def run_on_numpy(self, allocator: NumpyAllocator, x: Any, stored: int, /) -> Any:
+        """Takes and returns plain NumPy arrays. `stored` is the dtype of `x`."""
+
+class RowWiseCall(Call):
+    def __init__(
+        self,
+        operation: int,
+        axis: object,
+        dtype: int | None = None,
+        eps: float = 0.0,
+        explain: bool = False,
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def axis(self) -> int: ...
+    @property
+    def eps(self) -> float: ...
+    def run(self, context: Context, x: Any, weight: Any = None, *, out: Any = None) -> Any: ...
 
 def force(route: str | None, shape: tuple[int, int, int] | None) -> None: ...
 def built_with_cuda() -> bool: ...
@@ -57,40 +108,117 @@ def instruction_set() -> str: ...
 def instruction_sets() -> list[str]: ...
 def use_instruction_set(name: str, /) -> None: ...
 
-class Plan: ...
+class IndexCheck(enum.Enum):
+    """How a call on a GPU reports a bad index."""
 
-# `check` is 1 to wait for a GPU's check of the index, 2 to assert there, and 0 for neither.
-def plan(size: int, *arrays_and_context: Any) -> Plan: ...
-def scatter(
-    reduction: int,
-    axis: object,
-    elementwise: bool,
-    include_self: bool,
-    check: int,
-    *arrays_and_context: Any,
-) -> Any: ...
-def segments(
-    reduction: int, axis: object, fill: bytes | None, check: int, *arrays_and_context: Any
-) -> Any: ...
+    DEFERRED = 0  # a later `check_indices` raises
+    WAIT = 1  # the call waits for the GPU, and raises
+    DEVICE_ASSERT = 2  # an assertion fails on the GPU, as in torch
+
 def check_indices(device: int, /) -> None: ...
 
+class Plan: ...
+
+class PlanCall(Call):
+    def __init__(self, size: int) -> None: ...
+    def run(self, context: Context, index: Any) -> Plan: ...
+
+class GroupCall(Call):
+    @property
+    def name(self) -> str: ...
+    @property
+    def axis(self) -> int: ...
+
+class ScatterCall(GroupCall):
+    """scatter_reduce if `elementwise`, and else index_reduce. A `plan` replaces the index."""
+
+    def __init__(
+        self,
+        reduction: int,
+        axis: object,
+        check: IndexCheck,
+        elementwise: bool = False,
+        include_self: bool = True,
+        plan: Plan | None = None,
+    ) -> None: ...
+    @property
+    def elementwise(self) -> bool: ...
+    @property
+    def include_self(self) -> bool: ...
+    @property
+    def plan(self) -> Plan | None: ...
+    def run(
+        self, context: Context, x: Any, src: Any, index: Any = None, *, out: Any = None
+    ) -> Any: ...
+
+class SegmentCall(GroupCall):
+    """`fill` is the bytes of the element that an empty segment gives."""
+
+    def __init__(
+        self, reduction: int, axis: object, check: IndexCheck, fill: bytes | None = None
+    ) -> None: ...
+    def run(self, context: Context, src: Any, offsets: Any, *, out: Any = None) -> Any: ...
+
 class Part:
-    def __init__(self, *fields: Any) -> None: ...
-    # (reduction, input, dtype, parameter, keepdims, axis, shape, spans)
-    def fields(self) -> tuple[Any, ...]: ...
+    """Describes the states of a partial reduction, which lie in an array of `bytes` bytes."""
+
+    def __init__(
+        self,
+        reduction: int,
+        input: int,
+        dtype: int | None,
+        parameter: float,
+        keepdims: bool,
+        axis: int,
+        shape: Sequence[int],
+        spans: Sequence[tuple[int, int]],
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def input(self) -> int: ...
+    @property
+    def dtype(self) -> int | None: ...
+    @property
+    def parameter(self) -> float: ...
+    @property
+    def keepdims(self) -> bool: ...
+    @property
+    def axis(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def spans(self) -> list[tuple[int, int]]: ...
     @property
     def bytes(self) -> int: ...
+    def with_spans(self, spans: Sequence[tuple[int, int]], /) -> Part: ...
 
-# The first two return a Part and its states.
-def fold_shard(
-    reduction: int,
-    axis: object,
-    offset: int,
-    keepdims: bool,
-    dtype: int | None,
-    parameter: float,
-    *arrays_and_context: Any,
-) -> tuple[Part, Any]: ...
-def merge_parts(parts: list[Part], *arrays_and_context: Any) -> tuple[Part, Any]: ...
-def widen_sums(part: Part, *arrays_and_context: Any) -> Any: ...
-def finish_part(part: Part, factors: bool, *arrays_and_context: Any) -> Any: ...
+class PartialCall(Call):
+    def __init__(
+        self,
+        reduction: int,
+        axis: object,
+        offset: int,
+        keepdims: bool,
+        dtype: int | None,
+        parameter: float,
+    ) -> None: ...
+    def run(self, context: Context, shard: Any) -> tuple[Part, Any]: ...
+
+class MergeCall(Call):
+    def __init__(self, parts: Sequence[Part]) -> None: ...
+    def run(self, context: Context, /, *states: Any) -> tuple[Part, Any]: ...
+
+class FinishCall(Call):
+    """With `factors`, a logsumexp gives the log of its total and its peak, in the accumulator."""
+
+    def __init__(self, part: Part, factors: bool = False) -> None: ...
+    @property
+    def part(self) -> Part: ...
+    def run(self, context: Context, states: Any) -> Any: ...
+
+class WidenSumsCall(Call):
+    """Converts the states of an integer mean from the pickle format 1."""
+
+    def __init__(self, part: Part) -> None: ...
+    def run(self, context: Context, states: Any) -> Any: ...

@@ -2,19 +2,20 @@
 
 import functools
 import operator
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from . import _core
+from ._core import GROUP_REDUCTIONS, IndexCheck, PlanCall, ScatterCall, SegmentCall
 from ._dtypes import CODES, code_of, numpy_dtype
 from ._libraries import device_name, invoke, on_device
 from ._reductions import amax
 
 ArrayT = TypeVar("ArrayT")
-# In the order of GroupReduction.
 Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
-GROUP_REDUCTIONS = get_args(Reduce)
+# By the public argument `check`.
+_CHECKS = {True: IndexCheck.WAIT, False: IndexCheck.DEFERRED}
 
 
 def reduction_code(reduce: str) -> int:
@@ -33,7 +34,7 @@ class ScatterPlan:
         self.size = operator.index(size)
         if self.size.bit_length() > 63:
             raise ValueError(f"size {size} is past the limit of 2^32 - 1 slots")
-        self._plan = invoke(_core.plan, (self.size,), {"the index": index})
+        self._plan = invoke(PlanCall(self.size), {"the index": index})
         # Gradients and pickles need the index. A reduction over no axis copies it in any library.
         self._index = self._plan.index = amax(index, ())
 
@@ -81,8 +82,14 @@ def scatter_reduce(
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
         used = src[: len(index._index)]  # type: ignore[index]
         return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
-    settings = (reduction_code(reduce), axis, True, bool(include_self), 1 if check else 0)
-    result: ArrayT = invoke(_core.scatter, settings, {"the index": index, "x": x, "src": src}, out)
+    call = ScatterCall(
+        reduction_code(reduce),
+        axis,
+        _CHECKS[bool(check)],
+        elementwise=True,
+        include_self=bool(include_self),
+    )
+    result: ArrayT = invoke(call, {"x": x, "src": src, "the index": index}, out)
     return result
 
 
@@ -98,12 +105,18 @@ def index_reduce(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """As `scatter_reduce`, for whole slices of `src` along `axis`, by a 1-D index or a plan."""
-    settings = (reduction_code(reduce), axis, False, bool(include_self), 1 if check else 0)
-    result: ArrayT
     if isinstance(index, ScatterPlan):
-        result = invoke(_core.scatter, (*settings, index._plan), {"x": x, "src": src}, out)
+        plan, arrays = index._plan, {"x": x, "src": src}
     else:
-        result = invoke(_core.scatter, settings, {"the index": index, "x": x, "src": src}, out)
+        plan, arrays = None, {"x": x, "src": src, "the index": index}
+    call = ScatterCall(
+        reduction_code(reduce),
+        axis,
+        _CHECKS[bool(check)],
+        include_self=bool(include_self),
+        plan=plan,
+    )
+    result: ArrayT = invoke(call, arrays, out)
     return result
 
 
@@ -137,8 +150,8 @@ def segment_reduce(
     An empty segment gives `fill`, or else 1 for prod and 0 for the others.
     """
     element = element_bytes(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
-    settings = (reduction_code(reduce), axis, element, 1 if check else 0)
-    result: ArrayT = invoke(_core.segments, settings, {"src": src, "offsets": offsets}, out)
+    call = SegmentCall(reduction_code(reduce), axis, _CHECKS[bool(check)], fill=element)
+    result: ArrayT = invoke(call, {"src": src, "offsets": offsets}, out)
     return result
 
 

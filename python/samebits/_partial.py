@@ -22,8 +22,7 @@ class Partial:
     @property
     def spans(self) -> list[tuple[int, int]]:
         """The ranges of positions that it holds."""
-        spans: list[tuple[int, int]] = self._part.fields()[-1]
-        return spans
+        return self._part.spans
 
     @property
     def nbytes(self) -> int:
@@ -31,27 +30,27 @@ class Partial:
 
     def result(self) -> Any:
         """What the unsharded call gives. The shards must start at 0 and leave no gap."""
-        return invoke(_core.finish_part, (self._part, False), {"the part": self._states})
+        return invoke(_core.FinishCall(self._part), {"the part": self._states})
 
     def moved(self, move: Callable[[Any], Any]) -> "Partial":
         """The part on another device or in another library. `move` takes an array of bytes."""
         return Partial(self._part, move(self._states))
 
     def __repr__(self) -> str:
-        return f"<Partial {REDUCTIONS[self._part.fields()[0]]} of the positions {self.spans}>"
+        return f"<Partial {self._part.name} of the positions {self.spans}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        op, stored, dtype, parameter, keepdims, axis, shape, spans = self._part.fields()
+        part = self._part
         return {
             "version": FORMAT_VERSION,
-            "op": REDUCTIONS[op],
-            "input": DTYPES[stored],
-            "dtype": None if dtype is None else DTYPES[dtype],
-            "parameter": parameter,
-            "keepdims": keepdims,
-            "axis": axis,
-            "shape": shape,
-            "spans": spans,
+            "op": part.name,
+            "input": DTYPES[part.input],
+            "dtype": None if part.dtype is None else DTYPES[part.dtype],
+            "parameter": part.parameter,
+            "keepdims": part.keepdims,
+            "axis": part.axis,
+            "shape": part.shape,
+            "spans": part.spans,
             "states": self._states,
             "device": device_name(self._states),
         }
@@ -68,7 +67,7 @@ class Partial:
         )
         self._states = on_device(stored["states"], stored.get("device"))
         if stored["version"] == 1 and _held_narrow_sums(stored):
-            self._states = invoke(_core.widen_sums, (self._part,), {"the part": self._states})
+            self._states = invoke(_core.WidenSumsCall(self._part), {"the part": self._states})
 
 
 def _held_narrow_sums(stored: dict[str, Any]) -> bool:
@@ -108,15 +107,15 @@ def partial(
         dtype = code_of(dtype)
     elif library is not None and op in WIDENING:
         dtype = library.sum_dtype(shard)
-    settings = (
+    call = _core.PartialCall(
         REDUCTIONS.index(op),
         axis if dim is None else dim,
         offset,
-        bool(keepdims or keepdim),
-        dtype,
-        parameter_for(op, correction, ord),
+        keepdims=bool(keepdims or keepdim),
+        dtype=dtype,
+        parameter=parameter_for(op, correction, ord),
     )
-    return Partial(*invoke(_core.fold_shard, settings, {"the shard": shard}))
+    return Partial(*invoke(call, {"the shard": shard}))
 
 
 def merge(parts: Iterable[Partial]) -> Partial:
@@ -130,4 +129,4 @@ def merge(parts: Iterable[Partial]) -> Partial:
                 f"merge takes what partial and merge return, not a {type(part).__name__}"
             )
     states = {f"part {i}": part._states for i, part in enumerate(parts)}
-    return Partial(*invoke(_core.merge_parts, ([part._part for part in parts],), states))
+    return Partial(*invoke(_core.MergeCall([part._part for part in parts]), states))

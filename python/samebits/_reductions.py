@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
-from . import _core
-from ._core import REDUCTIONS
+from ._core import REDUCTIONS, ReduceCall
 from ._dtypes import code_of
 from ._libraries import LIBRARIES, check_out
 
@@ -109,12 +108,12 @@ def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
         parameter = default
         if correction is not None or ord is not None:
             parameter = parameter_for(name, correction, ord)
-        keep = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
+        keepdims = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
+        call = ReduceCall(code, axis, keepdims, dtype, inner_tree, parameter, explaining)
         if out is None:
-            return library.reduce(code, axis, keep, dtype, inner_tree, parameter, explaining, x)
+            return library.reduce(call, x)
         check_out(out, library, pair)
-        settings = (code, axis, keep, dtype, inner_tree, parameter, explaining)
-        return library.invoke(_core.reduce, settings, {"the input": x}, out)
+        return library.invoke(call, {"the input": x}, out)
 
     reduction.__name__ = reduction.__qualname__ = name
     reduction.__doc__ = summary + _ARGUMENTS

@@ -12,12 +12,13 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch._C._distributed_c10d import GradBucket
+from torch.distributed import GradBucket  # type: ignore[attr-defined]
 
 from . import _core, _reductions
 from ._groups import index_reduce
 from ._libraries import invoke
 from ._partial import Partial, merge, partial
+from ._torch.private import sparse_indices, sparse_values
 
 __all__ = ["all_reduce", "ddp_hook", "log_softmax", "reduce"]
 
@@ -45,7 +46,8 @@ def _on_own_gpu(shard: object, group: Group) -> contextlib.AbstractContextManage
 
     A rank whose shard is on no GPU must still reach the others, so that all of them can raise.
     """
-    group = group or dist.distributed_c10d._get_default_group()
+    group = group or dist.group.WORLD
+    assert group is not None  # the caller has asked for its rank, which needs a default group
     if isinstance(shard, Tensor) and shard.is_cuda:
         _SHARD_GPUS[group] = shard.device
     gpu = _SHARD_GPUS.get(group, group.bound_device_id)
@@ -67,10 +69,9 @@ def _lengths(
     try:
         if not isinstance(shard, Tensor):
             raise TypeError(f"the shard is a {type(shard).__name__}, not a torch tensor")
-        _, stored, *rest, _ = partial(
-            op, shard.narrow(axis, 0, 0), axis, **arguments
-        )._part.fields()
-        call = (op, shard.device.type, _core.DTYPES[stored], *rest)
+        part = partial(op, shard.narrow(axis, 0, 0), axis, **arguments)._part
+        settings = (part.dtype, part.parameter, part.keepdims, part.axis, part.shape)
+        call = (op, shard.device.type, _core.DTYPES[part.input], *settings)
         own = (call, shard.shape[axis])
     except Exception as error:  # raised below, once the other ranks know of it
         own = error
@@ -91,12 +92,11 @@ def _lengths(
 def _merged(op: str, shard: Tensor, axis: int, group: Group, arguments: dict[str, Any]) -> Partial:
     bounds = list(itertools.accumulate(_lengths(op, shard, axis, group, arguments), initial=0))
     own = partial(op, shard, axis, bounds[dist.get_rank(group)], **arguments)
-    task = own._part.fields()[:-1]
     parts = [
-        _core.Part(*task, [span] if span[1] > span[0] else [])
-        for span in itertools.pairwise(bounds)
+        own._part.with_spans([(begin, end)] if end > begin else [])
+        for begin, end in itertools.pairwise(bounds)
     ]
-    # Collectives want one size, and states want their alignment.
+    # A collective needs rows of one length, and states need to start at a multiple of 16 bytes.
     pitch = max(part.bytes for part in parts) // 16 * 16 + 16
     rows = _gathered(torch.nn.functional.pad(own._states, (0, pitch - own.nbytes)), group)
     return merge(Partial(part, row[: part.bytes]) for part, row in zip(parts, rows, strict=True))
@@ -118,7 +118,7 @@ class _LogSoftmax(torch.autograd.Function):
         if not shard.is_floating_point():
             raise TypeError(f"log_softmax needs real floating-point input, not {shard.dtype}")
         log_total, peak = invoke(
-            _core.finish_part, (whole._part, True), {"the part": whole._states}
+            _core.FinishCall(whole._part, factors=True), {"the part": whole._states}
         )
         unrounded = (shard.to(peak.dtype) - peak) - log_total
         result: Tensor = unrounded.to(shard.dtype)
@@ -187,7 +187,7 @@ def _all_reduce_dense(tensor: Tensor, fold: Callable[..., Tensor], group: Group)
 
 def _all_reduce_sparse(tensor: Tensor, fold: Callable[..., Tensor], group: Group) -> None:
     """Reduces the positions that any rank holds. A rank that lacks one has a zero there."""
-    indices, values = tensor._indices(), tensor._values()
+    indices, values = sparse_indices(tensor), sparse_values(tensor)
     extents = tensor.shape[: tensor.sparse_dim()]
     strides = indices.new_tensor([math.prod(extents[a + 1 :]) for a in range(len(extents))])
     positions = _reductions.sum(indices * strides[:, None], 0)
@@ -217,7 +217,7 @@ def _held_by_any_rank(positions: Tensor, sparse_axes: int, group: Group) -> Tens
 
 
 def _bytes(tensor: Tensor) -> Tensor:
-    """Which every back end carries."""
+    """The tensor's memory as uint8, a dtype that every back end can send."""
     return tensor.as_strided([tensor.numel()], [1]).view(torch.uint8)
 
 

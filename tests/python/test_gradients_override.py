@@ -158,8 +158,8 @@ def test_an_index_of_pyg(pyg):
 
 
 def test_a_failed_install_leaves_nothing_registered(monkeypatch):
-    broken = [*_registry._kernels_with_keyset(), (None, "CPU", print)]
-    monkeypatch.setattr(_registry, "_kernels_with_keyset", lambda: broken)
+    broken = [*_registry.kernels_with_keyset(), (None, "CPU", print)]
+    monkeypatch.setattr(_registry, "kernels_with_keyset", lambda: broken)
     samebits.torch.stats(reset=True)
     with pytest.raises(RuntimeError) as failure:
         _registry.install()

@@ -83,13 +83,13 @@ def states_of(part):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_byte_of_a_state_is_written(dtype, device, monkeypatch):
-    import samebits._libraries.torch as adapter
+    from samebits._torch import tensors
 
     def stored_bytes(op, x, arguments, dirt):
         def dirty(like, shape, strides, code):
             return torch.full(shape, dirt, dtype=torch.uint8, device=like.device)
 
-        monkeypatch.setattr(adapter, "empty", dirty)
+        monkeypatch.setattr(tensors, "CONTEXT", sb._core.Context(dirty))
         parts = [sb.partial(op, x[a:b], 0, a, **arguments) for a, b in [(0, 203), (203, 330)]]
         return [states_of(part).cpu().numpy().tobytes() for part in (*parts, sb.merge(parts))]
 

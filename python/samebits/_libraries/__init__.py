@@ -2,13 +2,17 @@
 
 import importlib
 import sys
-from collections.abc import Callable
 from typing import Any, Protocol
+
+from .._core import Call, ReduceCall
 
 
 class Library(Protocol):
     def sum_dtype(self, x: Any) -> int | None:
         """The library's own dtype for a sum or product of `x`, where that is not NumPy's."""
+
+    def promoted_dtype(self, x: Any, y: Any) -> int:
+        """The library's own dtype for `x * y`."""
 
     def device_name(self, x: Any) -> Any:
         """Plain data that names the device of `x`, or None if a pickle of `x` already does."""
@@ -16,19 +20,13 @@ class Library(Protocol):
     def on_device(self, x: Any, name: Any) -> Any:
         """`x` on the device of that name, or where it is if this process has no such device."""
 
-    def reduce(self, *arguments: Any) -> Any:
-        """`invoke` of `_core.reduce` on its settings and one array, without `out`, made lean."""
+    def reduce(self, call: ReduceCall, x: Any) -> Any:
+        """A faster `invoke` for the commonest call: a reduction with no mask and no `out`."""
 
-    def invoke(
-        self,
-        function: Callable[..., Any],
-        settings: tuple[Any, ...],
-        arrays: dict[str, Any],
-        out: Any,
-    ) -> Any:
-        """Calls `function(*settings, *arrays, out, empty, stream, wait)` on borrowed arrays.
+    def invoke(self, call: Call, arrays: dict[str, Any], out: Any) -> Any:
+        """Runs the call on the arrays, in their order. Errors name an array by its key.
 
-        `out` and the result may be pairs. What is not an array is returned as it is.
+        `out` may be None. It and the result may be pairs, and a result need not be an array.
         """
 
 
@@ -56,21 +54,8 @@ class _Libraries(dict[type, Library | None]):
 LIBRARIES = _Libraries()
 
 
-def each(function: Callable[[Any], Any], arrays: Any) -> Any:
-    """`function` of an array, or of both of a pair. None stays None."""
-    if type(arrays) is tuple:
-        return tuple(map(function, arrays))
-    return None if arrays is None else function(arrays)
-
-
-def owner(borrowed: Any) -> Any:
-    return getattr(borrowed, "owner", borrowed)
-
-
-def invoke(
-    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any = None
-) -> Any:
-    """Calls a function of the core through the adapter that the named arrays share."""
+def library_of(arrays: dict[str, Any]) -> Library:
+    """The adapter that the named arrays share."""
     kind = library = None
     for name, array in arrays.items():
         if type(array) is not kind:
@@ -79,9 +64,15 @@ def invoke(
             if library is None or LIBRARIES[kind] is not library:
                 raise _foreign(name, array)
     assert library is not None
-    if out is not None and type(out) is not kind:
-        check_out(out, library)
-    return library.invoke(function, settings, arrays, out)
+    return library
+
+
+def invoke(call: Call, arrays: dict[str, Any], out: Any = None) -> Any:
+    """Runs a call through the adapter of the named arrays. `out` is None or one array."""
+    library = library_of(arrays)
+    if out is not None and LIBRARIES[type(out)] is not library:
+        raise _foreign_out(out)
+    return library.invoke(call, arrays, out)
 
 
 def device_name(x: Any) -> Any:
@@ -94,12 +85,16 @@ def on_device(x: Any, name: Any) -> Any:
     return x if library is None or name is None else library.on_device(x, name)
 
 
-def check_out(out: Any, library: Library, pair: bool = False) -> None:
+def check_out(out: Any, library: Library, pair: bool) -> None:
     if pair and not (type(out) is tuple and len(out) == 2):
         raise TypeError("out must be a tuple of two arrays")
     for array in out if pair else (out,):
         if LIBRARIES[type(array)] is not library:
-            raise TypeError(f"out is a {type(array).__name__}, not an array of the input's library")
+            raise _foreign_out(array)
+
+
+def _foreign_out(out: Any) -> TypeError:
+    return TypeError(f"out is a {type(out).__name__}, not an array of the input's library")
 
 
 def _foreign(name: str, array: Any) -> TypeError:

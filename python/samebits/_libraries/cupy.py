@@ -1,13 +1,12 @@
 """CuPy arrays. Their strides count bytes, which DLPack cannot always express."""
 
-from collections.abc import Callable
 from typing import Any
 
 import cupy
 
 from .. import _core
 from .._dtypes import Dims, code_of, numpy_dtype
-from . import each, owner
+from ._borrowed import each, owner
 
 
 def _borrow(x: Any) -> _core.Array:
@@ -18,15 +17,14 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
     return _borrow(cupy.empty(shape, numpy_dtype(dtype)))
 
 
-def invoke(
-    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
-) -> Any:
+def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
     borrowed = [_borrow(array) for array in arrays.values()]
-    target = each(_borrow, out)
     with cupy.cuda.Device(borrowed[0].owner.device.id):
-        result = function(
-            *settings, *borrowed, target, _empty, cupy.cuda.get_current_stream().ptr, False
-        )
+        context = _core.Context(_empty, stream=cupy.cuda.get_current_stream().ptr)
+        if out is None:
+            result = call.run(context, *borrowed)
+        else:
+            result = call.run(context, *borrowed, out=each(_borrow, out))
     return each(owner, result)
 
 
@@ -45,5 +43,9 @@ def sum_dtype(x: Any) -> int | None:
     return None
 
 
-def reduce(*arguments: Any) -> Any:
-    return invoke(_core.reduce, arguments[:-1], {"the input": arguments[-1]}, None)
+def promoted_dtype(x: Any, y: Any) -> int:
+    return code_of(cupy.promote_types(x.dtype, y.dtype))
+
+
+def reduce(call: _core.ReduceCall, x: Any) -> Any:
+    return invoke(call, {"the input": x}, None)

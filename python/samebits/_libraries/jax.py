@@ -1,6 +1,5 @@
 """JAX arrays. JAX does not expose its streams, so a call waits for its input and its result."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,8 +9,8 @@ import numpy as np
 
 from .. import _core
 from .._dtypes import CODES, Dims, code_of, numpy_dtype
-from . import each, owner
 from . import numpy as on_cpu
+from ._borrowed import each, owner
 
 # It was experimental before JAX 0.8.
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
@@ -27,6 +26,10 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
     return _borrow(jnp.zeros(shape, numpy_dtype(dtype), device=device).copy())
 
 
+# JAX's streams are hidden, so calls use CUDA's default stream and wait for it.
+_CONTEXT = _core.Context(_empty, stream=0, wait=True)
+
+
 def _check(x: Any, out: Any) -> None:
     if isinstance(x, jax.core.Tracer):
         raise TypeError(
@@ -39,23 +42,29 @@ def _check(x: Any, out: Any) -> None:
     code_of(x.dtype)  # refuses an unsupported dtype by name
 
 
-def invoke(
-    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
-) -> Any:
+def _counts_in_32_bits(call: _core.Call, arrays: dict[str, Any]) -> bool:
+    """Whether an int64 result holds positions or counts that take JAX's default type, int32.
+
+    It stays int64 if the caller asked for a dtype, passed int64 values, or needs the range.
+    """
+    if jax.dtypes.canonicalize_dtype(np.int64) != np.int32:
+        return False
+    if isinstance(call, _core.FinishCall):
+        part = call.part
+        in_range = all(end < 2**31 for _, end in part.spans)
+        return part.dtype is None and part.input != CODES["int64"] and in_range
+    if isinstance(call, _core.ReduceCall):
+        return call.dtype is None and all(
+            array.dtype != np.int64 and array.size < 2**31 for array in arrays.values()
+        )
+    return False
+
+
+def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
     for array in arrays.values():
         _check(array, out)
     devices = [device for array in arrays.values() for device in array.devices()]
-    # Positions and counts take JAX's own integer type, unless the call names or brings another.
-    narrows = jax.dtypes.canonicalize_dtype(np.int64) == np.int32 and all(
-        a.dtype != np.int64 for a in arrays.values()
-    )
-    if function is _core.finish_part:
-        _, stored, dtype, *_, spans = settings[0].fields()
-        narrows = narrows and stored != CODES["int64"] and all(end < 2**31 for _, end in spans)
-    else:
-        dtype = settings[3] if function is _core.reduce else "not a count"
-        narrows = narrows and all(array.size < 2**31 for array in arrays.values())
-    narrows = narrows and dtype is None
+    narrows = _counts_in_32_bits(call, arrays)
 
     def finished(array: Any) -> Any:
         if not isinstance(array, np.ndarray | jax.Array):
@@ -67,8 +76,8 @@ def invoke(
     # Without this, JAX would round a float64 result a second time.
     with _enable_x64(True):
         if all(device.platform == "cpu" for device in devices):
-            return each(finished, on_cpu.invoke(function, settings, arrays, None))
-        result = function(*settings, *map(_borrow, arrays.values()), None, _empty, 0, True)
+            return each(finished, on_cpu.invoke(call, arrays, None))
+        result = call.run(_CONTEXT, *map(_borrow, arrays.values()))
         return each(finished, each(owner, result))
 
 
@@ -92,5 +101,9 @@ def sum_dtype(x: Any) -> int | None:
     return CODES[jax.dtypes.canonicalize_dtype(np.uint64 if x.dtype.kind == "u" else np.int64).name]
 
 
-def reduce(*arguments: Any) -> Any:
-    return invoke(_core.reduce, arguments[:-1], {"the input": arguments[-1]}, None)
+def promoted_dtype(x: Any, y: Any) -> int:
+    return code_of(jnp.result_type(x, y))
+
+
+def reduce(call: _core.ReduceCall, x: Any) -> Any:
+    return invoke(call, {"the input": x}, None)

@@ -1,13 +1,12 @@
 """NumPy arrays and scalars."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import _core
 from .._dtypes import Dims, code_of, numpy_dtype
-from . import each, owner
+from ._borrowed import each, owner
 
 # All but bfloat16, which NumPy may not have.
 _DTYPES = tuple(None if name == "bfloat16" else np.dtype(name) for name in _core.DTYPES)
@@ -38,13 +37,16 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
     return _core.from_buffer(np.empty(shape, numpy_dtype(dtype)), dtype)
 
 
-def invoke(
-    function: Callable[..., Any], settings: tuple[Any, ...], arrays: dict[str, Any], out: Any
-) -> Any:
-    result = function(
-        *settings, *map(_borrow, arrays.values()), each(_borrow_out, out), _empty, 0, False
-    )
-    return each(owner, result) if out is None or type(result) is str else out
+_CONTEXT = _core.Context(_empty, stream=0)
+_ALLOCATOR = _core.NumpyAllocator(np.empty, _DTYPES)
+
+
+def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
+    borrowed = map(_borrow, arrays.values())
+    if out is None:
+        return each(owner, call.run(_CONTEXT, *borrowed))
+    result = call.run(_CONTEXT, *borrowed, out=each(_borrow_out, out))
+    return result if call.explain else out
 
 
 def device_name(x: Any) -> None:
@@ -59,23 +61,15 @@ def sum_dtype(x: Any) -> int | None:
     return None
 
 
-def reduce(
-    code: int,
-    axis: Any,
-    keep: bool,
-    dtype: int | None,
-    inner: bool,
-    parameter: float,
-    explain: bool,
-    x: Any,
-) -> Any:
-    if type(x) is not np.ndarray or dtype is not None or (stored := _NATIVE.get(x.dtype)) is None:
-        return invoke(
-            _core.reduce,
-            (code, axis, keep, dtype, inner, parameter, explain),
-            {"the input": x},
-            None,
-        )
-    return _core.reduce_buffer(
-        code, axis, keep, dtype, inner, parameter, explain, x, stored, np.empty, _DTYPES
-    )
+def promoted_dtype(x: Any, y: Any) -> int:
+    return code_of(np.promote_types(x.dtype, y.dtype))
+
+
+def reduce(call: _core.ReduceCall, x: Any) -> Any:
+    if (
+        type(x) is np.ndarray
+        and call.dtype is None
+        and (stored := _NATIVE.get(x.dtype)) is not None
+    ):
+        return call.run_on_numpy(_ALLOCATOR, x, stored)
+    return invoke(call, {"the input": x}, None)

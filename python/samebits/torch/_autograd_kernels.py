@@ -5,22 +5,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
+from .._torch import private
+from .._torch.gradients import HALVES, dense
+from .._torch.private import any_requires_grad, below_autograd_and_views, is_in_forward_mode
 from ._composites import has_own_dispatch
 from ._dense import Handler
 from ._derivatives import OUT_OF_PLACE, RULES, Derivative
-from ._gradients import HALVES, dense
 
 _DTYPES = frozenset((*HALVES, torch.float32, torch.float64, torch.complex64, torch.complex128))
-_BELOW_AUTOGRAD = torch._C._after_autograd_keyset
-_without_autograd = torch._C._AutoDispatchBelowADInplaceOrView
-_any_requires_grad = torch._C._any_requires_grad
 
 
-class SamebitsReduction(_SingleLevelFunction):
+class SamebitsReduction(private.SingleLevelFunction):
     """Gives finished results a derivative. Its name shows in their `grad_fn`.
 
     torch.func runs an autograd kernel once for each of its levels. An ordinary Function would try
@@ -50,7 +47,7 @@ def _suits_our_formulas(args: Sequence[Any]) -> bool:
         t.dtype in _DTYPES
         and t.layout == torch.strided
         and not (t.is_nested or has_own_dispatch(t))
-        and (forward_ad._current_level < 0 or forward_ad.unpack_dual(t).tangent is None)
+        and (not is_in_forward_mode() or forward_ad.unpack_dual(t).tangent is None)
         for t in values
         if t is values[0] or t.is_floating_point() or t.is_complex()
     )
@@ -60,16 +57,15 @@ def kernel_for(op: Any, device: str, served: Handler | None) -> Handler:
     """`served` is the override's kernel for the device, if this overload has one."""
     rule, out_of_place = RULES[op], OUT_OF_PLACE.get(op)
     stock = torch.library.get_kernel(op, f"Autograd{device}").call_boxed
-    keys = torch._C.DispatchKey
-    only_device = torch._C.DispatchKeySet(getattr(keys, device))
-    plain_keys = only_device.add(getattr(keys, f"Autograd{device}")).raw_repr()
+    plain_keys = private.key_set(device, f"Autograd{device}").raw_repr()
     shortcut = None if out_of_place else served
 
     def kernel(keyset: Any, *args: Any, **kwargs: Any) -> Any:
-        if not (torch.is_grad_enabled() and _any_requires_grad(*args)):
-            # Skipping the dispatcher's second trip into Python pays for this first one.
-            if shortcut and keyset.raw_repr() == plain_keys and forward_ad._current_level < 0:
-                with _without_autograd():
+        if not (torch.is_grad_enabled() and any_requires_grad(*args)):
+            # Going on through the dispatcher would enter Python a second time, so a call on
+            # ordinary tensors goes straight to the override's kernel.
+            if shortcut and keyset.raw_repr() == plain_keys and not is_in_forward_mode():
+                with below_autograd_and_views():
                     return shortcut(*args, **kwargs)
             return stock(keyset, *args, **kwargs)
         derivative = rule(*args, **kwargs) if _suits_our_formulas(args) else None
@@ -77,10 +73,10 @@ def kernel_for(op: Any, device: str, served: Handler | None) -> Handler:
             return stock(keyset, *args, **kwargs)
         if out_of_place:
             return args[0].copy_(out_of_place(args[0].clone(), *args[1:], **kwargs))
-        with _without_autograd():
-            result = op.redispatch(keyset & _BELOW_AUTOGRAD, *args, **kwargs)
+        with below_autograd_and_views():
+            result = op.redispatch(keyset & private.KEYS_BELOW_AUTOGRAD, *args, **kwargs)
         results = [result] if isinstance(result, Tensor) else list(result)
-        with enable_single_level_autograd_function():
+        with private.allow_single_level_functions():
             recorded = SamebitsReduction.apply(derivative, results, *derivative.inputs)  # type: ignore[attr-defined]
         return recorded[0] if isinstance(result, Tensor) else type(result)(recorded)
 

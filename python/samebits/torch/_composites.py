@@ -1,16 +1,14 @@
-"""Torch builds nanmean and rms_norm from other operators, so replacing them takes a backward."""
+"""nanmean and rms_norm. Torch composes them of other operators, so they have no derivative of
+their own, and the override must bring one.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
-from torch._subclasses import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensor
-from torch.autograd import forward_ad
 
-from . import _gradients
+from .._torch import gradients, private
 from ._dense import Handler, default_eps
 from ._opaque import twin_of
 from ._ordered import ATEN
@@ -28,7 +26,7 @@ class _NanMean(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         (x,) = ctx.saved_tensors
-        return _gradients.Reduced(ATEN, x, ctx.dim).gradient("nanmean", [grad]), None, None, None
+        return gradients.Reduced(ATEN, x, ctx.dim).gradient("nanmean", [grad]), None, None, None
 
 
 class _RmsNorm(torch.autograd.Function):
@@ -42,7 +40,7 @@ class _RmsNorm(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         x, weight = ctx.saved_tensors
         eps = default_eps(x) if ctx.eps is None else ctx.eps
-        for_x, for_weight = _gradients.rms_norm(ATEN, grad, x, weight, ctx.axes, eps)
+        for_x, for_weight = gradients.rms_norm(ATEN, grad, x, weight, ctx.axes, eps)
         return for_x, None, for_weight, None
 
 
@@ -61,29 +59,29 @@ DIFFERENTIATED: dict[Any, Handler] = {
 
 
 def has_own_dispatch(tensor: Tensor) -> bool:
-    """Such a subclass, as DTensor is, knows the operators that torch builds these from."""
+    """Whether it is of a subclass, such as DTensor, that implements torch's operators itself."""
     kind = type(tensor)
-    traced = issubclass(kind, (FakeTensor, FunctionalTensor))
+    traced = issubclass(kind, (private.FakeTensor, private.FunctionalTensor))
     return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ and not traced
 
 
 def autograd_kernel(op: Any, fall_through: Callable[[str, Any, Any], Any]) -> Handler:
     twin = twin_of(op)
-    scales = op is aten.rms_norm.default
+    is_rms_norm = op is aten.rms_norm.default
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         x, tensors = args[0], [arg for arg in args if isinstance(arg, Tensor)]
-        if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+        if private.is_in_forward_mode() or private.is_inside_torch_func():
             return fall_through("forward-mode differentiation or torch.func", args, kwargs)
-        if any(map(has_own_dispatch, tensors)) or (scales and x.is_complex()):
+        if any(map(has_own_dispatch, tensors)) or (is_rms_norm and x.is_complex()):
             return fall_through("a tensor subclass or a complex tensor", args, kwargs)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             result = DIFFERENTIATED[op](*args, **kwargs)
         else:
-            with torch._C._AutoDispatchBelowAutograd():
+            with private.below_autograd():
                 result = (op if type(x) is Tensor else twin)(*args, **kwargs)
-        if scales and x.ndim > 3:
-            return result.contiguous(memory_format=suggest_memory_format(x))
+        if is_rms_norm and x.ndim > 3:
+            return result.contiguous(memory_format=private.suggest_memory_format(x))
         return result
 
     return kernel
@@ -92,5 +90,5 @@ def autograd_kernel(op: Any, fall_through: Callable[[str, Any, Any], Any]) -> Ha
 def nanmean_into(x: Tensor, *args: Any, out: Tensor, **kwargs: Any) -> Any:
     if torch.is_grad_enabled() and (x.requires_grad or out.requires_grad):
         raise RuntimeError("nanmean(): functions with out= don't support automatic differentiation")
-    with torch._C._AutoDispatchBelowAutograd():
+    with private.below_autograd():
         return aten.nanmean.out(x, *args, out=out, **kwargs)

@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _core
+from .._core import REDUCTIONS, ROW_WISE_OPERATIONS, ReduceCall, RowWiseCall
 from .._dtypes import code_of
-from .._libraries.torch import empty
-from .._normalize import NORMALIZATIONS
+from .._torch.tensors import CONTEXT
 from ._state import SETTINGS, require
 
 Handler = Callable[..., Any]
 Dim = int | Sequence[int] | None
 
-_CODES = {name: code for code, name in enumerate(_core.REDUCTIONS)}
+_CODES = {name: code for code, name in enumerate(REDUCTIONS)}
+_RMS_NORM = ROW_WISE_OPERATIONS.index("rms_norm")
 _INT64 = code_of(torch.int64)
 
 
@@ -29,10 +29,8 @@ def _reduce(
     dtype: torch.dtype | None = None,
     parameter: float = 0,
 ) -> Any:
-    code = None if dtype is None else code_of(dtype)
-    return _core.reduce(
-        _CODES[name], dim, keepdim, code, False, parameter, False, x, None, empty, None, False
-    )
+    converted = None if dtype is None else code_of(dtype)
+    return ReduceCall(_CODES[name], dim, keepdim, converted, parameter=parameter).run(CONTEXT, x)
 
 
 def _all_if_empty(dim: Dim) -> Dim:
@@ -46,7 +44,7 @@ def _is_fractional(dtype: torch.dtype) -> bool:
 def accumulating(name: str) -> Handler:
     code, averages = _CODES[name], name.endswith("mean")
 
-    # The commonest call of all, so it has no helpers.
+    # This is the commonest call, so it saves the time of calling the helpers above.
     def handler(
         x: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
     ) -> Any:
@@ -57,20 +55,7 @@ def accumulating(name: str) -> Handler:
             require(not averages, "a mean of integers")
             converted = _INT64
         dim = None if dim == [] else dim
-        return _core.reduce(
-            code,
-            dim,
-            keepdim,
-            converted,
-            SETTINGS.inner_tree,
-            0,
-            False,
-            x,
-            None,
-            empty,
-            None,
-            False,
-        )
+        return ReduceCall(code, dim, keepdim, converted, SETTINGS.inner_tree).run(CONTEXT, x)
 
     return handler
 
@@ -151,17 +136,17 @@ def logsumexp(
     return _reduce("logsumexp", x, dim, keepdim, dtype)
 
 
-def scaling(name: str) -> Handler:
-    code = NORMALIZATIONS.index(name)
+def row_wise(name: str) -> Handler:
+    code = ROW_WISE_OPERATIONS.index(name)
 
     def handler(x: Tensor, dim: int, half_to_float: bool) -> Any:
         dtype = code_of(torch.float32) if half_to_float else None
-        return _core.normalize(code, dim, dtype, 0, False, x, None, empty, None, False)
+        return RowWiseCall(code, dim, dtype).run(CONTEXT, x)
 
     return handler
 
 
-def scaling_backward(formula: Callable[..., Tensor]) -> Handler:
+def row_wise_backward(formula: Callable[..., Tensor]) -> Handler:
     def handler(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
         require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
         require(-max(y.ndim, 1) <= dim < max(y.ndim, 1), "no such axis")
@@ -184,15 +169,11 @@ def rms_norm(
     shape, axes = tuple(normalized_shape), len(normalized_shape)
     require(axes > 0 and x.shape[-axes:] == shape, "normalized_shape is not the input's")
     require(weight is None or weight.shape == shape, "normalized_shape is not the weight's")
-    code = NORMALIZATIONS.index("rms_norm")
-    settings = (code, -1, None, default_eps(x) if eps is None else eps, False)
-    rows = x if axes == 1 else x.reshape(*x.shape[:-axes], math.prod(shape))
+    call = RowWiseCall(_RMS_NORM, -1, eps=default_eps(x) if eps is None else eps)
     result = torch.empty_like(x, memory_format=torch.contiguous_format)
-    context = (result if axes == 1 else result.view(rows.shape), empty, None, False)
-    if weight is None:
-        _core.normalize(*settings, rows, *context)
-    else:
-        _core.normalize_weighted(
-            *settings, rows, weight if axes == 1 else weight.reshape(-1), *context
-        )
+    if axes == 1:
+        return call.run(CONTEXT, x, weight, out=result)
+    rows = x.reshape(*x.shape[:-axes], math.prod(shape))
+    weight = None if weight is None else weight.reshape(-1)
+    call.run(CONTEXT, rows, weight, out=result.view(rows.shape))
     return result

@@ -7,11 +7,9 @@ through its caches. Each run reports them, so the settings of that moment decide
 import re
 from typing import Any
 
-import torch
-from torch._inductor import lowering
-from torch._inductor.utils import should_fallback_by_default
 from torch.fx import GraphModule, Node
 
+from .._torch.private import Operator, Overload, compiler
 from ._state import FELL_THROUGH, SETTINGS, FallthroughError
 from ._table import TABLE, UNSERVED, public_name
 
@@ -46,18 +44,8 @@ def _reduction(target: str, accumulates: bool) -> str | None:
     return None if is_elementwise or only_assigns else name
 
 
-def _calls_torch(node: Node) -> bool:
-    """Whether the compiled code leaves the node to the dispatcher, and so to the override."""
-    return bool(
-        node.target in lowering.fallbacks
-        or "should_fallback" in node.meta
-        or (isinstance(node.target, torch._ops.OpOverload) and should_fallback_by_default(node))
-        or lowering.fallback_node_due_to_unsupported_type(node)
-    )
-
-
 def _escape(node: Node) -> str | None:
-    if not isinstance(node.target, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+    if not isinstance(node.target, (Overload, Operator)):
         return None
     target = str(node.target)
     accumulates = node.args[3] if len(node.args) > 3 else node.kwargs.get("accumulate")
@@ -65,7 +53,7 @@ def _escape(node: Node) -> str | None:
     origin = str(node.meta.get("original_aten") or target)
     if name is None and (origin == target or _reduction(origin, False)):
         name = _LOWER_FORMS.get(".".join(target.split(".")[:2]))
-    return None if name is None or _calls_torch(node) else name
+    return None if name is None or compiler().leaves_to_dispatcher(node) else name
 
 
 def _in_graph(graph: GraphModule) -> list[str]:
@@ -81,7 +69,7 @@ def _in_listing(listing: str) -> list[str]:
 
 
 def recording(construct: Any) -> Any:
-    """Wraps CompiledFxGraph.__init__."""
+    """Wraps the `__init__` of Inductor's compiled graphs."""
 
     def construct_and_record(
         self: Any, current_callable: Any, graph: Any, gm: GraphModule, *args: Any, **kwargs: Any
@@ -93,11 +81,11 @@ def recording(construct: Any) -> Any:
 
 
 def reporting(run: Any) -> Any:
-    """Wraps CompiledFxGraph.__call__."""
+    """Wraps the `__call__` of Inductor's compiled graphs."""
 
     def report_and_run(self: Any, inputs: Any) -> Any:
         if not hasattr(self, _ATTRIBUTE):
-            setattr(self, _ATTRIBUTE, _in_listing(self.inductor_post_grad_graph_str))
+            setattr(self, _ATTRIBUTE, _in_listing(compiler().listing_of(self)))
         for name in getattr(self, _ATTRIBUTE):
             if SETTINGS.strict:
                 raise FallthroughError(

@@ -8,15 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _core
+from .._core import GROUP_REDUCTIONS, IndexCheck, ScatterCall, SegmentCall
 from .._dtypes import code_of
-from .._groups import GROUP_REDUCTIONS, element_bytes, reduction_code
-from .._libraries.torch import empty
+from .._groups import element_bytes, reduction_code
+from .._torch.private import assert_on_device
+from .._torch.tensors import CONTEXT
 from . import _strided
 from ._state import RefusalError, require
 
 # A bad index on a GPU fails an assertion there, as in torch, so that no call waits.
-_ASSERT = 2
+_CHECK = IndexCheck.DEVICE_ASSERT
 _ALIASES = {"max": "amax", "min": "amin"}
 # The core takes every integer dtype, and torch only these.
 _INDEX_DTYPES = (torch.int32, torch.int64)
@@ -35,8 +36,8 @@ def _scatter(
 ) -> Any:
     require(reduce in GROUP_REDUCTIONS, "the reduction's name")
     require(index.dtype in _INDEX_DTYPES, "the index's dtype")
-    settings = (reduction_code(reduce), dim, elementwise, include_self, _ASSERT)
-    return _core.scatter(*settings, index, x, src, into, empty, None, False)
+    call = ScatterCall(reduction_code(reduce), dim, _CHECK, elementwise, include_self)
+    return call.run(CONTEXT, x, src, index, out=into)
 
 
 def scatter_add(
@@ -195,12 +196,13 @@ _EMPTY_SEGMENT = {"sum": 0.0, "prod": 1.0, "mean": math.nan, "amax": -math.inf, 
 
 
 def _segments(data: Tensor, offsets: Tensor, axis: int, reduce: str) -> Tensor:
-    fill = element_bytes(_EMPTY_SEGMENT[reduce], data.dtype)
-    settings = (reduction_code(reduce), 0, fill, _ASSERT)
     if axis == 0:
-        result: Tensor = _core.segments(*settings, data, offsets, None, empty, None, False)
+        fill = element_bytes(_EMPTY_SEGMENT[reduce], data.dtype)
+        call = SegmentCall(reduction_code(reduce), 0, _CHECK, fill)
+        result: Tensor = call.run(CONTEXT, data, offsets)
         return result
-    # Lines follow one another, with a segment that is dropped between each two.
+    # Each line has offsets of its own. The lines are laid end to end and reduced in one call, and
+    # the extra segment from the end of one line to the start of the next is dropped afterwards.
     lines, length = math.prod(data.shape[:axis]), data.shape[axis]
     starts = torch.arange(lines, device=data.device)[:, None] * length
     bounds = (offsets.reshape(lines, offsets.shape[-1]) + starts).reshape(-1)
@@ -237,7 +239,7 @@ def segment_reduce(
         offsets = torch.nn.functional.pad(given.cumsum(-1), (1, 0))
         if not unsafe:
             whole = (offsets[..., -1] == data.shape[axis]).all()
-            torch._assert_async(
+            assert_on_device(
                 whole,
                 "segment_reduce(): each row of lengths must sum to data's size along the axis",
             )

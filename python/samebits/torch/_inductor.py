@@ -11,12 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-import torch._dynamo
-import torch._inductor.lowering  # on import it checks the decompositions, so it must come first
-from torch._dynamo import convert_frame
-from torch._inductor import config, decomposition, pattern_matcher
-from torch._inductor.output_code import CompiledFxGraph
 
+from .._torch.private import compiler, has_any_kernel, is_composite, schema_of
 from . import _escapes
 from ._opaque import twin_of
 from ._table import TABLE
@@ -26,7 +22,7 @@ _newest_code_when_removed: object = None
 
 
 def _put(op: Any) -> Any:
-    stock = decomposition.decompositions.get(op, lambda *args: NotImplemented)
+    stock = compiler().decomposition_of(op) or (lambda *args: NotImplemented)
     twin = twin_of(torch.ops.aten.index_put.default)
 
     def put(x: Any, indices: Any, values: Any, accumulate: bool = False) -> Any:
@@ -42,10 +38,10 @@ def _decompositions() -> dict[Any, Any]:
     for row in TABLE:
         packet = getattr(aten, row.operator)
         for op in (getattr(packet, name) for name in packet.overloads()):
-            if op._schema.is_mutable or not torch._C._dispatch_has_kernel(op.name()):
+            if schema_of(op).is_mutable or not has_any_kernel(op):
                 continue
             # Composites become other overloads before a graph is made.
-            if not op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+            if not is_composite(op):
                 table[op] = twin_of(op)
     return table
 
@@ -53,21 +49,12 @@ def _decompositions() -> dict[Any, Any]:
 @contextlib.contextmanager
 def _decomposing(table: dict[Any, Any]) -> Iterator[dict[Any, Any]]:
     """Yields the entries that `table` displaces. None stands for no decomposition."""
-
-    def write(entries: dict[Any, Any]) -> None:
-        for op, function in entries.items():
-            if function is None:
-                decomposition.decompositions.pop(op, None)
-            else:
-                decomposition.decompositions[op] = function
-        decomposition.fast_random_decomps.cache_clear()
-
-    displaced = {op: decomposition.decompositions.get(op) for op in table}
+    displaced = {op: compiler().decomposition_of(op) for op in table}
     try:
-        write(table)
+        compiler().set_decompositions(table)
         yield displaced
     finally:
-        write(displaced)
+        compiler().set_decompositions(displaced)
 
 
 def _tracing_own_patterns_with(stock: dict[Any, Any], trace: Any) -> Any:
@@ -78,7 +65,7 @@ def _tracing_own_patterns_with(stock: dict[Any, Any], trace: Any) -> Any:
     """
 
     def trace_pattern(search_fn: Any, *args: Any, **kwargs: Any) -> Any:
-        is_own = getattr(search_fn, "__module__", "").startswith("torch._inductor.")
+        is_own = compiler().is_inductors_own(search_fn)
         with _decomposing(stock if is_own else {}):
             return trace(search_fn, *args, **kwargs)
 
@@ -88,18 +75,19 @@ def _tracing_own_patterns_with(stock: dict[Any, Any], trace: Any) -> Any:
 @functools.cache
 def _cache_tag() -> str:
     """Inductor's caches outlive an upgrade, and these files decide what a graph becomes."""
-    files = sorted(pathlib.Path(__file__).parent.glob("*.py*"))
+    package = pathlib.Path(__file__).parents[1]
+    files = sorted([*package.glob("torch/*.py*"), *package.glob("_torch/*.py*")])
     return "+samebits-" + hashlib.sha256(b"".join(f.read_bytes() for f in files)).hexdigest()[:16]
 
 
 @contextlib.contextmanager
 def _tagging_caches() -> Iterator[None]:
-    compiler, tag = torch.compiler.config, _cache_tag()
-    compiler.cache_key_tag += tag
+    config, tag = torch.compiler.config, _cache_tag()
+    config.cache_key_tag += tag
     try:
         yield
     finally:
-        compiler.cache_key_tag = compiler.cache_key_tag.replace(tag, "")
+        config.cache_key_tag = config.cache_key_tag.replace(tag, "")
 
 
 @contextlib.contextmanager
@@ -112,14 +100,9 @@ def _wrapping(owner: object, name: str, wrap: Any) -> Iterator[None]:
         setattr(owner, name, original)
 
 
-def _newest_code() -> object:
-    """The last entry of the list by which Dynamo itself finds the code that it has compiled."""
-    return next(reversed(convert_frame.output_codes.seen), None)
-
-
 def between_compilations() -> contextlib.AbstractContextManager[Any]:
-    """A graph that another thread compiled half with and half without us would be cached so."""
-    return convert_frame.compile_lock
+    """Waits for other threads' compilations, which would else cache a half-patched graph."""
+    return compiler().lock
 
 
 def install() -> None:
@@ -127,24 +110,19 @@ def install() -> None:
         stock = patches.enter_context(_decomposing(_decompositions()))
         patches.enter_context(_tagging_caches())
         # This pass drops the softmax of a sampler before the decompositions see it.
-        patches.enter_context(config.patch(apply_gumbel_max_trick=False))
-        for owner, name, wrap in [
-            (
-                pattern_matcher,
-                "gen_pattern_and_search_gm",
-                functools.partial(_tracing_own_patterns_with, stock),
-            ),
-            (CompiledFxGraph, "__init__", _escapes.recording),
-            (CompiledFxGraph, "__call__", _escapes.reporting),
-        ]:
-            patches.enter_context(_wrapping(owner, name, wrap))
-        # What was compiled meanwhile has Inductor's reductions in it.
-        if _newest_code() is not _newest_code_when_removed:
-            torch._dynamo.reset_code_caches()
+        patches.enter_context(compiler().keeping_softmax_of_samplers())
+        trace_pattern = functools.partial(_tracing_own_patterns_with, stock)
+        patches.enter_context(_wrapping(*compiler().pattern_tracer, trace_pattern))
+        graph_class = compiler().compiled_graph_class
+        patches.enter_context(_wrapping(graph_class, "__init__", _escapes.recording))
+        patches.enter_context(_wrapping(graph_class, "__call__", _escapes.reporting))
+        # Code that was compiled while the override was off has Inductor's reductions in it.
+        if compiler().newest_code() is not _newest_code_when_removed:
+            compiler().forget_compiled_code()
         _undo.push(patches.pop_all())
 
 
 def remove() -> None:
     global _newest_code_when_removed
     _undo.close()
-    _newest_code_when_removed = _newest_code()
+    _newest_code_when_removed = compiler().newest_code()

@@ -1,10 +1,14 @@
-"""Twins of aten operators that no tracer looks into. Each only calls its aten operator."""
+"""The twin of an aten operator is a custom operator that only calls it.
+
+Tracers and compilers do not look into a custom operator, so the call reaches the override.
+"""
 
 import functools
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
+
+from .._torch.private import below_autograd, schema_of, tree_map
 
 _LIBRARY = torch.library.Library("samebits", "DEF")
 
@@ -12,12 +16,12 @@ _LIBRARY = torch.library.Library("samebits", "DEF")
 @functools.cache
 def twin_of(op: Any) -> Any:
     name = op.name().replace("::", "_").replace(".", "_")
-    schema = str(op._schema)
+    schema = str(schema_of(op))
     _LIBRARY.define(name + schema[schema.index("(") :])
 
     # Compiled code relies on the strides that tracing saw, whichever kernel runs.
     def call(*args: Any, **kwargs: Any) -> Any:
-        with torch._C._AutoDispatchBelowAutograd():
+        with below_autograd():
             return tree_map(torch.Tensor.contiguous, op(*args, **kwargs))
 
     _LIBRARY.impl(name, call, "CompositeExplicitAutograd")

@@ -1,58 +1,15 @@
-"""The reductions that gradients are written in, as direct calls and as torch's operators."""
+"""The reductions that gradient formulas are written in, as torch's own operators."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .. import _core, _normalize, _reductions
-from .._groups import reduction_code
-from .._libraries.torch import invoke
-
-Axes = tuple[int, ...]
-
-
-class Direct:
-    """Direct calls, which are ordered without the override too. Reduced axes are kept."""
-
-    def __init__(self, plan: Any = None) -> None:
-        self.plan = plan
-
-    def sum(self, x: Tensor, axes: Axes) -> Tensor:
-        return _reductions.sum(x, axes, keepdims=True)
-
-    def prod(self, x: Tensor, axes: Axes) -> Tensor:
-        return _reductions.prod(x, axes, keepdims=True)
-
-    def amax(self, x: Tensor, axes: Axes) -> Tensor:
-        return _reductions.amax(x, axes, keepdims=True)
-
-    def norm(self, x: Tensor, axes: Axes, order: float, dtype: Any = None) -> Tensor:
-        return _reductions.vector_norm(x, axes, keepdims=True, ord=order, dtype=dtype)
-
-    def std_mean(self, x: Tensor, axes: Axes, correction: float) -> tuple[Tensor, Tensor]:
-        return _reductions.std_mean(x, axes, keepdims=True, correction=correction)
-
-    def normalize(self, name: str, x: Tensor, axis: int) -> Tensor:
-        result: Tensor = _normalize.normalize(name, x, axis)
-        return result
-
-    def scatter(
-        self, x: Tensor, axis: int, index: Tensor, src: Tensor, reduce: str, elementwise: bool
-    ) -> Tensor:
-        # The forward call has checked the index.
-        settings: tuple[Any, ...] = (reduction_code(reduce), axis, elementwise, True, 0)
-        arrays = {"x": x, "src": src}
-        if self.plan is None:
-            arrays = {"the index": index, **arrays}
-        else:
-            settings += (self.plan,)
-        result: Tensor = invoke(_core.scatter, settings, arrays, None)
-        return result
+from .._torch.ordered import Axes
 
 
 class Aten:
-    """The same through the override, where torch.compile and torch.func can follow."""
+    """An `Ordered` that the override serves, and that torch.compile and torch.func can follow."""
 
     def sum(self, x: Tensor, axes: Axes) -> Tensor:
         return x.sum(axes, keepdim=True) if axes else x
@@ -71,7 +28,7 @@ class Aten:
     def std_mean(self, x: Tensor, axes: Axes, correction: float) -> tuple[Tensor, Tensor]:
         return torch.std_mean(x, axes, correction=correction, keepdim=True)
 
-    def normalize(self, name: str, x: Tensor, axis: int) -> Tensor:
+    def row_wise(self, name: str, x: Tensor, axis: int) -> Tensor:
         return x.softmax(axis) if name == "softmax" else x.log_softmax(axis)
 
     def scatter(
@@ -86,5 +43,4 @@ class Aten:
         return x.scatter_reduce(axis, index, src, reduce)
 
 
-Ordered = Direct | Aten
-DIRECT, ATEN = Direct(), Aten()
+ATEN = Aten()

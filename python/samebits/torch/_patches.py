@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import _registry
+from . import _inductor, _registry
 
 # Removing a kernel frees it, though another thread may have entered it and be waiting for the GIL.
 # So handles keep removed kernels alive for far longer than such a wait.
@@ -18,15 +18,13 @@ def _retire_kernels() -> None:
     now = time.monotonic()
     while _retired and now - _retired[0][0] > _GRACE_SECONDS:
         _retired.popleft()
-    kernels = (*_registry._kernels(), *_registry._kernels_with_keyset())
+    kernels = (*_registry.kernels(), *_registry.kernels_with_keyset())
     _retired.append((now, [torch.library.get_kernel(op, key) for op, key, _ in kernels]))
 
 
 def install() -> None:
     if _registry.is_installed():
         return
-    from . import _inductor  # which takes seconds, and which direct calls do not need
-
     with _inductor.between_compilations():
         _inductor.install()
         try:
@@ -39,8 +37,6 @@ def install() -> None:
 def remove() -> None:
     if not _registry.is_installed():
         return
-    from . import _inductor
-
     with _inductor.between_compilations():
         _retire_kernels()
         _registry.remove()

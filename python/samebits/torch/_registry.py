@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._prims_common.wrappers import _maybe_resize_out
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from .._torch import private
+from .._torch.private import has_kernel, schema_of, tree_leaves, tree_map_only
 from . import _autograd_kernels, _composites
 from ._dense import Handler
 from ._derivatives import RULES
@@ -22,24 +22,25 @@ _OTHER_LAYOUTS = [
     for layout in ("Sparse", "SparseCsr", "Quantized", "NestedTensor")
     for device in _DEVICES
 ]
-_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 _libraries: list[torch.library.Library] = []
 
 
 def _stock_kernel(op: Any, key: str) -> Handler:
     kernel = torch.library.get_kernel(op, key)
-    return functools.partial(
-        kernel.call_boxed, torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
-    )
+    return functools.partial(kernel.call_boxed, private.key_set(key))
 
 
 def _fall_through(op: Any, name: str, stock: Handler, cause: object, args: Any, kwargs: Any) -> Any:
-    """Bad input raises torch's error and is not counted. Nor is a call with nothing to order."""
+    """Gives a call to torch's kernel and counts it, or raises if strict.
+
+    Torch's kernel runs in either case, so that bad input raises torch's own error. Neither bad
+    input nor a call on an empty tensor is counted.
+    """
     tensors = [leaf for leaf in tree_leaves(args) if isinstance(leaf, Tensor)]
     if any(tensor.numel() == 0 for tensor in tensors):
         return stock(*args, **kwargs)
     if SETTINGS.strict:
-        if op._schema.is_mutable:
+        if schema_of(op).is_mutable:
             args, kwargs = tree_map_only(Tensor, torch.clone, (args, kwargs))
         stock(*args, **kwargs)
         raise FallthroughError(f"samebits does not serve this call of {name}: {cause}")
@@ -70,16 +71,16 @@ def _with_out(row: Row, names: list[str]) -> Handler:
                 "out's device or dtype",
             )
         for out, result in pairs:
-            _maybe_resize_out(out, result.shape).copy_(result)
+            private.resize_out(out, result.shape).copy_(result)
         return tuple(outs) if len(outs) > 1 else outs[0]
 
     return handler
 
 
 def _handler_for(row: Row, op: Any) -> Handler:
-    if outs := [argument.name for argument in op._schema.arguments if argument.is_out]:
+    if outs := [argument.name for argument in schema_of(op).arguments if argument.is_out]:
         return _with_out(row, outs)
-    if op._schema.is_mutable and row.reduces is None:
+    if schema_of(op).is_mutable and row.reduces is None:
         return lambda x, *args, **kwargs: row.handler(x, *args, into=x, **kwargs)
     return row.handler
 
@@ -110,14 +111,14 @@ def _counter(op: Any, name: str, key: str, cause: str) -> Handler:
 
 
 @functools.cache
-def _kernels() -> list[tuple[Any, str, Handler]]:
+def kernels() -> list[tuple[Any, str, Handler]]:
     """(overload, dispatch key, kernel). Made once, while torch's kernels are in place."""
-    kernels = []
+    entries = []
     for row in TABLE:
         name = public_name(row.operator)
         for op in overloads_of(row.operator, row.overloads):
             for key in _DEVICES:
-                kernels.append(
+                entries.append(
                     (
                         op,
                         key,
@@ -128,29 +129,29 @@ def _kernels() -> list[tuple[Any, str, Handler]]:
                 )
                 if op in _composites.DIFFERENTIATED:
                     unserved = functools.partial(_fall_through, op, name, op.decompose)
-                    kernels.append(
+                    entries.append(
                         (op, f"Autograd{key}", _composites.autograd_kernel(op, unserved))
                     )
             for key in _OTHER_LAYOUTS:
-                if _has_kernel(op.name(), key) and row.reduces is None:
-                    kernels.append((op, key, _counter(op, name, key, f"a {key} tensor")))
-    kernels += [
+                if has_kernel(op, key) and row.reduces is None:
+                    entries.append((op, key, _counter(op, name, key, f"a {key} tensor")))
+    entries += [
         (torch.ops.aten.nanmean.out, f"Autograd{key}", _composites.nanmean_into) for key in _DEVICES
     ]
     for operator, overloads in UNSERVED:
         for op in overloads_of(operator, overloads):
             for key in [*_DEVICES, *_OTHER_LAYOUTS]:
-                if _has_kernel(op.name(), key):
-                    kernels.append(
+                if has_kernel(op, key):
+                    entries.append(
                         (op, key, _counter(op, public_name(operator), key, "it is not covered"))
                     )
-    return kernels
+    return entries
 
 
 @functools.cache
-def _kernels_with_keyset() -> list[tuple[Any, str, Handler]]:
+def kernels_with_keyset() -> list[tuple[Any, str, Handler]]:
     """The same for the operators whose derivative is replaced. These take the dispatch keys."""
-    served = {(op, key): kernel for op, key, kernel in _kernels()}
+    served = {(op, key): kernel for op, key, kernel in kernels()}
     return [
         (op, f"Autograd{key}", _autograd_kernels.kernel_for(op, key, served.get((op, key))))
         for op in RULES
@@ -159,24 +160,23 @@ def _kernels_with_keyset() -> list[tuple[Any, str, Handler]]:
 
 
 def _forget_dispatch_choices() -> None:
-    # Tracing resolves kernels in Python, and remembers them.
     for op in (*_composites.DIFFERENTIATED, *RULES):
-        op._dispatch_cache.clear()
+        private.forget_kernels(op)
 
 
 def install() -> None:
     """Registers every kernel, or none if one fails."""
-    kernels, kernels_with_keyset = _kernels(), _kernels_with_keyset()
+    plain, with_keyset = kernels(), kernels_with_keyset()
     library = torch.library.Library("aten", "IMPL")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            for op, key, kernel in kernels:
+            for op, key, kernel in plain:
                 library.impl(op, kernel, key, allow_override=True)
-            for op, key, kernel in kernels_with_keyset:
+            for op, key, kernel in with_keyset:
                 library.impl(op, kernel, key, with_keyset=True, allow_override=True)
     except BaseException:
-        library._destroy()
+        private.unregister(library)
         raise
     finally:
         _forget_dispatch_choices()
@@ -184,7 +184,7 @@ def install() -> None:
 
 
 def remove() -> None:
-    _libraries.pop()._destroy()
+    private.unregister(_libraries.pop())
     _forget_dispatch_choices()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .._torch.private import share_storage
 from ._state import require
 
 # Takes a tensor of rows, an index into them and a source for each entry, and works in place.
@@ -17,7 +18,6 @@ _MOST_SLOTS = 2**32 - 1
 _COPIES_PER_PICK = 4
 # Torch cannot index these unsigned types, and the signed ones wrap to the same bits.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
-_share_storage = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 
 def _is_dense(x: Tensor) -> bool:
@@ -25,8 +25,8 @@ def _is_dense(x: Tensor) -> bool:
 
 
 def surely_overlap(x: Tensor, other: Tensor | None) -> bool:
-    """As torch judges it before a write: it lets tensors with gaps pass."""
-    if other is None or not _share_storage(x, other):
+    """Torch's own test before a write, which never reports overlap for a tensor with gaps."""
+    if other is None or not share_storage(x, other):
         return False
     start = max(x.data_ptr(), other.data_ptr())
     end = min(x.data_ptr() + x.nbytes, other.data_ptr() + other.nbytes)
@@ -38,7 +38,8 @@ def _long_axes(x: Tensor, axes: slice) -> list[tuple[int, int]]:
     return [axis for axis in zip(x.shape[axes], x.stride()[axes], strict=True) if axis[0] > 1]
 
 
-def _merge(axes: list[tuple[int, int]]) -> bool:
+def _can_merge(axes: list[tuple[int, int]]) -> bool:
+    """Whether one stride can walk through all these axes."""
     return all(outer == extent * inner for (_, outer), (extent, inner) in itertools.pairwise(axes))
 
 
@@ -81,9 +82,9 @@ def update_rows(target: Tensor, axes: int, flat: Tensor, sources: Tensor, update
     if target.numel() == 0:
         return update(target.view(shape), flat, sources)
     require(all(stride for _, stride in _long_axes(target, slice(None))), "an expanded target")
-    if _merge(_long_axes(target, slice(axes))) and shape[0] <= _MOST_SLOTS:
+    if _can_merge(_long_axes(target, slice(axes))) and shape[0] <= _MOST_SLOTS:
         # Sources may lie in the target's gaps, and the core wants them apart.
-        is_apart = not _share_storage(target, sources)
+        is_apart = not share_storage(target, sources)
         update(target.view(shape), flat, sources if is_apart else sources.clone())
     elif target.numel() <= _COPIES_PER_PICK * sources.numel():
         copy = target.clone(memory_format=torch.contiguous_format)

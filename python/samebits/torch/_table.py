@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from . import _dense, _gradients, _groups
+from .._torch import gradients
+from . import _dense, _groups
 from ._dense import Handler
 
 
@@ -58,11 +59,11 @@ TABLE = [
     Row("norm", "ScalarOpt_dim ScalarOpt_dim_dtype out dtype_out", _dense.norm),
     Row("_foreach_norm", "Scalar", _dense.each_norm),
     Row("logsumexp", "default out", _dense.logsumexp, True),
-    Row("_softmax", "default out", _dense.scaling("softmax")),
-    Row("_log_softmax", "default out", _dense.scaling("log_softmax")),
-    Row("_softmax_backward_data", "default out", _dense.scaling_backward(_gradients.softmax)),
+    Row("_softmax", "default out", _dense.row_wise("softmax")),
+    Row("_log_softmax", "default out", _dense.row_wise("log_softmax")),
+    Row("_softmax_backward_data", "default out", _dense.row_wise_backward(gradients.softmax)),
     Row(
-        "_log_softmax_backward_data", "default out", _dense.scaling_backward(_gradients.log_softmax)
+        "_log_softmax_backward_data", "default out", _dense.row_wise_backward(gradients.log_softmax)
     ),
     Row("rms_norm", "default", _dense.rms_norm),
     Row("scatter_add", "default out", _groups.scatter_add),

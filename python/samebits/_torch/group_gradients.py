@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ._gradients import is_same, widened
-from ._ordered import Ordered
-from ._product_gradient import Products
+from .gradients import is_same, widened
+from .ordered import Ordered
+from .product_gradient import Products
 
 # Their gradients need shapes alone.
 LINEAR = ("sum", "mean")

@@ -1,4 +1,4 @@
-"""Gradients of dense reductions and scalings, written in differentiable operations.
+"""Gradients of dense reductions and row-wise operations, in differentiable torch code.
 
 They are computed in the accumulator, and every reduction in them is an ordered one.
 """
@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from ._ordered import Axes, Ordered
-from ._product_gradient import Products
+from .ordered import Axes, Ordered
+from .product_gradient import Products
 
 # Sums over axes and keeps them.
 Total = Callable[[Tensor, Axes], Tensor]
@@ -204,7 +204,7 @@ FROM_OUTPUT = {"softmax": softmax, "log_softmax": log_softmax}
 
 def from_input(ordered: Ordered, name: str, grad: Tensor, x: Tensor, axis: int) -> Tensor:
     """For softmax and log_softmax in a half type, whose output has lost too many digits."""
-    y = ordered.normalize(name, widened(x, grad.dtype), axis)
+    y = ordered.row_wise(name, widened(x, grad.dtype), axis)
     return FROM_OUTPUT[name](grad, y, axis, ordered.sum)
 
 

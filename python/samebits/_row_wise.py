@@ -1,21 +1,19 @@
-"""Reductions whose result scales their own input."""
+"""Row-wise operations: each reduces a row, then uses the result to write every element of it."""
 
 from typing import Any, TypeVar
 
-from . import _core
+from ._core import ROW_WISE_OPERATIONS, RowWiseCall
 from ._dtypes import code_of
 from ._libraries import invoke
 
 ArrayT = TypeVar("ArrayT")
-# In the order of Normalization.
-NORMALIZATIONS = ("softmax", "log_softmax", "rms_norm")
+_CODES = {name: code for code, name in enumerate(ROW_WISE_OPERATIONS)}
 
 
-def normalize(
+def row_wise(
     name: str,
     x: Any,
     axis: int = -1,
-    *,
     dim: int | None = None,
     dtype: Any = None,
     out: Any = None,
@@ -27,11 +25,10 @@ def normalize(
         if axis != -1:
             raise TypeError(f"{name}() got both axis and dim")
         axis = dim
-    code = None if dtype is None else code_of(dtype)
-    settings = (NORMALIZATIONS.index(name), axis, code, float(eps), explaining)
-    if weight is None:
-        return invoke(_core.normalize, settings, {"the input": x}, out)
-    return invoke(_core.normalize_weighted, settings, {"the input": x, "weight": weight}, out)
+    dtype = None if dtype is None else code_of(dtype)
+    call = RowWiseCall(_CODES[name], axis, dtype, float(eps), explaining)
+    arrays = {"the input": x} if weight is None else {"the input": x, "weight": weight}
+    return invoke(call, arrays, out)
 
 
 def softmax(
@@ -43,7 +40,7 @@ def softmax(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """exp(x) over its sum along `axis`. `dtype` converts x first, and `out` may be x."""
-    result: ArrayT = normalize("softmax", x, axis, dim=dim, dtype=dtype, out=out)
+    result: ArrayT = row_wise("softmax", x, axis, dim, dtype, out)
     return result
 
 
@@ -56,7 +53,7 @@ def log_softmax(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """x less its logsumexp along `axis`. `dtype` converts x first, and `out` may be x."""
-    result: ArrayT = normalize("log_softmax", x, axis, dim=dim, dtype=dtype, out=out)
+    result: ArrayT = row_wise("log_softmax", x, axis, dim, dtype, out)
     return result
 
 
@@ -71,5 +68,5 @@ def rms_norm(
     """x / sqrt(mean(x**2) + eps) * weight, over the last axis. `out` may be x."""
     if eps < 0:
         raise ValueError("eps must not be negative")
-    result: ArrayT = normalize("rms_norm", x, -1, dtype=dtype, out=out, weight=weight, eps=eps)
+    result: ArrayT = row_wise("rms_norm", x, -1, dtype=dtype, out=out, weight=weight, eps=eps)
     return result

@@ -1,0 +1,150 @@
+// The dense reductions of samebits._core.
+#include <nanobind/stl/string.h>
+
+#include "call.hpp"
+#include "plan/recipes.hpp"
+
+namespace samebits::python {
+namespace {
+
+using namespace nb::literals;
+
+Axes to_axes(nb::handle axis) {
+  if (axis.is_none()) return Axes::all();
+  constexpr const char* kWanted = "None, an integer or a sequence of integers";
+  const bool sequence =
+      PyTuple_Check(axis.ptr()) || PyList_Check(axis.ptr()) || PyRange_Check(axis.ptr());
+  if (!sequence) return {to_axis(axis, kWanted)};
+  Dims list;
+  for (const nb::handle item : axis) list.push_back(to_axis(item, kWanted));
+  return list;
+}
+
+/// Makes NumPy's outputs with no Python code in between. The CPU takes no scratch from it.
+struct NumpyAllocator final : Allocator {
+  NumpyAllocator(nb::object empty, nb::tuple dtypes)
+      : empty(std::move(empty)), dtypes(std::move(dtypes)) {}
+
+  nb::object array(const Dims& shape, DType dtype) const {
+    return call_python(empty, to_tuple(shape), nb::object(dtypes[static_cast<int>(dtype)]));
+  }
+  static MutableView view(nb::handle array, DType dtype) { return view_of_ndarray(array, dtype); }
+  void* allocate(std::size_t /*bytes*/, Stream /*stream*/) override { return nullptr; }
+  void deallocate(void* /*memory*/, std::size_t /*bytes*/, Stream /*stream*/) noexcept override {}
+
+  nb::object empty;
+  nb::tuple dtypes;
+};
+
+/// Returns `out` once the problems have run, or their plans if the call only explains.
+nb::object solve(const Call& call, const Context& context, nb::handle like, Device device,
+                 Allocator& allocator, nb::object out, const detail::Problem& first,
+                 const detail::Problem* second = nullptr) {
+  if (call.explain) {
+    const Stream queue = context.stream_for(like, device);
+    return nb::cast(detail::explain(first, queue, forced) +
+                    (second != nullptr ? "\n" + detail::explain(*second, queue, forced) : ""));
+  }
+  context.run(like, device, [&](Stream queue) {
+    detail::run(first, queue, &allocator, forced);
+    if (second != nullptr) detail::run(*second, queue, &allocator, forced);
+  });
+  return out;
+}
+
+struct ReduceCall : Call {
+  ReduceCall(int reduction, nb::handle axis, bool keepdims, std::optional<int> dtype,
+             bool inner_tree, double parameter, bool explain)
+      : Call{explain},
+        reduction(static_cast<Reduction>(reduction)),
+        axes(to_axes(axis)),
+        keepdims(keepdims),
+        dtype(dtype),
+        order(inner_tree ? Order::inner_tree : Order::tree),
+        parameter(parameter) {}
+
+  nb::object run(const Context& context, nb::handle x, nb::handle where, nb::object out) const {
+    LibraryAllocator allocator = context.allocator(x);
+    const View input = view_of(x);
+    const std::optional<View> mask = optional_view(where);
+    return reduce(context, allocator, x, input, mask ? &*mask : nullptr, std::move(out));
+  }
+
+  nb::object run_on_numpy(NumpyAllocator& allocator, nb::handle x, int stored) const {
+    const View input = NumpyAllocator::view(x, static_cast<DType>(stored));
+    return reduce(Context{}, allocator, x, input, nullptr, nb::none());
+  }
+
+  template <class Outputs>
+  nb::object reduce(const Context& context, Outputs& allocator, nb::handle x, const View& input,
+                    const View* mask, nb::object out) const {
+    Options options{.keepdims = keepdims,
+                    .dtype = to_dtype(dtype),
+                    .order = order,
+                    .correction = parameter,
+                    .ord = parameter};
+
+    // The view of `given`, which becomes a new array if it is None.
+    const auto output = [&](nb::object& given, DType result, int number) {
+      if (given.is_none()) {
+        const Dims shape = result_shape(input.shape, axes, keepdims);
+        if (explain) return placeholder_output(shape, result, input.device, number);
+        detail::checked_range(input, "the input");
+        given = allocator.array(shape, result);
+      }
+      return allocator.view(given, result);
+    };
+
+    const DType result = result_dtype(reduction, input.dtype, options.dtype);
+    const auto second_result = second_dtype(reduction, input.dtype, options.dtype);
+    if (!second_result) {
+      const detail::Problem problem =
+          detail::make_problem(reduction, input, axes, output(out, result, 0), options);
+      return solve(*this, context, x, input.device, allocator, std::move(out), problem);
+    }
+    nb::object first = out.is_none() ? out : out[0];
+    nb::object second = out.is_none() ? out : out[1];
+    const auto [problem, other] =
+        detail::make_pair_problems(reduction, input, axes, output(first, result, 0),
+                                   output(second, *second_result, 1), options);
+    return solve(*this, context, x, input.device, allocator, nb::make_tuple(first, second), problem,
+                 other ? &*other : nullptr);
+  }
+
+  Reduction reduction;
+  Axes axes;
+  bool keepdims;
+  std::optional<int> dtype;
+  Order order;
+  double parameter;
+};
+
+}  // namespace
+
+void bind_reductions(nb::module_& module) {
+  nb::list names;
+  for (int i = 0; i < detail::kReductions; ++i) {
+    names.append(detail::name_of(static_cast<Reduction>(i)));
+  }
+  module.attr("REDUCTIONS") = nb::tuple(names);
+
+  nb::class_<NumpyAllocator>(module, "NumpyAllocator")
+      .def(nb::init<nb::object, nb::tuple>(), "empty"_a, "dtypes"_a);
+
+  nb::class_<ReduceCall, Call>(module, "ReduceCall")
+      .def(nb::init<int, nb::handle, bool, std::optional<int>, bool, double, bool>(), "reduction"_a,
+           "axis"_a.none(), "keepdims"_a = false, "dtype"_a = nb::none(), "inner_tree"_a = false,
+           "parameter"_a = 0.0, "explain"_a = false)
+      .def_prop_ro("name", [](const ReduceCall& call) { return detail::name_of(call.reduction); })
+      .def_prop_ro("axes",
+                   [](const ReduceCall& call) {
+                     return call.axes.list() ? to_tuple(*call.axes.list()) : nb::none();
+                   })
+      .def_ro("dtype", &ReduceCall::dtype)
+      .def_ro("parameter", &ReduceCall::parameter)
+      .def("run", &ReduceCall::run, "context"_a, "x"_a, "where"_a = nb::none(), nb::kw_only(),
+           "out"_a = nb::none())
+      .def("run_on_numpy", &ReduceCall::run_on_numpy);
+}
+
+}  // namespace samebits::python

@@ -1,0 +1,190 @@
+"""Makes direct calls such as `samebits.sum(tensor)` differentiable."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import from_dlpack
+
+from .._core import (
+    GROUP_REDUCTIONS,
+    REDUCTIONS,
+    ROW_WISE_OPERATIONS,
+    Call,
+    IndexCheck,
+    ReduceCall,
+    RowWiseCall,
+    ScatterCall,
+    SegmentCall,
+)
+from .._dtypes import code_of
+from . import gradients, tensors
+from .gradients import HALVES, NEED_RESULTS, shape_only
+from .group_gradients import LINEAR, Scattered, of_segments
+from .ordered import Axes
+
+Named = dict[str, Tensor]
+# From the gradients of the results and the saved tensors to the gradients of the named inputs.
+Formula = Callable[..., dict[str, Any]]
+# The tensors to save, and their formula. It must not hold a tensor that the caller could change.
+Derivative = tuple[tuple[Tensor | None, ...], Formula]
+
+
+class Direct:
+    """An `Ordered` made of direct calls, which need no override.
+
+    They are differentiable themselves, which gives second derivatives. `plan` replaces the index
+    of every scatter.
+    """
+
+    def __init__(self, *, plan: Any = None) -> None:
+        self.plan = plan
+
+    def _reduce(self, name: str, x: Tensor, axes: Axes, **settings: Any) -> Any:
+        call = ReduceCall(REDUCTIONS.index(name), axes, keepdims=True, **settings)
+        return invoke(call, {"the input": x}, None)
+
+    def sum(self, x: Tensor, axes: Axes) -> Any:
+        return self._reduce("sum", x, axes)
+
+    def prod(self, x: Tensor, axes: Axes) -> Any:
+        return self._reduce("prod", x, axes)
+
+    def amax(self, x: Tensor, axes: Axes) -> Any:
+        return self._reduce("amax", x, axes)
+
+    def norm(self, x: Tensor, axes: Axes, order: float, dtype: Any = None) -> Any:
+        code = None if dtype is None else code_of(dtype)
+        return self._reduce("vector_norm", x, axes, dtype=code, parameter=order)
+
+    def std_mean(self, x: Tensor, axes: Axes, correction: float) -> Any:
+        return self._reduce("std_mean", x, axes, parameter=correction)
+
+    def row_wise(self, name: str, x: Tensor, axis: int) -> Any:
+        return invoke(RowWiseCall(ROW_WISE_OPERATIONS.index(name), axis), {"the input": x}, None)
+
+    def scatter(
+        self, x: Tensor, axis: int, index: Tensor, src: Tensor, reduce: str, elementwise: bool
+    ) -> Any:
+        check = IndexCheck.DEFERRED  # the forward call has checked the index
+        call = ScatterCall(GROUP_REDUCTIONS.index(reduce), axis, check, elementwise, plan=self.plan)
+        arrays = {"x": x, "src": src}
+        return invoke(call, arrays if self.plan else {**arrays, "the index": index}, None)
+
+
+DIRECT = Direct()
+
+
+def _reduce(call: ReduceCall, arrays: Named, *results: Tensor) -> Derivative:
+    name, x = call.name, arrays["the input"]
+    dtype = None if call.dtype is None else tensors.DTYPES[call.dtype]
+
+    def formula(grads: Any, x: Tensor, *results: Tensor) -> Named:
+        reduced = gradients.Reduced(DIRECT, x, call.axes, dtype, call.parameter)
+        return {"the input": reduced.gradient(name, grads, results)}
+
+    x = shape_only(x) if name in LINEAR else x
+    return (x, *results) if name in NEED_RESULTS else (x,), formula
+
+
+def _row_wise(call: RowWiseCall, arrays: Named, result: Tensor) -> Derivative:
+    name, axis, x = call.name, call.axis, arrays["the input"]
+
+    def of_rms_norm(grads: Any, x: Tensor, weight: Tensor | None) -> dict[str, Any]:
+        for_x, for_weight = gradients.rms_norm(
+            DIRECT, grads[0], x, weight, min(x.ndim, 1), call.eps
+        )
+        return {"the input": for_x, "weight": for_weight}
+
+    def from_input(grads: Any, x: Tensor) -> Named:
+        return {"the input": gradients.from_input(DIRECT, name, grads[0], x, axis)}
+
+    def from_output(grads: Any, y: Tensor) -> Named:
+        return {"the input": gradients.FROM_OUTPUT[name](grads[0], y, axis, DIRECT.sum)}
+
+    if name == "rms_norm":
+        return (x, arrays.get("weight")), of_rms_norm
+    return ((x,), from_input) if result.dtype in HALVES else ((result,), from_output)
+
+
+def _index_of(plan: Any) -> Tensor:
+    """The plan's index, which may be any library's, as an ordinary int64 tensor."""
+    index: Tensor | None = getattr(plan, "torch_index", None)
+    if index is None:
+        index = from_dlpack(plan.index).to(torch.int64)
+        # During a capture the conversion is only recorded, so later calls cannot use it.
+        if not (index.is_cuda and torch.cuda.is_current_stream_capturing()):
+            plan.torch_index = index
+    return index
+
+
+def _scatter(call: ScatterCall, arrays: Named, result: Tensor) -> Derivative:
+    reduce = call.name
+
+    def formula(grads: Any, index: Tensor, *values: Tensor) -> Named:
+        scattered = Scattered(Direct(plan=call.plan), call.axis, index, call.elementwise)
+        for_x, for_src = scattered.gradients(reduce, call.include_self, grads[0], *values)
+        return {"x": for_x, "src": for_src}
+
+    index = _index_of(call.plan) if call.plan else arrays["the index"]
+    values = (arrays["x"], arrays["src"], result)
+    return (index, *(map(shape_only, values) if reduce in LINEAR else values)), formula
+
+
+def _segments(call: SegmentCall, arrays: Named, result: Tensor) -> Derivative:
+    reduce, axis = call.name, call.axis
+
+    def formula(grads: Any, offsets: Tensor, src: Tensor, result: Tensor) -> Named:
+        return {"src": of_segments(DIRECT, reduce, grads[0], src, offsets, result, axis)}
+
+    values = (arrays["src"], result)
+    return (arrays["offsets"], *(map(shape_only, values) if reduce in LINEAR else values)), formula
+
+
+_DERIVATIVES: dict[type[Call], Callable[..., Derivative]] = {
+    ReduceCall: _reduce,
+    RowWiseCall: _row_wise,
+    ScatterCall: _scatter,
+    SegmentCall: _segments,
+}
+# The input that `out` may be, for the calls that can work in place.
+_UPDATED: dict[type[Call], str] = {RowWiseCall: "the input", ScatterCall: "x"}
+
+
+class _Call(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Call, names: list[str], *inputs: Tensor) -> Any:
+        arrays = dict(zip(names, inputs, strict=True))
+        result = tensors.run(call, arrays, None)
+        results = result if isinstance(result, tuple) else (result,)
+        saved, ctx.formula = _DERIVATIVES[type(call)](call, arrays, *results)
+        ctx.names = names
+        ctx.save_for_backward(*saved)
+        # Zeros for an unused result would turn an infinite derivative into NaN.
+        ctx.set_materialize_grads(False)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> Any:
+        used = any(grad is not None for grad in grads)
+        by_name = ctx.formula(gradients.dense(grads), *ctx.saved_tensors) if used else {}
+        return None, None, *(by_name.get(name) for name in ctx.names)
+
+
+def _record(call: Call, arrays: Named, out: Any) -> Any:
+    if type(call) not in _DERIVATIVES:
+        raise ValueError("the shard requires grad, and parts have none; pass shard.detach()")
+    if out is None:
+        return _Call.apply(call, list(arrays), *arrays.values())  # type: ignore[no-untyped-call]
+    updated = _UPDATED.get(type(call))
+    if updated is None or arrays[updated] is not out:
+        raise ValueError("out cannot be used where a tensor requires grad, except to work in place")
+    return out.copy_(_record(call, {**arrays, updated: out.clone()}, None))
+
+
+def invoke(call: Call, arrays: dict[str, Any], out: Any) -> Any:
+    """Runs a call on tensors, and records its derivative if one of them requires grad."""
+    if tensors.prepare(arrays) and torch.is_grad_enabled() and not call.explain:
+        return _record(call, arrays, out)
+    return tensors.run(call, arrays, out)
