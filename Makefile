@@ -1,6 +1,7 @@
 # Each target installs what it needs: Python packages into .venv, the rest with apt.
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+BEFORE ?= HEAD
 BIN := .venv/bin
 SOURCES = $(shell git ls-files '*.cpp' '*.hpp' '*.cu' '*.cuh')
 # uv unpacks torch and its CUDA libraries several times as fast as pip.
@@ -48,12 +49,17 @@ test-gpu: build .venv/installed
 	$(INSTALL) .venv cupy-cuda13x 'jax[cuda13]'
 	PYTHON=$(BIN)/python scripts/test-gpu.sh
 
+# Needs a GPU: this checkout's speed against that of a git revision, as in BEFORE=HEAD~3.
+compare: extension .venv/torch
+	PYTHON=$(BIN)/python JOBS=$(JOBS) scripts/build-revision.sh $(BEFORE) build/before
+	$(BIN)/python bench/compare.py build/before --csv build/comparison.csv
+
 lint: build .venv/installed
 	clang-format --dry-run --Werror $(SOURCES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	git ls-files '*.cpp' | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet
+	JOBS=$(JOBS) scripts/tidy.sh
 
 format: .venv/test-tools .venv/installed
 	clang-format -i $(SOURCES)
@@ -79,7 +85,7 @@ newest-torch: .venv/tools
 	touch $@
 
 .venv/test-tools: .venv/tools
-	scripts/install-tools.sh ccache libgtest-dev libomp-dev clang-format clang-tidy
+	scripts/install-tools.sh ccache libgtest-dev libomp-dev clang-format
 	touch $@
 
 # Apart from the tools, so that `make -j` builds while these download.

@@ -82,6 +82,12 @@ def run_round(folders: list[Path | None], suites: list[Suite], cases: int) -> No
                 build.close()
 
 
+def needs_a_round(suite: Suite, rounds: int, limit: float) -> bool:
+    # The host's time differs by about 1% from one process to the next.
+    least = 2 * rounds if suite.name == "host" else rounds
+    return not suite.failure and (len(suite.rounds) < least or suite.in_doubt(limit))
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
@@ -101,7 +107,12 @@ def parse_arguments() -> argparse.Namespace:
         help="the default is all but cpu",
     )
     add("--cases", type=positive, default=200, help="of the random and the transposed suite")
-    add("--rounds", type=positive, default=3, help="a suite in doubt gets up to twice as many")
+    add(
+        "--rounds",
+        type=positive,
+        default=3,
+        help="host gets twice as many, and a suite in doubt up to three times",
+    )
     add("--tolerance", type=float, default=1, help="the percentage that a suite may lose")
     add(
         "--jobs",
@@ -133,10 +144,8 @@ def main() -> int:
             announce(f"compiling the kernels of {folder or 'the installed build'}")
             fill_kernel_cache(folder, with_kernels, arguments.cases, arguments.jobs)
 
-    for done in range(2 * arguments.rounds):
-        due = [
-            s for s in suites if not s.failure and (done < arguments.rounds or s.in_doubt(limit))
-        ]
+    for done in range(3 * arguments.rounds):
+        due = [suite for suite in suites if needs_a_round(suite, arguments.rounds, limit)]
         if not due:
             break
         announce(f"round {done + 1}")

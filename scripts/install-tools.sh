@@ -7,5 +7,5 @@ if ! command -v apt-get >/dev/null; then
 elif ! dpkg -s "$@" >/dev/null 2>&1; then
   sudo=$([ "$(id -u)" = 0 ] || echo sudo)
   $sudo apt-get update -q
-  $sudo apt-get install -qy "$@"
+  $sudo apt-get install -qy --no-install-recommends "$@"
 fi

@@ -10,7 +10,7 @@ trap 'rm -rf "$work"' EXIT
 
 # Each build reads its own sources, and compiles only what no earlier one has. That needs the same
 # relative paths, so every build folder lies in its source folder, and one name for the compiler.
-export CXX=${CXX:-c++} PIP_CACHE_DIR=$work/pip
+export CXX=${CXX:-c++} PIP_CACHE_DIR=$work/pip PIP_COMPILE=0
 export TMPDIR=$work CCACHE_BASEDIR=$work CCACHE_DIR=$work/ccache SKBUILD_BUILD_DIR=build-pip
 export CMAKE_{CXX,CUDA}_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=${JOBS:-$(nproc)}
 options=()

@@ -104,19 +104,17 @@ def on_host(call: Callable[[], object]) -> float:
     return host.microseconds(call)
 
 
-def under_override(call: Callable[[], object]) -> float:
-    with samebits.torch.override(strict=True):
-        return on_host(call)
-
-
 def tiny_calls() -> Timers:
-    # The first use imports much of torch, which both builds can do at once here.
-    with samebits.torch.override():
-        pass
-    for device, op in itertools.product(host.devices(), host.OPS):
-        stock, direct = host.tiny_calls(op, device)
-        yield f"{op} {device}", functools.partial(on_host, direct)
-        yield f"{op} {device} override", functools.partial(under_override, stock)
+    calls = {
+        f"{op} {device}": host.tiny_calls(op, device)
+        for device, op in itertools.product(host.devices(), host.OPS)
+    }
+    for name, (_, direct) in calls.items():
+        yield name, functools.partial(on_host, direct)
+    # The override stays on while these cases are timed.
+    with samebits.torch.override(strict=True):
+        for name, (stock, _) in calls.items():
+            yield f"{name} override", functools.partial(on_host, stock)
 
 
 def on_cpu() -> Timers:
