@@ -1,4 +1,4 @@
-"""Real processes on loopback, started by torchrun."""
+"""Real processes on loopback, started by torchrun or forked."""
 
 import os
 import socket
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 
-def passing_ranks(ranks, *arguments, backend="gloo"):
+def passing_ranks(ranks, *arguments, backend="gloo", forked=False):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = [
@@ -19,9 +19,12 @@ def passing_ranks(ranks, *arguments, backend="gloo"):
         "--master-addr=127.0.0.1",
         f"--master-port={port}",
     ]
+    if forked:
+        launch = [Path(__file__).with_name("fork_ranks.py"), str(ranks), str(port)]
     run = subprocess.run(
         [sys.executable, *launch, Path(__file__).with_name("distributed_ranks.py"), *arguments],
         env={
+            "OMP_NUM_THREADS": "1",
             **os.environ,
             "GLOO_SOCKET_IFNAME": "lo",
             "NCCL_SOCKET_IFNAME": "lo",
@@ -37,7 +40,7 @@ def passing_ranks(ranks, *arguments, backend="gloo"):
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4, 7])
 def test_gloo(ranks):
-    assert passing_ranks(ranks, "cpu") == ranks
+    assert passing_ranks(ranks, "cpu", forked=ranks != 2) == ranks
 
 
 @pytest.mark.gpu
