@@ -82,10 +82,11 @@ def run_round(folders: list[Path | None], suites: list[Suite], cases: int) -> No
                 build.close()
 
 
-def needs_a_round(suite: Suite, rounds: int, limit: float) -> bool:
-    # The host's time differs by about 1% from one process to the next.
-    least = 2 * rounds if suite.name == "host" else rounds
-    return not suite.failure and (len(suite.rounds) < least or suite.in_doubt(limit))
+def needs_a_round(suite: Suite, arguments: argparse.Namespace, limit: float) -> bool:
+    least = arguments.host_rounds if suite.name == "host" else arguments.rounds
+    if suite.failure or len(suite.rounds) >= 2 * least:
+        return False
+    return len(suite.rounds) < least or suite.in_doubt(limit)
 
 
 def positive(text: str) -> int:
@@ -107,12 +108,9 @@ def parse_arguments() -> argparse.Namespace:
         help="the default is all but cpu",
     )
     add("--cases", type=positive, default=200, help="of the random and the transposed suite")
-    add(
-        "--rounds",
-        type=positive,
-        default=3,
-        help="host gets twice as many, and a suite in doubt up to three times",
-    )
+    add("--rounds", type=positive, default=3, help="a suite in doubt gets up to twice as many")
+    # The host's time differs by about 1% from one process to the next.
+    add("--host-rounds", type=positive, default=6, help="the same for the host's suite")
     add("--tolerance", type=float, default=1, help="the percentage that a suite may lose")
     add(
         "--jobs",
@@ -144,11 +142,11 @@ def main() -> int:
             announce(f"compiling the kernels of {folder or 'the installed build'}")
             fill_kernel_cache(folder, with_kernels, arguments.cases, arguments.jobs)
 
-    for done in range(3 * arguments.rounds):
-        due = [suite for suite in suites if needs_a_round(suite, arguments.rounds, limit)]
+    for number in itertools.count(1):
+        due = [suite for suite in suites if needs_a_round(suite, arguments, limit)]
         if not due:
             break
-        announce(f"round {done + 1}")
+        announce(f"round {number}")
         run_round(folders, due, arguments.cases)
         if arguments.csv and (rows := [row for suite in suites for row in suite.rows()]):
             write_csv(arguments.csv, rows)

@@ -75,7 +75,7 @@ def copy_of_package(folder, addition=""):
 
 def compare(*arguments):
     # The tolerance is wide because other tests run at the same time.
-    command = [sys.executable, COMPARE, *arguments, "--rounds=1", "--tolerance=40"]
+    command = [sys.executable, COMPARE, *arguments, "--host-rounds=1", "--tolerance=40"]
     return subprocess.run(command, capture_output=True, text=True)
 
 
