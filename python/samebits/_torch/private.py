@@ -5,6 +5,7 @@ The names of Dynamo and Inductor come from `compiler()`, since importing those t
 
 import contextlib
 import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -114,6 +115,20 @@ def unregister(library: torch.library.Library) -> None:
     library._destroy()
 
 
+@contextlib.contextmanager
+def _changing_setting(config: Any, name: str, change: Callable[[Any], Any]) -> Iterator[None]:
+    """Makes every thread read `change(value)` for a setting of one of torch's config modules.
+
+    An assignment would do on torch 2.11, but newer ones keep it to the thread or task that made
+    it. Each config module has a class of its own, and a property there hides the stored value.
+    """
+    setattr(type(config), name, property(lambda self: change(self.__getattr__(name))))
+    try:
+        yield
+    finally:
+        delattr(type(config), name)
+
+
 class Compiler:
     """Dynamo and Inductor, the two halves of torch.compile."""
 
@@ -153,7 +168,11 @@ class Compiler:
 
     def keeping_softmax_of_samplers(self) -> Any:
         """A context without the pass that removes a softmax whose result is only sampled from."""
-        return self._config.patch(apply_gumbel_max_trick=False)
+        return _changing_setting(self._config, "apply_gumbel_max_trick", lambda _: False)
+
+    def tagging_caches(self, tag: str) -> Any:
+        """A context in which compiled graphs are cached apart from all others."""
+        return _changing_setting(torch.compiler.config, "cache_key_tag", lambda own: own + tag)
 
     def newest_code(self) -> object:
         """Stands for the function that Dynamo compiled last."""

@@ -81,16 +81,6 @@ def _cache_tag() -> str:
 
 
 @contextlib.contextmanager
-def _tagging_caches() -> Iterator[None]:
-    config, tag = torch.compiler.config, _cache_tag()
-    config.cache_key_tag += tag
-    try:
-        yield
-    finally:
-        config.cache_key_tag = config.cache_key_tag.replace(tag, "")
-
-
-@contextlib.contextmanager
 def _wrapping(owner: object, name: str, wrap: Any) -> Iterator[None]:
     original = getattr(owner, name)
     setattr(owner, name, functools.wraps(original)(wrap(original)))
@@ -108,8 +98,8 @@ def between_compilations() -> contextlib.AbstractContextManager[Any]:
 def install() -> None:
     with contextlib.ExitStack() as patches:
         stock = patches.enter_context(_decomposing(_decompositions()))
-        patches.enter_context(_tagging_caches())
-        # This pass drops the softmax of a sampler before the decompositions see it.
+        patches.enter_context(compiler().tagging_caches(_cache_tag()))
+        # Otherwise a sampler's softmax would be gone before the decompositions see it.
         patches.enter_context(compiler().keeping_softmax_of_samplers())
         trace_pattern = functools.partial(_tracing_own_patterns_with, stock)
         patches.enter_context(_wrapping(*compiler().pattern_tracer, trace_pattern))

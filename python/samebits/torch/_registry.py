@@ -41,7 +41,9 @@ def _fall_through(op: Any, name: str, stock: Handler, cause: object, args: Any, 
         return stock(*args, **kwargs)
     if SETTINGS.strict:
         if schema_of(op).is_mutable:
-            args, kwargs = tree_map_only(Tensor, torch.clone, (args, kwargs))
+            # Nothing may be written. A tensor that is passed twice gets one copy, since torch
+            # refuses some such calls.
+            args, kwargs = tree_map_only(Tensor, functools.cache(torch.clone), (args, kwargs))
         stock(*args, **kwargs)
         raise FallthroughError(f"samebits does not serve this call of {name}: {cause}")
     result = stock(*args, **kwargs)
