@@ -20,27 +20,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${SAMEBITS_WERROR})
 
-add_library(samebits STATIC
-  src/groups.cpp
-  src/partial.cpp
-  src/plan/describe.cpp
-  src/plan/group_passes.cpp
-  src/plan/groups.cpp
-  src/plan/memory.cpp
-  src/plan/names.cpp
-  src/plan/normalize.cpp
-  src/plan/panels.cpp
-  src/plan/parts.cpp
-  src/plan/plan.cpp
-  src/plan/problem.cpp
-  src/plan/recipes.cpp
-  src/plan/rewrites.cpp
-  src/plan/routes.cpp
-  src/plan/scaling_passes.cpp
-  src/plan/shapes.cpp
-  src/plan/tiles.cpp
-  src/plan/tuning.cpp
-  src/run.cpp)
+# A capability's host code is the .cpp files in its folder.
+file(GLOB sources CONFIGURE_DEPENDS
+  src/core/*.cpp src/ops/*.cpp src/ops/cpu/table.cpp src/runtime/cpu/*.cpp
+  src/reduce/*.cpp src/reduce/strided/*.cpp src/rowwise/*.cpp src/scatter/*.cpp
+  src/scatter/sort/cpu.cpp src/shard/*.cpp)
+add_library(samebits STATIC ${sources})
 add_library(samebits::samebits ALIAS samebits)
 target_compile_features(samebits PUBLIC cxx_std_20)
 target_include_directories(samebits
@@ -56,7 +41,7 @@ include(cmake/cpu.cmake)
 if(SAMEBITS_CUDA)
   include(cmake/cuda.cmake)
 else()
-  target_sources(samebits PRIVATE src/cuda/absent.cpp)
+  target_sources(samebits PRIVATE src/runtime/cuda/absent.cpp src/scatter/sort/absent.cpp)
 endif()
 
 if(SKBUILD)

@@ -13,23 +13,21 @@ else()
   message(WARNING "samebits: without Highway (libhwy-dev), the CPU takes the slow portable path")
 endif()
 
-set(loops src/cpu/kernels.cpp src/cpu/elementwise.cpp)
-foreach(shard 1 2 3)
-  set(source ${PROJECT_BINARY_DIR}/cpu_kernels_${shard}.cpp)
+# The folding loops take most of the build, so they are dealt round several translation units.
+set(loops src/ops/cpu/loops.cpp src/ops/cpu/readers.cpp src/rowwise/cpu_loops.cpp)
+foreach(unit 1 2 3)
+  set(source ${PROJECT_BINARY_DIR}/loops_${unit}.cpp)
   file(CONFIGURE OUTPUT ${source}
-       CONTENT "#define SAMEBITS_CPU_SHARD ${shard}\n#include \"cpu/kernels.cpp\"\n")
+       CONTENT "#define SAMEBITS_LOOP_UNIT ${unit}\n#include \"ops/cpu/loops.cpp\"\n")
   list(APPEND loops ${source})
 endforeach()
 # These let branches and square roots become vector code, and change no result.
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS
   "-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:GNU>:--param=max-unswitch-insns=1000>")
-target_sources(samebits PRIVATE ${loops}
-  src/cpu/dispatch.cpp
-  src/cpu/grouping.cpp
-  src/cpu/groups.cpp
-  src/cpu/narrow_groups.cpp
-  src/cpu/normalize.cpp
-  src/cpu/parts.cpp
-  src/cpu/reduce.cpp
-  src/cpu/rows.cpp
-  src/cpu/threads.cpp)
+
+# Most masked operations are compiled once, as scalar code.
+set(masked ${PROJECT_BINARY_DIR}/loops_masked.cpp)
+file(CONFIGURE OUTPUT ${masked} CONTENT
+     "#undef SAMEBITS_HIGHWAY\n#define SAMEBITS_LOOP_UNIT 4\n#include \"ops/cpu/loops.cpp\"\n")
+set_source_files_properties(${masked} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
+target_sources(samebits PRIVATE ${loops} ${masked})

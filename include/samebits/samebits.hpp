@@ -92,6 +92,9 @@ struct Options {
   double correction = 0;
   /// The order of vector_norm.
   double ord = 2;
+  /// A bool array that broadcasts to the input's shape. Where it is false, an input counts as
+  /// padding in its place. Only `reduce`, `reduce_pair` and `vecdot` take one.
+  const View* where = nullptr;
 };
 
 Dims result_shape(const Dims& shape, const Axes& axes, bool keepdims = false);
@@ -109,6 +112,13 @@ void reduce(Reduction reduction, const View& input, const Axes& axes, const Muta
 /// The same for two results. Outputs that are laid out alike take one pass, and others take two.
 void reduce_pair(Reduction reduction, const View& input, const Axes& axes, const MutableView& first,
                  const MutableView& second, const Options& options = {});
+
+/// The sum along `axis` of conj(x) * y, with each product rounded in the accumulator. `axis` names
+/// an axis of each operand, and their other axes broadcast. Two dtypes need `options.dtype`.
+void vecdot(const View& x, const View& y, std::int64_t axis, const MutableView& output,
+            const Options& options = {});
+Dims vecdot_shape(const Dims& x, const Dims& y, std::int64_t axis, bool keepdims = false);
+DType vecdot_dtype(DType x, DType y, std::optional<DType> dtype = std::nullopt);
 
 /// Describes what `reduce` would run, and runs nothing.
 std::string explain(Reduction reduction, const View& input, const Axes& axes,

@@ -9,30 +9,9 @@
 #include <string>
 #include <type_traits>
 
+#include "samebits/dtype.hpp"
+
 namespace samebits {
-
-enum class DType : std::uint8_t {
-  bool8,
-  int8,
-  int16,
-  int32,
-  int64,
-  uint8,
-  uint16,
-  uint32,
-  uint64,
-  float16,
-  bfloat16,
-  float32,
-  float64,
-  complex64,
-  complex128,
-};
-
-/// Bytes in one element.
-int size_of(DType dtype);
-/// NumPy's name for the type.
-const char* name_of(DType dtype);
 
 struct Device {
   enum class Kind : std::uint8_t { cpu, cuda };

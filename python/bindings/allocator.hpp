@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "array.hpp"
-#include "cuda/launch.hpp"
 #include "gil.hpp"
+#include "runtime/cuda/api.hpp"
 
 namespace samebits::python {
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/dtypes.hpp"
 #include "errors.hpp"
 
 namespace samebits::python {
@@ -55,16 +56,24 @@ const ExchangeApi& exchange_api(nb::handle array) {
 
 DType dtype_of(nb::dlpack::dtype type) {
   using Code = nb::dlpack::dtype_code;
-  // In the order of DType.
-  static constexpr Code kCodes[] = {Code::Bool,  Code::Int,     Code::Int,    Code::Int,
-                                    Code::Int,   Code::UInt,    Code::UInt,   Code::UInt,
-                                    Code::UInt,  Code::Float,   Code::Bfloat, Code::Float,
-                                    Code::Float, Code::Complex, Code::Complex};
-  for (int i = 0; i < std::ssize(kCodes); ++i) {
-    const auto dtype = static_cast<DType>(i);
-    if (static_cast<Code>(type.code) == kCodes[i] && type.bits == 8 * size_of(dtype) &&
+  const auto code_of = [](const detail::DTypeTraits& known) {
+    switch (known.kind) {
+      case detail::Kind::boolean:
+        return Code::Bool;
+      case detail::Kind::signed_integer:
+        return Code::Int;
+      case detail::Kind::unsigned_integer:
+        return Code::UInt;
+      case detail::Kind::complex:
+        return Code::Complex;
+      default:
+        return known.dtype == DType::bfloat16 ? Code::Bfloat : Code::Float;
+    }
+  };
+  for (const detail::DTypeTraits& known : detail::kDTypes) {
+    if (type.bits == 8 * known.bytes && static_cast<Code>(type.code) == code_of(known) &&
         type.lanes == 1) {
-      return dtype;
+      return known.dtype;
     }
   }
   throw DTypeError("unsupported dtype: DLPack code " + std::to_string(type.code) + " of " +

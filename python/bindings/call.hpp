@@ -8,8 +8,7 @@
 
 #include "allocator.hpp"
 #include "errors.hpp"
-#include "plan/memory.hpp"
-#include "run.hpp"
+#include "reduce/api.hpp"
 
 namespace samebits::python {
 
@@ -32,7 +31,7 @@ struct Context {
   /// Runs `work(stream_for(like, device))` without the GIL.
   template <class Work>
   void run(nb::handle like, Device device, Work work) const {
-    const Stream queue = stream_for(like, device);
+    Stream queue = stream_for(like, device);
     const WithoutGil released;
     work(queue);
     if (wait && device.kind == Device::Kind::cuda) detail::cuda::synchronize(device.index, queue);
@@ -76,5 +75,6 @@ void bind_reductions(nb::module_& module);
 void bind_row_wise(nb::module_& module);
 void bind_groups(nb::module_& module);
 void bind_parts(nb::module_& module);
+void bind_compile(nb::module_& module);
 
 }  // namespace samebits::python

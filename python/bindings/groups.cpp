@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "call.hpp"
-#include "plan/groups.hpp"
+#include "scatter/api.hpp"
 
 namespace samebits::python {
 namespace {
@@ -57,7 +57,7 @@ struct PlanCall : Call {
     const View view = view_of(index);
     free_idle_plans();
     const auto held = std::make_shared<PlanInArrays>(PlanInArrays{context.allocator(index), {}});
-    const Stream queue = context.stream_for(index, view.device);
+    Stream queue = context.stream_for(index, view.device);
     {
       const WithoutGil released;
       held->plan.emplace(view, size, queue, &held->allocator);

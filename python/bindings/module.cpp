@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "call.hpp"
-#include "cpu/kernels.hpp"
+#include "runtime/cpu/instruction_sets.hpp"
 #include "samebits/threads.hpp"
 
 namespace samebits::python {
@@ -23,10 +23,8 @@ void force(const std::optional<std::string>& route,
            const std::optional<std::array<int, 3>>& shape) {
   detail::Forced choice;
   if (shape) choice.shape = {(*shape)[0], (*shape)[1], (*shape)[2]};
-  for (int i = 0; route && i <= static_cast<int>(detail::Route::slabs); ++i) {
-    if (*route == name_of(static_cast<detail::Route>(i))) {
-      choice.route = static_cast<detail::Route>(i);
-    }
+  for (const detail::RouteTraits& known : detail::kRoutes) {
+    if (route == known.name && known.reads == detail::Reads::input) choice.route = known.route;
   }
   if (route && !choice.route) throw std::invalid_argument("there is no route named " + *route);
   forced = choice;
@@ -40,9 +38,7 @@ NB_MODULE(_core, module) {
 
   module.attr("VERSION") = SAMEBITS_VERSION;
   nb::list dtypes;
-  for (int i = 0; i <= static_cast<int>(DType::complex128); ++i) {
-    dtypes.append(name_of(static_cast<DType>(i)));
-  }
+  for (const detail::DTypeTraits& known : detail::kDTypes) dtypes.append(known.name);
   module.attr("DTYPES") = nb::tuple(dtypes);
 
   nb::class_<Array>(module, "Array").def_ro("owner", &Array::owner);
@@ -68,6 +64,7 @@ NB_MODULE(_core, module) {
   bind_row_wise(module);
   bind_groups(module);
   bind_parts(module);
+  bind_compile(module);
 
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
   module.def("set_num_threads", &set_num_threads);

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "call.hpp"
-#include "partial.hpp"
-#include "plan/recipes.hpp"
+#include "ops/recipes.hpp"
+#include "shard/api.hpp"
 
 namespace samebits::python {
 namespace {

@@ -2,7 +2,7 @@
 #include <nanobind/stl/string.h>
 
 #include "call.hpp"
-#include "plan/recipes.hpp"
+#include "ops/recipes.hpp"
 
 namespace samebits::python {
 namespace {
@@ -41,7 +41,7 @@ nb::object solve(const Call& call, const Context& context, nb::handle like, Devi
                  Allocator& allocator, nb::object out, const detail::Problem& first,
                  const detail::Problem* second = nullptr) {
   if (call.explain) {
-    const Stream queue = context.stream_for(like, device);
+    Stream queue = context.stream_for(like, device);
     return nb::cast(detail::explain(first, queue, forced) +
                     (second != nullptr ? "\n" + detail::explain(*second, queue, forced) : ""));
   }

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 
 #include "call.hpp"
+#include "rowwise/api.hpp"
 
 namespace samebits::python {
 namespace {

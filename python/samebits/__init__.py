@@ -1,6 +1,8 @@
 """Tensor reductions with the same bits on every layout, batch and device."""
 
 import importlib
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +83,12 @@ __all__ = [
     "var_mean",
     "vector_norm",
 ]
+
+# The wheels of torch, CuPy and JAX bring NVRTC, which is looked for at the first GPU call.
+for _folder in (*sys.path, sys.prefix):
+    # An empty entry is the working folder, whose files are no part of the installation.
+    if _folder:
+        _core.add_compiler_folder(os.fsencode(_folder))
 
 
 def __getattr__(name: str) -> Any:

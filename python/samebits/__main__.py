@@ -1,4 +1,4 @@
-"""`python -m samebits` describes this build. `python -m samebits bench` times it."""
+"""Without a command, describes this build."""
 
 import argparse
 import functools
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import samebits as sb
+from samebits import _compile
 
 FINGERPRINT = "1af415b937b5ebd2"
 _REDUCTIONS = ("sum", "mean", "prod", "amax", "argmin", "var", "vector_norm", "logsumexp")
@@ -91,5 +92,11 @@ def bench() -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m samebits", description=__doc__)
-    parser.add_argument("command", nargs="?", choices=["bench"])
-    sys.exit(bench() if parser.parse_args().command else describe())
+    parser.set_defaults(run=lambda _: describe())
+    commands = parser.add_subparsers()
+    commands.add_parser("bench", help="time a few reductions").set_defaults(run=lambda _: bench())
+    compiling = commands.add_parser("compile", help="fill the cache of GPU kernels")
+    compiling.set_defaults(run=_compile.run)
+    _compile.add_arguments(compiling)
+    arguments = parser.parse_args()
+    sys.exit(arguments.run(arguments))

@@ -130,11 +130,6 @@ struct Conversion {
   DType stored;
   DType requested;  // the `dtype=` argument, or `stored`
 
-  /// In integer arithmetic, the two 64-bit types have the same bits and share their kernels.
-  static constexpr Conversion of(DType input, DType requested) {
-    return {is_integral(requested) && input == DType::uint64 ? DType::int64 : input, requested};
-  }
-
   /// Whether the requested type drops information that the accumulator would keep. Narrow integers
   /// do not count: wrapping each input and wrapping the result come to the same.
   constexpr bool narrows() const {

@@ -11,37 +11,31 @@ SAMEBITS_SHARED T flip(T x, const Settings& how) {
   return bit_cast<T>(bit_cast<BitsOf<T>>(x) ^ static_cast<BitsOf<T>>(how.flipped));
 }
 
-template <class T, bool Max>
-struct Extreme : Defaults {
-  using Value = T;
-  using State = T;
-  using Outputs = OutputsOf<T>;
-  using Combiner = Extreme;
-  static constexpr bool any_order = true;
-
-  static SAMEBITS_SHARED T identity() {
-    if constexpr (std::is_integral_v<T>) {
-      return Max ? std::numeric_limits<T>::lowest() : std::numeric_limits<T>::max();
-    } else {
-      return Max ? -kInfinity<T> : kInfinity<T>;
-    }
+/// The value that loses to all others in a maximum, or in a minimum.
+template <bool Max, class T>
+SAMEBITS_SHARED T least_extreme() {
+  if constexpr (std::is_integral_v<T>) {
+    return Max ? T{0} : ~T{0};
+  } else {
+    return Max ? -kInfinity<T> : kInfinity<T>;
   }
-  static SAMEBITS_SHARED T load(T x, const Settings& /*how*/) { return x; }
-  static SAMEBITS_SHARED T join(T a, T b) { return outermost<Max>(a, b); }
-  template <class Out>
-  static SAMEBITS_SHARED Out finish(T extreme, const Settings& /*how*/) {
-    return to_result<Out>(extreme);
-  }
-};
+}
 
 /// amin, amax, and with the sign cleared the norms of infinite order. CPUs find a minimum sooner.
 template <class T>
-struct Lowest : Extreme<T, false> {
+struct Lowest : Defaults {
+  using Value = T;
+  using State = T;
+  using Outputs = OutputsOf<T>;
   using Combiner = Lowest;
+  static constexpr bool any_order = true;
+  static constexpr bool ranks = true;
 
+  static SAMEBITS_SHARED T identity() { return least_extreme<false, T>(); }
   static SAMEBITS_SHARED T load(T x, const Settings& how) {
     return flip(bit_cast<T>(bit_cast<BitsOf<T>>(x) & static_cast<BitsOf<T>>(~how.cleared)), how);
   }
+  static SAMEBITS_SHARED T join(T a, T b) { return outermost<false>(a, b); }
   template <class Out>
   static SAMEBITS_SHARED Out finish(T lowest, const Settings& how) {
     return to_result<Out>(flip(lowest, how));
@@ -58,9 +52,10 @@ struct Range : Defaults {
   using Combiner = Range;
   static constexpr bool any_order = true;
   static constexpr bool paired = true;
+  static constexpr bool ranks = true;
 
   static SAMEBITS_SHARED State identity() {
-    return {Extreme<T, false>::identity(), Extreme<T, true>::identity()};
+    return {least_extreme<false, T>(), least_extreme<true, T>()};
   }
   static SAMEBITS_SHARED State load(T x, const Settings& how) {
     return {ranked(x, how), ranked(x, how)};
@@ -94,8 +89,9 @@ struct FirstHighest : Defaults {
   using Combiner = FirstHighest;
   static constexpr bool commutative = false;
   static constexpr bool paired = true;
+  static constexpr bool ranks = true;
 
-  static SAMEBITS_SHARED State identity() { return {Extreme<T, true>::identity(), 0, 0}; }
+  static SAMEBITS_SHARED State identity() { return {least_extreme<true, T>(), 0, 0}; }
   static SAMEBITS_SHARED State load(T x, const Settings& how) { return {flip(x, how), 0, 0}; }
   static SAMEBITS_SHARED State moved(State state, int64_t by) {
     const uint64_t position = position_of(state) + by;

@@ -1,15 +1,9 @@
-// The mean of integers whose sum may not fit 64 bits.
+// The mean of integers, from a sum that cannot wrap.
 #pragma once
 
 #include "ops/operation.hpp"
 
 namespace samebits::detail {
-
-/// Whether a sum of `count` values of the type can leave the 64-bit integer of its sign.
-inline bool sum_may_wrap(DType dtype, int64_t count) {
-  return is_integral(dtype) && static_cast<uint64_t>(count) > uint64_t{1}
-                                                                  << (64 - 8 * size_of(dtype));
-}
 
 /// Adds in 128 bits, of which 2^48 inputs fill at most 112.
 struct IntegerMean : Defaults {

@@ -33,11 +33,13 @@ struct Moments : Defaults {
   static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
     return {convert<Mean>(x), Squares<Real>{}.times(-1), 1};
   }
+  /// Without a mask, two subtrees with equal counts are whole, so the count is a power of two.
+  template <bool Unmasked = true>
   static SAMEBITS_SHARED State join(State a, State b) {
     const double count = a.count + b.count;
 #ifdef __CUDA_ARCH__
     if (a.count == b.count) {
-      if constexpr (std::is_same_v<T, float>) {
+      if constexpr (Unmasked && std::is_same_v<T, float>) {
         // Powers of two scale these exactly, so fusing changes no bit.
         const double gap = b.mean - a.mean;
         return {fma(gap, 0.5, a.mean),

@@ -1,48 +1,17 @@
-// The element types and their arithmetic, compiled alike for CPU and GPU.
+// The arithmetic of the element types, compiled alike for CPU and GPU.
 #pragma once
 
 #include <cmath>
-#include <cstdint>
 #include <cstring>
 #include <limits>
-#include <type_traits>
 
-#include "samebits/view.hpp"
+#include "core/dtypes.hpp"
 
 #ifdef __CUDACC__
 #include "samebits/detail/extreme.cuh"
-#define SAMEBITS_SHARED __host__ __device__ __forceinline__
-#else
-#define SAMEBITS_SHARED inline __attribute__((always_inline))
 #endif
 
 namespace samebits::detail {
-
-using std::int64_t;
-using std::uint32_t;
-using std::uint64_t;
-
-// Any non-zero byte is true: views of other data can hold more than 0 and 1.
-struct Bool {
-  std::uint8_t byte;
-};
-struct Half {
-  std::uint16_t bits;
-};
-struct BFloat16 {
-  std::uint16_t bits;
-};
-template <class Real>
-struct alignas(2 * sizeof(Real)) Complex {
-  Real re, im;
-};
-
-template <class T>
-inline constexpr bool kIsComplex = false;
-template <class Real>
-inline constexpr bool kIsComplex<Complex<Real>> = true;
-template <class T>
-inline constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
 template <class T>
 using BitsOf = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -50,37 +19,6 @@ template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 template <class T>
 inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
-
-template <class... Ts>
-struct Types {};
-
-template <class T, class... Ts>
-constexpr int index_in(Types<Ts...>) {
-  int index = 0;
-  (void)((std::is_same_v<T, Ts> || (++index, false)) || ...);
-  return index;
-}
-
-// In the order of DType.
-using AllTypes =
-    Types<Bool, std::int8_t, std::int16_t, std::int32_t, int64_t, std::uint8_t, std::uint16_t,
-          uint32_t, uint64_t, Half, BFloat16, float, double, Complex<float>, Complex<double>>;
-
-template <class T>
-inline constexpr DType kDTypeOf = static_cast<DType>(index_in<T>(AllTypes{}));
-
-/// Calls `visitor(T{})` for the listed type that `dtype` names. False if it names none.
-template <class... Ts, class Visitor>
-SAMEBITS_SHARED bool visit_type(Types<Ts...>, [[maybe_unused]] DType dtype,
-                                [[maybe_unused]] Visitor visitor) {
-  return ((dtype == kDTypeOf<Ts> && (visitor(Ts{}), true)) || ...);
-}
-
-constexpr bool is_integral(DType dtype) { return dtype <= DType::uint64; }
-constexpr bool is_complex(DType dtype) { return dtype >= DType::complex64; }
-constexpr bool is_signed_integer(DType dtype) {
-  return dtype >= DType::int8 && dtype <= DType::int64;
-}
 
 template <class To, class From>
 SAMEBITS_SHARED To bit_cast(const From& from) {

@@ -4,7 +4,6 @@
 #include <concepts>
 
 #include "ops/convert.hpp"
-#include "samebits/samebits.hpp"
 
 namespace samebits::detail {
 
@@ -44,6 +43,8 @@ struct Defaults {
   static constexpr bool paired = false;
   /// `finish` is too long to repeat for each output of a pack.
   static constexpr bool long_finish = false;
+  /// The result is one of the inputs, chosen by rank.
+  static constexpr bool ranks = false;
 };
 
 template <class Op>
@@ -70,6 +71,12 @@ SAMEBITS_SHARED typename Op::State moved(typename Op::State state, [[maybe_unuse
   if constexpr (Positional<Op>) state = Op::moved(state, by);
   return state;
 }
+
+/// Whether inner_tree can hand the operation's states over as single words: see chain.cuh.
+template <class Op>
+inline constexpr bool kFollowable = (Op::chains && std::is_floating_point_v<typename Op::State>);
+
+using Accumulators = Types<float, double, uint64_t, Complex64, Complex128>;
 
 // Integer results are written as the unsigned type of their width.
 template <class Value, class... ExtraForIntegers>

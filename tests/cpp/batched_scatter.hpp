@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <random>
 
-#include "groups.hpp"
 #include "reference.hpp"
+#include "scatter/api.hpp"
 
 namespace samebits {
 

@@ -2,7 +2,8 @@
 #include <cstdio>
 #include <vector>
 
-#include "cpu/kernels.hpp"
+#include "ops/numbers.hpp"
+#include "runtime/cpu/instruction_sets.hpp"
 #include "samebits/groups.hpp"
 #include "samebits/normalize.hpp"
 

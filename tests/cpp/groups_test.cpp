@@ -1,11 +1,11 @@
 // The public scatter, index and segment API on the CPU, and how a call is laid out.
-#include "plan/groups.hpp"
+#include "scatter/problem.hpp"
 
 #include <gtest/gtest.h>
 
 #include "batched_scatter.hpp"
-#include "plan/group_passes.hpp"
 #include "reference.hpp"
+#include "scatter/plan.hpp"
 
 namespace samebits {
 namespace {
@@ -98,7 +98,7 @@ TEST(Groups, RoutesAndScratchFollowTheIndexAndNotTheWidth) {
     detail::Groups groups{{nullptr, nullptr, nullptr, 100}, {}, kCount, 100, kCount, nullptr};
     groups.tile_order = static_cast<const std::uint16_t*>(at(43));
     const detail::GroupPlan plan = detail::plan_groups(problem, groups);
-    EXPECT_EQ(plan.packed, width % 4 == 0);
+    EXPECT_EQ(plan.width > 0, width % 4 == 0);
     EXPECT_EQ(detail::sorts_sources(problem), width == 1);
     EXPECT_EQ(detail::stages_sources(problem, groups), width <= 4);
     EXPECT_LE(kCount >> (plan.levels + 1) * plan.args.chunk_bits, 0);

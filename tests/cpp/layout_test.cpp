@@ -1,9 +1,11 @@
 // The index arithmetic that the kernels use, against plain division.
-#include "plan/layout.hpp"
+#include "core/layout.hpp"
 
 #include <gtest/gtest.h>
 
 #include <random>
+
+#include "core/axes.hpp"
 
 namespace samebits::detail {
 namespace {
@@ -43,7 +45,7 @@ TEST(Layout, AgreesWithCoordinates) {
       axes.push_back(
           {any_size(random, 44 / rank), static_cast<int64_t>(random() % 2001) - 1000, 0});
     }
-    const auto first = static_cast<int64_t>(random() % Geometry::count(axes)) / width;
+    const auto first = static_cast<int64_t>(random() % element_count(axes)) / width;
     const int step = 1 << random() % 6;
     const char* base = reinterpret_cast<const char*>(uint64_t{1} << 60);
     const char* addresses[8];

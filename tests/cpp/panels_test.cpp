@@ -1,5 +1,5 @@
 // Walks the route `panels` on the host, with addresses in place of the inputs.
-#include "plan/panels.hpp"
+#include "reduce/strided/panels.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,12 @@
 // The GPU planner, without a GPU.
-#include "plan/plan.hpp"
+#include "reduce/plan.hpp"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <random>
+
+#include "reduce/api.hpp"
 
 namespace samebits::detail {
 namespace {

@@ -1,5 +1,5 @@
 // Walks the route `tiles` on the host, thread by thread.
-#include "plan/tiles.hpp"
+#include "reduce/strided/tiles.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,79 @@
+// Writes states, or finishes them into results.
+#pragma once
+
+#include "ops/kernels/fold.cuh"
+#include "ops/operands.hpp"
+
+namespace samebits::detail::cuda {
+
+template <class T, int N>
+__device__ __forceinline__ void store(char* address, int64_t stride, const Pack<T, N>& pack,
+                                      int count) {
+  const bool whole = N == 1 || (count == N && stride == sizeof(T));
+  if (whole && reinterpret_cast<std::uintptr_t>(address) % alignof(Pack<T, N>) == 0) {
+    *reinterpret_cast<Pack<T, N>*>(address) = pack;
+  } else if constexpr (N == 1) {
+    // Volatile, or the compiler merges this with the aligned store above.
+    const auto bytes = bit_cast<Pack<char, sizeof(T)>>(pack);
+#pragma unroll
+    for (int i = 0; i < sizeof(T); ++i) static_cast<volatile char*>(address)[i] = bytes.at[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (i < count) *reinterpret_cast<T*>(address + i * stride) = pack.at[i];
+    }
+  }
+}
+
+template <class Op, class Out>
+__device__ __noinline__ Out finish_apart(typename Op::State state, const Settings& how,
+                                         Result result) {
+  Settings chosen = how;
+  chosen.result = result;
+  return Op::template finish<Out>(state, chosen);
+}
+
+/// Writes one part of the first `count` outputs of a pack: as states, or finished. `args` has
+/// the `sink` and the `settings`.
+template <class Op, int N, class Args>
+__device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_t part,
+                                        const Pack<typename Op::State, N>& states, int count = N) {
+  const Sink& sink = args.sink;
+  if (sink.partial) {
+    return store(sink.data + offset + part * sink.part_stride, sink.lane_stride, states, count);
+  }
+  Settings how = args.settings;
+  char* data = sink.data;
+  DType dtype = sink.dtype;
+  int64_t scale = 1;
+#pragma unroll 1
+  for (bool more = Op::paired && sink.second.output != nullptr;; more = false) {
+    visit_type(typename Op::Outputs{}, dtype, [&](auto out) {
+      using Out = decltype(out);
+      Pack<Out, N> results;
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if constexpr (Op::long_finish) {
+          results.at[i] = finish_apart<Op, Out>(states.at[i], args.settings, how.result);
+        } else {
+          results.at[i] = Op::template finish<Out>(states.at[i], how);
+        }
+      }
+      store(data + offset * scale, sink.lane_stride * scale, results, count);
+    });
+    if (!more) return;
+    how.result = sink.second.result;
+    data = sink.second.output;
+    dtype = sink.second.written;
+    scale <<= sink.second.shift;
+  }
+}
+
+/// The same for the outputs of pack number `pack`, which `args.written` locates.
+template <class Op, int N, class Args>
+__device__ __forceinline__ void emit(const Args& args, int64_t pack, int64_t part,
+                                     const Pack<typename Op::State, N>& states, int count = N) {
+  emit_at<Op>(args, args.written.offset(pack), part, states, count);
+}
+
+}  // namespace samebits::detail::cuda

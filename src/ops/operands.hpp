@@ -1,0 +1,32 @@
+// Where a kernel reads its inputs, and where it writes.
+#pragma once
+
+#include "ops/operation.hpp"
+
+namespace samebits::detail {
+
+struct Source {
+  const char* data;
+  const char* end;  // of the whole array
+  bool plain;       // aligned, and converted by a cast alone
+  Conversion conversion;
+};
+
+/// A second output, whose strides in elements are the first one's.
+struct Second {
+  char* output;  // null if there is none
+  DType written;
+  Result result;
+  int shift;  // log2 of its element's size over the first one's
+};
+
+struct Sink {
+  char* data;
+  int64_t part_stride;
+  int64_t lane_stride;  // between the outputs of one pack
+  bool partial;         // takes states, not results
+  DType dtype;
+  Second second;
+};
+
+}  // namespace samebits::detail

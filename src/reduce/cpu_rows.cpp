@@ -1,0 +1,143 @@
+#include "reduce/cpu_rows.hpp"
+
+#include <utility>
+
+namespace samebits::detail::cpu {
+namespace {
+
+enum Buffer : std::uint8_t { kLower, kSpare, kUpper, kConverted, kBuffers };
+
+constexpr int kGranuleBits = std::countr_zero<unsigned>(kGranule);
+// So many levels leave two granules of a tile.
+constexpr int kTileLevels = 6;
+
+}  // namespace
+
+RowFolder::RowFolder(const Problem& problem, const Kernels& kernels, const Values& values,
+                     int length)
+    : kernels_(kernels),
+      values_(values),
+      how_(problem.settings),
+      inner_(problem.geometry.reduced[0]),
+      reduced_(problem.geometry.reduced, &Axis::in_stride),
+      is_one_line_(problem.geometry.reduced.size() == 1),
+      any_order_(problem.operation.any_order),
+      depth_(length > kGranule << (kDeepLevels - 1) ? kDeepLevels : 1),
+      tile_states_(kStates >> (depth_ - 1)),
+      lower_bits_(
+          std::max<int>(std::bit_width<unsigned>(std::max(length, 1) - 1) - depth_, kGranuleBits)),
+      upper_bits_(any_order_ ? kGranuleBits : std::max(lower_bits_ + depth_ - kTileLevels, 0)),
+      buffers_(kBuffers, kCapacity * std::max(kernels.state_bytes, 2 * kernels.value_bytes)) {}
+
+const char* RowFolder::values_of(const char* row, int64_t first, int count) {
+  const auto left_in_line = [&](int64_t position) {
+    return position < inner_.extent ? inner_.extent - position
+                                    : inner_.extent - position % inner_.extent;
+  };
+  char* buffer = buffers_[kConverted];
+  if (count <= left_in_line(first))
+    return values_.at(row + reduced_.offset(first), inner_.in_stride, count, buffer);
+  for (int done = 0; done < count;) {
+    const int piece = at_most(left_in_line(first + done), count - done);
+    values_.read(row + reduced_.offset(first + done), inner_.in_stride, piece,
+                 buffer + done * kernels_.value_bytes);
+    done += piece;
+  }
+  return buffer;
+}
+
+// For runs that fit the tile, or else the batch.
+void RowFolder::fold_runs(Runs runs) {
+  runs.slot = any_order_ ? kGranule : std::min(1 << lower_bits_, tile_states_);
+  runs.deep = depth_ > 1;
+  int& filled = any_order_ ? upper_filled_ : lower_filled_;
+  kernels_.fold_runs(runs, planes(any_order_ ? kUpper : kLower) + filled, how_);
+  filled += runs.runs * runs.slot;
+  if (lower_filled_ == tile_states_) halve_tile();
+}
+
+// `piece_at(done, count)` gives the next values, and the memory that is wanted after them.
+template <class Piece>
+void RowFolder::add_pieces(int count, Piece piece_at) {
+  const int run_end = upper_filled_ + (1 << upper_bits_);
+  int done = 0;
+  do {
+    const int piece = std::min(count - done, kTile);
+    const auto [values, ahead] = piece_at(done, piece);
+    fold_runs({values, 0, 1, piece, 0, done, false, ahead});
+    if (any_order_ && done > 0) {
+      upper_filled_ = run_end;
+      kernels_.join(planes(kUpper) + (run_end - kGranule), planes(kUpper) + run_end, kGranule);
+    }
+    done += kTile;
+  } while (done < count);
+  if ((1 << lower_bits_) > tile_states_ && upper_filled_ < run_end) {
+    kernels_.pad(planes(kUpper) + upper_filled_, run_end - upper_filled_);
+    upper_filled_ = run_end;
+  }
+}
+
+void RowFolder::add(const char* row, int64_t first, int count, int64_t ahead) {
+  add_pieces(count, [&](int done, int piece) {
+    return std::pair(piece > 0 ? values_of(row, first + done, piece) : nullptr,
+                     row + reduced_.offset(first + done) + ahead);
+  });
+}
+
+void RowFolder::add_mapped(const MappedValues& mapped, int64_t output, int64_t first, int count) {
+  char* const values = buffers_[kConverted];
+  add_pieces(count, [&](int done, int piece) {
+    mapped.read_row(output, first + done, piece, values);
+    return std::pair(values, values);
+  });
+}
+
+void RowFolder::add_rows(const char* first, int64_t stride, int rows, int length, int64_t ahead) {
+  const bool is_short = is_one_line_ && length > 0 && length <= kTile / 2;
+  for (int done = 0; done < rows;) {
+    const char* row = first + done * stride;
+    const int runs =
+        is_short ? std::min(rows - done, (tile_states_ - lower_filled_) >> lower_bits_) : 1;
+    const auto in_place = [&](const char* run) {
+      return values_.are_in_place(run, inner_.in_stride, length);
+    };
+    if (!is_short) {
+      add(row, 0, length, ahead);
+    } else if (in_place(row) && in_place(row + (runs - 1) * stride) &&
+               stride % kernels_.value_bytes == 0) {
+      fold_runs({row, stride, runs, length, 0, 0, false, row + ahead});
+    } else {
+      // Rows that follow one another convert as one.
+      const int together = stride == length * inner_.in_stride ? runs : 1;
+      const int64_t pitch = int64_t{length} * kernels_.value_bytes;
+      for (int run = 0; run < runs; run += together) {
+        values_.read(row + run * stride, inner_.in_stride, together * length,
+                     buffers_[kConverted] + run * pitch);
+      }
+      fold_runs({buffers_[kConverted], pitch, runs, length, 0, 0, false, row + ahead});
+    }
+    done += runs;
+  }
+}
+
+void RowFolder::halve_tile() {
+  Planes from = planes(kLower);
+  Planes to = planes(kSpare);
+  int count = std::exchange(lower_filled_, 0);
+  for (int levels = lower_bits_ - upper_bits_; levels > 0; --levels, std::swap(from, to)) {
+    kernels_.halve(from, levels == 1 ? planes(kUpper) + upper_filled_ : to, count /= 2);
+  }
+  upper_filled_ += count;
+}
+
+Planes RowFolder::fold() {
+  if (lower_filled_ > 0) halve_tile();
+  Planes from = planes(kUpper);
+  Planes to = planes(kSpare);
+  int count = std::exchange(upper_filled_, 0);
+  for (int levels = upper_bits_; levels > 0; --levels, std::swap(from, to))
+    kernels_.halve(from, to, count /= 2);
+  return from;
+}
+
+}  // namespace samebits::detail::cpu

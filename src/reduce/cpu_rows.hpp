@@ -1,0 +1,61 @@
+// Folds runs along the reduced axes, many at a time.
+//
+// Each run is padded to one power of two, so joining neighbours never mixes two of them. A tile is
+// halved while the cache has it, and the last levels of many tiles share their vectors.
+#pragma once
+
+#include "reduce/cpu_map.hpp"
+
+namespace samebits::detail::cpu {
+
+class alignas(kOwnLines) RowFolder {
+ public:
+  static constexpr int kLongestRun = 1 << 14;
+
+  /// Runs have up to `length` inputs.
+  RowFolder(const Problem& problem, const Kernels& kernels, const Values& values, int length);
+
+  /// The runs that a batch holds.
+  int batch() const { return kStates >> upper_bits_; }
+
+  /// Adds the inputs from `first` on of a row. The memory `ahead` bytes on is wanted soon.
+  void add(const char* row, int64_t first, int count, int64_t ahead);
+
+  /// The same for the values that a map makes of an output's operands.
+  void add_mapped(const MappedValues& mapped, int64_t output, int64_t first, int count);
+
+  /// Adds whole rows that are `stride` bytes apart.
+  void add_rows(const char* first, int64_t stride, int rows, int length, int64_t ahead);
+
+  /// A state for each run added since last time, with positions counted from its `first`.
+  Planes fold();
+
+ private:
+  static constexpr int kTile = 2048;
+  static constexpr int kStates = kTile / 2;
+  static constexpr int kCapacity = kStates + 3 * kGranule;
+
+  Planes planes(int which) const { return {buffers_[which], kCapacity}; }
+  const char* values_of(const char* row, int64_t first, int count);
+  template <class Piece>
+  void add_pieces(int count, Piece piece_at);
+  void fold_runs(Runs runs);
+  void halve_tile();
+
+  const Kernels& kernels_;
+  const Values& values_;
+  const Settings& how_;
+  Axis inner_;
+  Layout reduced_;
+  bool is_one_line_;
+  bool any_order_;
+  int depth_;  // the levels that are joined while reading
+  int tile_states_;
+  int lower_bits_;  // log2 of a run's states after that
+  int upper_bits_;  // and after its tiles have been halved
+  Buffers buffers_;
+  int lower_filled_ = 0;
+  int upper_filled_ = 0;
+};
+
+}  // namespace samebits::detail::cpu

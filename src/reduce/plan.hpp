@@ -1,0 +1,34 @@
+// The GPU planner: turns a problem into kernel launches. Pure host code.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "reduce/routes.hpp"
+#include "runtime/cuda/api.hpp"
+
+namespace samebits::detail {
+
+struct Pass {
+  Route route;
+  Shape shape;
+  int64_t part_length;
+  int64_t blocks;
+  int shared_bytes;
+  // Offsets into the scratch, for the source of combine, spread and chain and for a partial sink.
+  int64_t scratch_read;
+  int64_t scratch_written;
+  bool followed;  // the states at the start of the scratch are a follower's
+  KernelArgs args;
+};
+
+struct Plan {
+  std::vector<Pass> passes;
+  int64_t scratch_bytes = 0;
+};
+
+Plan make_plan(const Problem& problem, int multiprocessors, const Forced& forced = {});
+
+std::string describe(const Plan& plan);
+
+}  // namespace samebits::detail

@@ -1,0 +1,112 @@
+#include "rowwise/cpu.hpp"
+
+#include "ops/cpu/fold.hpp"
+#include "runtime/cpu/threads.hpp"
+
+namespace samebits::detail::cpu {
+namespace {
+
+// Scales runs of up to kRun lanes: along a row, or across rows that are neighbours in memory.
+class RunScaler {
+ public:
+  RunScaler(const Scaling& scaling, const char* factors)
+      : scaling_(scaling),
+        accumulator_(scaling.factors.written),
+        values_(accumulator_, scaling.factors.conversion,
+                reinterpret_cast<const char*>(scaling.factors.input_range.end)),
+        read_own_(reader_for(accumulator_, {accumulator_, accumulator_})),
+        scale_(scaler_for(scaling.kind, accumulator_)),
+        factors_(factors),
+        inputs_(scaling.rows, &Axis::in_stride),
+        outputs_(scaling.rows, &Axis::out_stride),
+        weights_(1, (scaling.weight.data != nullptr ? scaling.along.extent : kRun) *
+                        size_of(accumulator_)) {
+    const Weight& weight = scaling.weight;
+    const float one = 1;
+    if (weight.data == nullptr) {
+      reader_for(accumulator_, {DType::float32, accumulator_})(reinterpret_cast<const char*>(&one),
+                                                               0, kRun, weights_[0]);
+      return;
+    }
+    const Reader read = reader_for(accumulator_, {weight.dtype, accumulator_});
+    const DefaultFloatEnvironment environment;
+    for (int64_t first = 0; first < scaling.along.extent; first += kRun) {
+      read(weight.data + first * weight.stride, weight.stride,
+           at_most(scaling.along.extent - first, kRun), weights_at(first));
+    }
+  }
+
+  /// The positions from `first` up to `end` of `rows` rows, which are 1 unless they go `across`.
+  void scale(int64_t row, int rows, bool across, int64_t first, int64_t end) const {
+    const Axis along = scaling_.along;
+    const Axis lanes = across ? scaling_.rows[0] : along;
+    const int64_t bytes = size_of(accumulator_);
+    const int written = size_of(scaling_.written);
+    alignas(64) char buffers[5][kRun * sizeof(double)];
+    auto& [values, factors, peaks, weights, results] = buffers;
+    const int most = across ? rows : at_most(end - first, kRun);
+    const bool weighted = scaling_.kind == Normalization::rms_norm;
+    read_own_(factors_ + 2 * row * bytes, across ? 2 * bytes : 0, most, factors);
+    if (!weighted) read_own_(factors_ + (2 * row + 1) * bytes, across ? 2 * bytes : 0, most, peaks);
+    const char* from = scaling_.input + inputs_.offset(row);
+    char* to = scaling_.output + outputs_.offset(row);
+    const bool direct = lanes.out_stride == written &&
+                        (reinterpret_cast<std::uintptr_t>(to) | along.out_stride) % written == 0;
+    for (int64_t position = first; position < end; position += across ? 1 : kRun) {
+      const int count = across ? rows : at_most(end - position, kRun);
+      char* output = to + position * along.out_stride;
+      if (weighted && across) read_own_(weights_at(position), 0, count, weights);
+      const ScaledRun run{
+          values_.at(from + position * along.in_stride, lanes.in_stride, count, values), factors,
+          peaks, across ? weights : weights_at(position)};
+      scale_(run, count, scaling_.written, direct ? output : results);
+      if (!direct) write_run(results, written, count, output, lanes.out_stride);
+    }
+  }
+
+ private:
+  char* weights_at(int64_t position) const {
+    return weights_[0] + (scaling_.weight.data != nullptr ? position * size_of(accumulator_) : 0);
+  }
+
+  const Scaling& scaling_;
+  DType accumulator_;
+  Values values_;
+  Reader read_own_;
+  Scaler scale_;
+  const char* factors_;
+  Layout inputs_;
+  Layout outputs_;
+  Buffers weights_;
+};
+
+}  // namespace
+
+void normalize(const Scaling& scaling) {
+  const int64_t rows = element_count(scaling.rows);
+  if (rows == 0) return;
+  const Buffers factors(1, rows * scaling.factor_bytes());
+  Problem problem = scaling.factors;
+  place_factors(problem, factors[0]);
+  run(problem, nullptr, nullptr);
+
+  const RunScaler scaler(scaling, factors[0]);
+  const bool across = folds_columns(problem.geometry);
+  const int64_t length = scaling.along.extent;
+  const int64_t line = across ? scaling.rows[0].extent : 1;
+  const int64_t per_line = ceil_div(line, kRun);
+  const int64_t stretch = across ? kRun : 16 * kRun;
+  const int64_t stretches = ceil_div(length, stretch);
+  share_out(rows / line * per_line * stretches, threads_for(rows * length),
+            [&](int /*thread*/, int64_t task, int64_t end) {
+              for (; task < end; ++task) {
+                const int64_t strip = task / stretches;
+                const int64_t first = task % stretches * stretch;
+                const int64_t column = strip % per_line * kRun;
+                scaler.scale(strip / per_line * line + column, at_most(line - column, kRun), across,
+                             first, std::min(length, first + stretch));
+              }
+            });
+}
+
+}  // namespace samebits::detail::cpu

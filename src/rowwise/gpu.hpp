@@ -1,0 +1,10 @@
+// Row-wise operations on a GPU.
+#pragma once
+
+#include "rowwise/plan.hpp"
+
+namespace samebits::detail::cuda {
+
+void normalize(const Scaling& scaling, Stream stream, Allocator* allocator, const Forced& forced);
+
+}  // namespace samebits::detail::cuda

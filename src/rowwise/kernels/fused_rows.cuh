@@ -1,0 +1,224 @@
+// Reduces and scales contiguous rows in one read. A row's tiles wait in shared memory, dealt round
+// the blocks of a cluster, and every block gets the state of every tile.
+#pragma once
+
+#include "rowwise/kernels/scale.cuh"
+#include "runtime/kernels/async_copy.cuh"
+
+namespace samebits::detail::cuda {
+
+// One tile of a row, for the warp or the fewer lanes that own it.
+template <class Scale, class In, class Out>
+class Tile {
+ public:
+  using Op = typename Scale::Op;
+  using Value = typename Op::Value;
+  static constexpr int kWidth = kPackBytes / sizeof(In);
+  static constexpr int kItems = kScalingLoads * kWidth;  // of one lane
+
+  // The tile starts at the position `first`, and `count` inputs remain from there.
+  __device__ Tile(const ScalingArgs& args, In* staged, int first, int count)
+      : args_(args), staged_(staged), first_(first), count_(count) {}
+
+  __device__ __forceinline__ void stage(const In* row) const {
+    if (args_.aligned) {
+#pragma unroll
+      for (int i = 0; i < kScalingLoads; ++i) {
+        if (pack(i) < count_) copy_async<kPackBytes>(staged_ + pack(i), row + first_ + pack(i));
+      }
+    } else if constexpr (sizeof(In) >= 4) {
+      each_item([&](int at, int) { copy_async<sizeof(In)>(staged_ + at, row + first_ + at); });
+    } else {
+      In items[kItems] = {};
+      each_item([&](int at, int i) { items[i] = row[first_ + at]; });
+      each_item([&](int at, int i) { staged_[at] = items[i]; });
+    }
+  }
+
+  __device__ __forceinline__ typename Op::State fold() const {
+    using Loader = MisalignedLoader<Op, In, kWidth>;  // whose packs may end early
+    typename Loader::Items packs[kScalingLoads];
+#pragma unroll
+    for (int i = 0; i < kScalingLoads; ++i) packs[i] = packed<In>(staged_ + pack(i));
+    if (__all_sync(kAllLanes, count_ >= kWarpSize * kItems)) {
+      return fold_striped_packs<Op, Loader, true>(packs, 0, 0, kScalingLoads, kWarpSize,
+                                                  args_.settings);
+    }
+    const int pitch = lanes() * kWidth;
+    const int live = (static_cast<int>(args_.length) - first_ + pitch - 1) >> (31 - __clz(pitch));
+    return fold_striped_packs<Op, Loader, false>(packs, 0, count_ - pack(0), live, lanes(),
+                                                 args_.settings);
+  }
+
+  __device__ __forceinline__ void scale(Out* row, RowFactors<Value> factors) const {
+#pragma unroll
+    for (int i = 0; i < kScalingLoads; ++i) {
+      if (pack(i) >= count_) break;
+      const auto inputs = packed<In>(staged_ + pack(i));
+      Value values[kWidth];
+#pragma unroll
+      for (int j = 0; j < kWidth; ++j) values[j] = Scale::apply(convert<Value>(inputs[j]), factors);
+      visit_weights([&]<class Weight>(const Weight* weights) {
+        const bool whole = args_.weight_aligned && pack(i) + kWidth <= count_;
+        const auto own = whole
+                             ? packed(weights + pack(i))
+                             : load_last_pack<Weight, kWidth>(weights + pack(i), weights + count_);
+#pragma unroll
+        for (int j = 0; j < kWidth; ++j) values[j] *= convert<Value>(own[j]);
+      });
+      const auto results = to_results<Out>(values);
+      if (args_.aligned) {
+        *reinterpret_cast<Pack<Out, kWidth>*>(row + first_ + pack(i)) = results;
+      } else if constexpr (std::is_same_v<In, Out>) {
+        *reinterpret_cast<Pack<Out, kWidth>*>(staged_ + pack(i)) = results;
+      } else {
+        store(reinterpret_cast<char*>(row + first_ + pack(i)), sizeof(Out), results,
+              min(kWidth, count_ - pack(i)));
+      }
+    }
+    if constexpr (std::is_same_v<In, Out>) {
+      if (args_.aligned) return;
+      __syncwarp();
+      each_item([&](int at, int) { row[first_ + at] = staged_[at]; });
+    }
+  }
+
+  static __device__ int lanes() { return min(blockDim.x, kWarpSize); }
+
+ private:
+  static __device__ int item(int i) { return i * lanes() + threadIdx.x % kWarpSize; }
+  static __device__ int pack(int i) { return item(i) * kWidth; }
+
+  // Calls `visitor(place, i)` for the lane's items. A whole warp's places are constant offsets.
+  template <class Visitor>
+  __device__ __forceinline__ void each_item(Visitor visitor) const {
+    const int lane = threadIdx.x % kWarpSize;
+    const int left = count_ - lane;
+    if (blockDim.x >= kWarpSize) {
+#pragma unroll
+      for (int i = 0; i < kItems; ++i) {
+        if (i * kWarpSize < left) visitor(lane + i * kWarpSize, i);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kItems; ++i) {
+        if (item(i) < count_) visitor(item(i), i);
+      }
+    }
+  }
+
+  template <class T>
+  static __device__ __forceinline__ Words<T, kWidth> packed(const T* at) {
+    return bit_cast<Words<T, kWidth>>(Pack<uint32_t, Words<T, kWidth>::kCount>(
+        *reinterpret_cast<const Pack<uint32_t, Words<T, kWidth>::kCount>*>(at)));
+  }
+
+  template <class Visitor>
+  __device__ __forceinline__ void visit_weights(Visitor visitor) const {
+    if (!Scale::weighted || args_.weight.data == nullptr) return;
+    if (std::is_same_v<In, Value> || args_.weight.dtype == kDTypeOf<In>) {
+      visitor(reinterpret_cast<const In*>(args_.weight.data) + first_);
+    } else {
+      visitor(reinterpret_cast<const Value*>(args_.weight.data) + first_);
+    }
+  }
+
+  const ScalingArgs& args_;
+  In* staged_;
+  int first_;
+  int count_;
+};
+
+// The tree over up to 32 states, for every lane of a warp.
+template <class Op>
+__device__ __forceinline__ typename Op::State fold_few(const typename Op::State* states,
+                                                       int count) {
+  const int width = count > 1 ? 2 << (31 - __clz(min(count, kWarpSize) - 1)) : 1;
+  const int mine = lane_id() & (width - 1);
+  typename Op::State total = mine < count ? states[mine] : Op::identity();
+#pragma unroll 1
+  for (int distance = 1; distance < width; distance *= 2)
+    total = exchange(total, total, distance, Join<Op>{}, kAllLanes);
+  return total;
+}
+
+template <class Scale, class In, class Out>
+__global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows(
+    const __grid_constant__ ScalingArgs args) {
+  using Op = typename Scale::Op;
+  using State = typename Op::State;
+  using Value = typename Op::Value;
+  using Own = Tile<Scale, In, Out>;
+  extern __shared__ __align__(16) char shared[];
+
+  const int blocks = 1 << args.cluster_bits;
+  const int warp = threadIdx.x / kWarpSize;
+  const int warps = ceil_div(blockDim.x, kWarpSize);
+  const int tile_items = Own::lanes() * Own::kItems;
+  const int first_tile = (blockIdx.x & (blocks - 1)) * args.block_tiles;
+  const int tiles = min(args.block_tiles, args.tiles - first_tile);
+  const int64_t row = int64_t{blockIdx.x >> args.cluster_bits} * blockDim.y + threadIdx.y;
+  // Teams past the last row still take part in shuffles and barriers.
+  const int length = row < args.rows ? args.length : 0;
+  const auto* input = reinterpret_cast<const In*>(args.source.data + args.row_inputs.offset(row));
+  auto* output = reinterpret_cast<Out*>(args.output + args.row_outputs.offset(row));
+  In* staged = reinterpret_cast<In*>(shared);
+  const int runs = ceil_div(args.tiles, kWarpSize);
+  State* states = reinterpret_cast<State*>(staged + blockDim.y * args.block_tiles * tile_items) +
+                  threadIdx.y * (args.tiles + runs);
+  const auto tile = [&](int i) {
+    const int first = (first_tile + i) * tile_items;
+    return Own(args, staged + (threadIdx.y * args.block_tiles + i) * tile_items, first,
+               length - first);
+  };
+  const bool alone = args.tiles == 1 && blocks == 1 && warps == 1;
+
+#if __CUDA_ARCH__ >= 900
+  if (blocks > 1) __cluster_barrier_arrive_relaxed();  // no block is written to before it starts
+#endif
+  begin_pass(Sync::first);
+#pragma unroll 1
+  for (int i = warp; i < tiles; i += warps) tile(i).stage(input);
+  commit_copies();
+  wait_for_copies();
+  __syncwarp();
+#if __CUDA_ARCH__ >= 900
+  if (blocks > 1) __cluster_barrier_wait();
+#endif
+
+  State total;
+#pragma unroll 1
+  for (int i = warp; __any_sync(kAllLanes, i < tiles); i += warps) {
+    total = tile(i).fold();
+    State* slot = states + first_tile + i;
+    if (alone || lane_id() >= blocks) continue;
+#if __CUDA_ARCH__ >= 900
+    if (blocks > 1) slot = static_cast<State*>(__cluster_map_shared_rank(slot, lane_id()));
+#endif
+    *slot = total;
+  }
+  if (!alone) {
+#if __CUDA_ARCH__ >= 900
+    if (blocks > 1) {
+      __cluster_barrier_arrive();
+      __cluster_barrier_wait();
+    }
+#endif
+    if (blocks == 1) __syncthreads();
+    if (runs > 1) {
+#pragma unroll 1
+      for (int run = warp; __any_sync(kAllLanes, run < runs); run += warps) {
+        total = fold_few<Op>(states + run * kWarpSize, args.tiles - run * kWarpSize);
+        if (lane_id() == 0) states[args.tiles + run] = total;
+      }
+      __syncthreads();
+    }
+    total = runs > 1 ? fold_few<Op>(states + args.tiles, runs) : fold_few<Op>(states, args.tiles);
+  }
+
+  const RowFactors<Value> factors = factors_of<Scale>(total, args.settings);
+#pragma unroll 1
+  for (int i = warp; i < tiles; i += warps) tile(i).scale(output, factors);
+}
+
+}  // namespace samebits::detail::cuda

@@ -1,0 +1,108 @@
+// Scales each input by the factors that a reduction has left for its row.
+#pragma once
+
+#include "ops/kernels/loaders.cuh"
+#include "ops/kernels/outputs.cuh"
+#include "rowwise/kernels/args.hpp"
+#include "rowwise/kernels/epilogues.hpp"
+
+namespace samebits::detail::cuda {
+
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kRoundsPairs = true;
+#else
+inline constexpr bool kRoundsPairs = false;
+#endif
+
+/// to_result for a pack. Halves are rounded in pairs.
+template <class Out, class Value, int N>
+__device__ __forceinline__ Pack<Out, N> to_results(const Value (&values)[N]) {
+  if constexpr (kRoundsPairs && kIsHalf<Out> && N % 2 == 0) {
+    constexpr bool kBrain = std::is_same_v<Out, BFloat16>;
+    Pack<uint32_t, N / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      uint32_t pair;
+      if (kBrain)
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
+            : "=r"(pair)
+            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
+      if (!kBrain)
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;"
+            : "=r"(pair)
+            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
+      pairs.at[i] = __vmins2(pair, kBrain ? 0x7FC07FC0 : 0x7E007E00);  // cvt's NaN is 0x7FFF
+    }
+    return bit_cast<Pack<Out, N>>(pairs);
+  } else {
+    Pack<Out, N> results;
+#pragma unroll
+    for (int i = 0; i < N; ++i) results.at[i] = to_result<Out>(values[i]);
+    return results;
+  }
+}
+
+// With Out = void, the type is known at run time.
+template <class Scale, class Loader, class Out>
+__global__ __launch_bounds__(kScalingThreads) void scale_rows(
+    const __grid_constant__ ScalingArgs args) {
+  using Op = typename Scale::Op;
+  using Value = typename Op::Value;
+  constexpr int kWidth = Loader::kWidth;
+  const int64_t task = int64_t{blockIdx.x} * kScalingThreads + threadIdx.x;
+  int64_t row = args.by_line.quotient(task);
+  int64_t first = (task - row * args.line) * kWidth;
+  if (args.across) {
+    const int64_t outer = args.by_step.quotient(row);
+    const int64_t position = row - outer * args.step;
+    row = outer * args.line * kWidth + first;
+    first = position;
+  }
+  const char* from = args.source.data + args.row_inputs.offset(row);
+  char* to = args.output + args.row_outputs.offset(row);
+  const char* at[kScalingLoads];
+  int live = 0;
+#pragma unroll
+  for (int i = 0; i < kScalingLoads; ++i) {
+    at[i] = from + (first + i * args.step) * args.in_stride;
+    live += first + i * args.step < args.length;
+  }
+  begin_pass(Sync::dependent);
+  if (task >= args.tasks) return;
+  typename Loader::Items packs[kScalingLoads];
+  Loader::load(args.source, at, live, packs);
+  RowFactors<Value> factors[kWidth];
+#pragma unroll
+  for (int j = 0; j < kWidth; ++j) {
+    const auto* own =
+        reinterpret_cast<const RowFactors<Value>*>(args.factors) + row + j * args.across;
+    factors[j] = {own->factor, Scale::weighted ? 0 : own->peak};
+  }
+
+#pragma unroll
+  for (int i = 0; i < kScalingLoads; ++i) {
+    if (i >= live) return;
+    const int64_t position = first + i * args.step;
+    Value values[kWidth];
+    Value weight = 1;
+#pragma unroll
+    for (int j = 0; j < kWidth; ++j) {
+      values[j] = Scale::apply(convert<Value>(packs[i][j]), factors[j]);
+      if (!Scale::weighted || args.weight.data == nullptr) continue;
+      if (j == 0 || !args.across) {
+        weight = load_converting<Value>(args.weight.data + (position + j) * args.weight.stride,
+                                        {args.weight.dtype, kDTypeOf<Value>});
+      }
+      values[j] *= weight;
+    }
+    char* address = to + position * args.out_stride;
+    if constexpr (std::is_void_v<Out>) {
+      visit_type(typename Op::Outputs{}, args.written,
+                 [&](auto out) { store(address, 0, to_results<decltype(out)>(values), 1); });
+    } else {
+      *reinterpret_cast<Pack<Out, kWidth>*>(address) = to_results<Out>(values);
+    }
+  }
+}
+
+}  // namespace samebits::detail::cuda

@@ -1,0 +1,105 @@
+#include "rowwise/problem.hpp"
+
+namespace samebits::detail {
+namespace {
+
+Weight checked_weight(const View& weight, int64_t length, const View& out, ByteRange out_range) {
+  const ByteRange range = checked_range(weight, "weight");
+  if (!is_real(weight.dtype)) {
+    throw DTypeError(std::string("weight must be real floating-point, not ") +
+                     name_of(weight.dtype));
+  }
+  if (!(weight.shape == Dims{length})) {
+    throw std::invalid_argument("weight has the shape " + to_string(weight.shape) +
+                                " but the last axis has " + std::to_string(length) + " elements");
+  }
+  if (weight.device != out.device) {
+    throw std::invalid_argument("weight is on the device " + to_string(weight.device) +
+                                " but the input is on " + to_string(out.device));
+  }
+  check_no_overlap(weight, range, out, out_range, "weight");
+  return {static_cast<const char*>(weight.data), weight.byte_strides[0], weight.dtype};
+}
+
+void set_axes(Scaling& scaling, const View& x, int axis, const View& out) {
+  scaling.along = {1, 0, 0};
+  for (int i = 0; i < x.shape.size(); ++i) {
+    const Axis own{x.shape[i], x.byte_strides[i], out.byte_strides[i]};
+    i == axis ? void(scaling.along = own) : scaling.rows.push_back(own);
+  }
+  if (scaling.along.extent == 0 || element_count(scaling.rows) == 0) {
+    scaling.rows = {{0, 0, 0}};
+    scaling.along = {scaling.along.extent, 0, 0};
+  }
+  if (scaling.along.extent == 1) scaling.along = {1, size_of(x.dtype), size_of(out.dtype)};
+  sort_by_memory(scaling.rows);
+  scaling.rows = merged(scaling.rows, "kept");
+}
+
+void set_factors(Scaling& scaling, const View& x, ByteRange range, DType requested, double eps) {
+  const bool rms = scaling.kind == Normalization::rms_norm;
+  Problem& factors = scaling.factors;
+  factors.name = kNormalizations[static_cast<int>(scaling.kind)];
+  factors.input_dtype = x.dtype;
+  factors.conversion = {x.dtype, requested};
+  factors.operation = find_operation(rms ? Family::squares : Family::logsumexp, requested);
+  factors.written = accumulator_of(requested);
+  factors.settings = {scaling.along.extent, eps, 0, 0, Result::value, false};
+  visit_scaling(scaling.kind, factors.written,
+                [&](auto scale) { factors.settings.result = scale.factor; });
+  factors.chained = false;
+  factors.device = x.device;
+  factors.input = scaling.input;
+  factors.input_range = range;
+  factors.output = nullptr;
+  factors.second = {nullptr, factors.written, rms ? Result::value : Result::peak, 0};
+  factors.geometry = {scaling.rows, {{scaling.along.extent, scaling.along.in_stride, 0}}};
+  int64_t stride = scaling.factor_bytes();
+  for (Axis& axis : factors.geometry.kept) {
+    axis.out_stride = stride;
+    stride *= axis.extent;
+  }
+}
+
+}  // namespace
+
+Scaling make_scaling(Normalization kind, const View& x, int64_t named_axis,
+                     const std::optional<View>& weight, double eps, const View& out,
+                     const Options& options) {
+  const std::string name = kNormalizations[static_cast<int>(kind)];
+  const DType requested = options.dtype.value_or(x.dtype);
+  const ByteRange range = checked_range(x, "the input");
+  const int axis = checked_axis(named_axis, x.shape.size());
+  if (!is_real(requested) || is_complex(x.dtype)) {
+    throw DTypeError(name + " needs real floating-point input, not " +
+                     name_of(is_complex(x.dtype) ? x.dtype : requested) +
+                     (is_integral(x.dtype) ? "; set dtype to convert it" : ""));
+  }
+  if (options.order != Order::tree) throw std::invalid_argument(name + " has only the order tree");
+  if (options.where != nullptr) throw std::invalid_argument(name + " takes no where");
+  if (is_nan(eps)) throw std::invalid_argument("eps must not be NaN");
+  check_output(out, x.shape, requested, x.device);
+  const ByteRange out_range = checked_range(out, "out");
+  const bool in_place =
+      x.data == out.data && x.dtype == out.dtype && x.byte_strides == out.byte_strides;
+  check_no_overlap(x, in_place ? ByteRange{0, 0} : range, out, out_range);
+
+  Scaling scaling;
+  scaling.kind = kind;
+  scaling.input = static_cast<const char*>(x.data);
+  scaling.output = static_cast<char*>(const_cast<void*>(out.data));
+  scaling.written = requested;
+  set_axes(scaling, x, axis, out);
+  scaling.weight =
+      weight ? checked_weight(*weight, scaling.along.extent, out, out_range) : Weight{};
+  set_factors(scaling, x, range, requested, eps);
+  return scaling;
+}
+
+void place_factors(Problem& factors, char* memory) {
+  factors.output = memory;
+  if (factors.second.result == Result::peak)
+    factors.second.output = memory + size_of(factors.written);
+}
+
+}  // namespace samebits::detail

@@ -1,0 +1,48 @@
+// Validated softmax, log_softmax and rms_norm calls.
+#pragma once
+
+#include "reduce/api.hpp"
+#include "rowwise/kernels/args.hpp"
+#include "rowwise/kernels/epilogues.hpp"
+
+namespace samebits::detail {
+
+inline constexpr const char* kNormalizations[] = {"softmax", "log_softmax", "rms_norm"};
+
+/// Calls `visitor(scaling)` with an empty struct from above.
+template <class Visitor>
+void visit_scaling(Normalization kind, DType accumulator, Visitor visitor) {
+  visit_type(Types<float, double>{}, accumulator, [&]<class T>(T) {
+    if (kind == Normalization::softmax) visitor(Softmax<T>{});
+    if (kind == Normalization::log_softmax) visitor(LogSoftmax<T>{});
+    if (kind == Normalization::rms_norm) visitor(RmsNorm<T>{});
+  });
+}
+
+/// Whether a pair of input and output types has kernels that load packs.
+inline bool is_tuned_scaling(DType stored, DType written) {
+  return stored == written || (is_half(stored) && written == DType::float32);
+}
+
+struct Scaling {
+  Normalization kind;
+  /// Makes a RowFactors for each row, counted along `rows`, once `place_factors` has said where.
+  Problem factors;
+  PerAxis<Axis> rows;
+  Axis along;
+  const char* input;
+  char* output;
+  DType written;
+  Weight weight;
+
+  int64_t factor_bytes() const { return 2 * size_of(factors.written); }
+};
+
+/// Throws on any bad input.
+Scaling make_scaling(Normalization kind, const View& x, int64_t axis,
+                     const std::optional<View>& weight, double eps, const View& out,
+                     const Options& options);
+
+void place_factors(Problem& factors, char* memory);
+
+}  // namespace samebits::detail

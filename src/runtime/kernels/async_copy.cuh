@@ -1,0 +1,44 @@
+// Copies from global to shared memory that run while the thread goes on. Before sm_80 they are
+// plain copies.
+#pragma once
+
+#include "core/portable.hpp"
+
+namespace samebits::detail::cuda {
+
+/// Both addresses are aligned to `Bytes`, which is 4, 8 or 16.
+template <int Bytes>
+__device__ __forceinline__ void copy_async(void* to_shared, const void* from_global) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
+#if __CUDA_ARCH__ >= 800
+  const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(to_shared));
+  if constexpr (Bytes == 16) {  // the only size that can bypass the L1 cache
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from_global)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from_global), "n"(Bytes)
+                 : "memory");
+  }
+#else
+  struct alignas(Bytes) Unit {
+    uint32_t words[Bytes / 4];
+  };
+  *static_cast<Unit*>(to_shared) = *static_cast<const Unit*>(from_global);
+#endif
+}
+
+/// Closes the group of copies that this thread has started.
+__device__ __forceinline__ void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;");
+#endif
+}
+
+/// Waits for the groups that this thread has closed.
+__device__ __forceinline__ void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group 0;" ::: "memory");
+#endif
+}
+
+}  // namespace samebits::detail::cuda

@@ -1,0 +1,19 @@
+// Grouped reductions: the entry points beyond samebits/groups.hpp.
+#pragma once
+
+#include <vector>
+
+#include "runtime/cuda/source.hpp"
+#include "scatter/problem.hpp"
+
+namespace samebits::detail {
+
+/// `scatter_reduce` for an index that does not fit one sort. `for_each_batch` has the arguments.
+void scatter_in_batches(const GroupProblem& whole, GroupReduction reduction, int64_t axis,
+                        const View& index, const View& src, const View& out,
+                        const GroupOptions& options, int64_t most_entries);
+
+/// The kernels that calls on sources of this dtype can need.
+std::vector<cuda::KernelSource> scatter_kernels(DType input);
+
+}  // namespace samebits::detail

@@ -1,0 +1,127 @@
+#include "scatter/cpu.hpp"
+
+#include <deque>
+
+#include "runtime/cpu/threads.hpp"
+#include "scatter/cpu_narrow.hpp"
+
+namespace samebits::detail::cpu {
+namespace {
+
+constexpr int kWidestStrip = 4 * kRun;
+// So many sources are on their way from memory.
+constexpr int kLookahead = 16;
+
+void copy_original(const GroupProblem& problem) {
+  const int element = size_of(problem.stored);
+  const Axis line = problem.copied[0];
+  const int64_t run = line.in_stride == element && line.out_stride == element ? line.extent : 1;
+  const Layout from(problem.copied, &Axis::in_stride);
+  const Layout to(problem.copied, &Axis::out_stride);
+  for (int64_t i = 0, count = element_count(problem.copied); i < count; i += run) {
+    std::memcpy(problem.target + to.offset(i), problem.original + from.offset(i), run * element);
+  }
+}
+
+// Just past the last byte that the axes reach.
+const char* end_of(const char* data, const PerAxis<Axis>& a, const PerAxis<Axis>& b,
+                   int64_t Axis::*stride, int element) {
+  for (const auto* axes : {&a, &b}) {
+    for (const Axis& axis : *axes)
+      data += std::max<int64_t>(0, std::max<int64_t>(0, axis.extent - 1) * axis.*stride);
+  }
+  return data + element;
+}
+
+// The lanes of a vector lie along a row.
+class WideGroupFolder : SlotFolder {
+ public:
+  WideGroupFolder(const GroupProblem& problem, const Groups& groups)
+      : SlotFolder(problem, groups, at_most(problem.lanes[0].extent, kWidestStrip)),
+        line_(problem.lanes[0]),
+        sources_(values_before(
+            end_of(problem.source, problem.positions, problem.lanes, &Axis::in_stride, element_))),
+        source_strips_(kernels_, sources_, problem.settings),
+        source_lanes_(problem.lanes, &Axis::in_stride, kWidestStrip),
+        target_lanes_(problem.lanes, &Axis::out_stride, kWidestStrip) {}
+
+  void fold(int64_t first_group, int64_t end_group) {
+    const int64_t per_line = ceil_div(line_.extent, kWidestStrip);
+    const int64_t strips = element_count(problem_.lanes) / line_.extent * per_line;
+    for (int64_t group = first_group; group < end_group; ++group) {
+      for (int64_t strip = 0; strip < strips; ++strip) {
+        const int64_t column = (strips > 1 ? strip % per_line : 0) * kWidestStrip;
+        fold_strip(group, strip, at_most(line_.extent - column, kWidestStrip));
+      }
+    }
+  }
+
+ private:
+  void fold_strip(int64_t group, int64_t strip, int lanes) {
+    const int64_t begin = lists_.bounds[group];
+    const int64_t end = lists_.bounds[group + 1];
+    if (begin == end && !problem_.fills_empty) return;
+    const char* from = problem_.source + source_lanes_.offset(strip);
+    char* to = slot_of(group) + target_lanes_.offset(strip);
+    if (begin == end) {
+      for (int lane = 0; lane < lanes; ++lane)
+        std::memcpy(to + lane * line_.out_stride, problem_.fill, element_);
+      return;
+    }
+
+    const auto offset_of = source_offsets();
+    const int64_t last = lists_.bounds[lists_.count] - 1;
+    const int64_t prefetched = std::clamp<int64_t>(lanes * line_.in_stride, 1, 512);
+    subtrees_.start(lanes);
+    for (int64_t first = begin; first < end; first += kStripRows) {
+      const int live = at_most(end - first, kStripRows);
+      const char* rows[kStripRows];
+      for (int i = 0; i < live; ++i) {
+        rows[i] = from + offset_of(first + i);
+        const char* later = from + offset_of(std::min(first + i + kLookahead, last));
+        for (int64_t line = 0; line < prefetched; line += 64) __builtin_prefetch(later + line);
+      }
+      source_strips_.fold(rows, live, line_.in_stride, lanes, 0, lanes * element_ > 512 ? 512 : 0,
+                          subtrees_.next());
+      subtrees_.push();
+    }
+    finish(end - begin, lanes, to, line_.out_stride);
+  }
+
+  Axis line_;
+  Values sources_;
+  StripFolder source_strips_;
+  Layout source_lanes_;
+  Layout target_lanes_;
+};
+
+template <class Folder>
+void fold_groups(const GroupProblem& problem, const Groups& groups, int threads) {
+  std::deque<Folder> folders;
+  for (int i = 0; i < threads; ++i) folders.emplace_back(problem, groups);
+  // Shares are even in sources, since groups are not: a task is one of them, or an empty group.
+  const GroupLists& lists = groups.lists;
+  const auto group_at = [&](int64_t task) {
+    const auto is_before = [&](const int64_t& bound) {
+      return bound - lists.bounds[0] + (&bound - lists.bounds) < task;
+    };
+    return std::partition_point(lists.bounds, lists.bounds + lists.count, is_before) - lists.bounds;
+  };
+  share_out(lists.bounds[lists.count] - lists.bounds[0] + lists.count, threads,
+            [&](int thread, int64_t first, int64_t end) {
+              folders[thread].fold(group_at(first), group_at(end));
+            });
+}
+
+}  // namespace
+
+void reduce_groups(const GroupProblem& problem, const Groups& groups) {
+  if (problem.original != nullptr) copy_original(problem);
+  const int64_t lanes = element_count(problem.lanes);
+  if (lanes == 0) return;
+  const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(lanes));
+  lanes <= NarrowGroupFolder::kMaxLanes ? fold_groups<NarrowGroupFolder>(problem, groups, threads)
+                                        : fold_groups<WideGroupFolder>(problem, groups, threads);
+}
+
+}  // namespace samebits::detail::cpu

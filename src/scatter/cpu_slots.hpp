@@ -1,0 +1,66 @@
+// What both ways to fold groups share: where sources and slots are, and how a slot is finished.
+#pragma once
+
+#include "ops/cpu/fold.hpp"
+#include "scatter/problem.hpp"
+
+namespace samebits::detail::cpu {
+
+class alignas(kOwnLines) SlotFolder {
+ protected:
+  SlotFolder(const GroupProblem& problem, const Groups& groups, int max_lanes)
+      : problem_(problem),
+        lists_(groups.lists),
+        kernels_(kernels_for(problem.operation)),
+        element_(size_of(problem.stored)),
+        subtrees_(kernels_, groups.longest, max_lanes),
+        positions_(problem.positions, &Axis::in_stride),
+        slots_(problem.slots, &Axis::out_stride),
+        olds_(values_before(nullptr)),  // nothing past a slot is read: other threads write there
+        old_strips_(kernels_, olds_, problem.settings) {}
+
+  Values values_before(const char* end) const {
+    return {accumulator_of(problem_.stored), {problem_.stored, problem_.stored}, end};
+  }
+
+  /// Maps a place in the sorted list to the offset of its source.
+  auto source_offsets() const {
+    return [order = lists_.order, is_one_axis = problem_.positions.size() == 1,
+            stride = problem_.positions[0].in_stride, &positions = positions_](int64_t i) {
+      const int64_t position = order != nullptr ? order[i] : i;
+      return is_one_axis ? position * stride : positions.offset(position);
+    };
+  }
+
+  char* slot_of(int64_t group) const {
+    return problem_.target + slots_.offset(lists_.slots != nullptr ? lists_.slots[group] : group);
+  }
+
+  /// Replaces the old values at `to` by the results of the subtrees, of `sources` inputs each.
+  void finish(int64_t sources, int lanes, char* to, int64_t stride) {
+    const Planes total = subtrees_.total();
+    if (problem_.include_self) {
+      // Every operation of a group is commutative, so the old value may stand on the right.
+      const char* const old[] = {to};
+      old_strips_.fold(old, 1, stride, lanes, 0, 0, subtrees_.next());
+      kernels_.join(total, subtrees_.next(), lanes);
+    }
+    Settings how = problem_.settings;
+    how.count = sources + problem_.include_self;
+    write_results(kernels_, total, lanes, problem_.written, how, to, stride);
+  }
+
+  const GroupProblem& problem_;
+  GroupLists lists_;
+  const Kernels& kernels_;
+  int element_;
+  Subtrees subtrees_;
+
+ private:
+  Layout positions_;
+  Layout slots_;
+  Values olds_;
+  StripFolder old_strips_;
+};
+
+}  // namespace samebits::detail::cpu

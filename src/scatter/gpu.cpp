@@ -1,0 +1,126 @@
+#include "scatter/gpu.hpp"
+
+#include "core/type_names.hpp"
+#include "scatter/api.hpp"
+#include "scatter/plan.hpp"
+
+namespace samebits::detail {
+namespace cuda {
+namespace {
+
+struct FoldKernel {
+  int operation;
+  DType stored;
+  int width;  // as in GroupPlan
+
+  auto operator<=>(const FoldKernel&) const = default;  // NOLINT(modernize-use-nullptr)
+
+  KernelSource source() const {
+    const std::string_view op = operation_at(operation).type;
+    const std::string loader = width > 0 ? instance("AlignedLoader", op, type_name(stored), width)
+                                         : instance("GeneralLoader", op);
+    return {{"scatter/kernels/groups.cuh", "ops/catalog.hpp"},
+            instance("fold_grouped", op, loader)};
+  }
+};
+
+// Moves elements as unsigned words of so many bytes.
+struct MoveKernel {
+  bool stages;  // or else copies
+  int word_bytes;
+
+  auto operator<=>(const MoveKernel&) const = default;  // NOLINT(modernize-use-nullptr)
+
+  KernelSource source() const {
+    const std::string word = "std::uint" + std::to_string(8 * word_bytes) + "_t";
+    if (stages) return {{"scatter/kernels/staging.cuh"}, instance("stage_rows", word)};
+    return {{"scatter/kernels/copy.cuh"}, instance("copy_elements", word)};
+  }
+};
+
+void copy_original(const GroupProblem& problem, Stream stream) {
+  const PerAxis<Axis>& axes = problem.copied;
+  const int element = size_of(problem.stored);
+  const int64_t count = element_count(axes);
+  if (count == 0) return;
+  if (axes.size() == 1 && axes[0].in_stride == element && axes[0].out_stride == element) {
+    return copy(problem.target, problem.original, count * element, problem.device.index, stream);
+  }
+  const uint64_t bits = reinterpret_cast<std::uintptr_t>(problem.original) |
+                        reinterpret_cast<std::uintptr_t>(problem.target) | element |
+                        stride_bits(axes, 0) | stride_bits(axes, 0, &Axis::out_stride);
+  const CopyArgs args{problem.original,
+                      problem.target,
+                      count,
+                      element,
+                      Layout(axes, &Axis::in_stride),
+                      Layout(axes, &Axis::out_stride)};
+  enqueue(kernel_for(MoveKernel{false, bits % 4 == 0 ? 4 : 1}, problem.device.index),
+          {checked_blocks(ceil_div(count, kGroupThreads)), kGroupThreads}, &args, stream);
+}
+
+void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions& options) {
+  const int device = problem.device.index;
+  GroupPlan plan = plan_groups(problem, groups);
+  const auto scratch =
+      take_scratch(plan.scratch_bytes(), device, options.stream, options.allocator);
+  plan.args.scratch = static_cast<char*>(scratch.get());
+  // First, so that a kernel that cannot be compiled leaves the output as it was.
+  const Kernel& kernel =
+      kernel_for(FoldKernel{problem.operation.index, problem.stored, plan.width}, device);
+  if (problem.original != nullptr) copy_original(problem, options.stream);
+  for (int level = 0; level <= plan.levels; ++level) {
+    plan.args.pass = plan.passes[level];
+    enqueue(kernel, {plan.args.pass.blocks, kGroupThreads}, &plan.args, options.stream);
+  }
+}
+
+void stage_and_fold(const GroupProblem& problem, Groups groups, const GroupOptions& options) {
+  const int device = problem.device.index;
+  const int element = size_of(problem.stored);
+  const auto lanes = static_cast<int>(element_count(problem.lanes));
+  const auto staged =
+      take_scratch(groups.sources * lanes * element, device, options.stream, options.allocator);
+  const StagingArgs args{problem.source,
+                         problem.positions[0].in_stride,
+                         groups.sources,
+                         lanes,
+                         groups.tile_order,
+                         staged.get(),
+                         Layout(problem.lanes, &Axis::in_stride)};
+  enqueue(kernel_for(MoveKernel{true, element}, device),
+          {ceil_div(groups.sources, kStagedTile), kStagingThreads}, &args, options.stream);
+  groups.lists.order = groups.staged_order;
+  fold(with_sources_at(problem, static_cast<char*>(staged.get()), lanes * element), groups,
+       options);
+}
+
+}  // namespace
+
+void reduce_groups(const GroupProblem& problem, const Groups& groups, const GroupOptions& options) {
+  if (groups.sorted_sources != nullptr) {
+    return fold(with_sources_at(problem, groups.sorted_sources, sizeof(uint32_t)), groups, options);
+  }
+  stages_sources(problem, groups) ? stage_and_fold(problem, groups, options)
+                                  : fold(problem, groups, options);
+  if (groups.lasting != nullptr) groups.lasting->used_on(options.stream);
+}
+
+}  // namespace cuda
+
+std::vector<cuda::KernelSource> scatter_kernels(DType input) {
+  using enum GroupReduction;
+  const DType stored = conversion_of(input, input).stored;
+  std::vector sources{cuda::MoveKernel{false, 1}.source(), cuda::MoveKernel{false, 4}.source()};
+  if (size_of(input) <= 8) sources.push_back(cuda::MoveKernel{true, size_of(input)}.source());
+  for (const GroupReduction reduction : {sum, mean, prod, amax, amin}) {
+    if (is_complex(input) && reduction != sum) continue;
+    const OperationInfo& operation = operation_for(reduction, input);
+    for (const int width : {0, pack_width(operation, stored)}) {
+      sources.push_back(cuda::FoldKernel{operation.index, stored, width}.source());
+    }
+  }
+  return sources;
+}
+
+}  // namespace samebits::detail

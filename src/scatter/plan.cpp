@@ -1,0 +1,131 @@
+#include "scatter/plan.hpp"
+
+namespace samebits::detail {
+namespace {
+
+// Chunks grow with the input to keep their states near this many.
+constexpr int64_t kStateBudget = 1 << 22;
+constexpr int kStepsInChunk = 16;
+// A warp takes about as long over this many steps as a whole small call does.
+constexpr int kMostStepsWithoutChunks = 64;
+constexpr int64_t kMostWarpBlocks = 2048;
+// A call with fewer bytes than this is bound by latency.
+constexpr int64_t kSmallCallBytes = 8 << 20;
+// Random reads of less than this stay in the L2 cache.
+constexpr int64_t kCachedBytes = 24 << 20;
+
+uint64_t source_bits(const GroupProblem& problem, int first_lane) {
+  return reinterpret_cast<std::uintptr_t>(problem.source) | stride_bits(problem.positions, 0) |
+         stride_bits(problem.lanes, first_lane);
+}
+
+// The low bits that the source's and target's addresses set, from the lane axis `first_lane` on.
+uint64_t address_bits(const GroupProblem& problem, int first_lane) {
+  return source_bits(problem, first_lane) | reinterpret_cast<std::uintptr_t>(problem.target) |
+         stride_bits(problem.slots, 0, &Axis::out_stride) |
+         stride_bits(problem.lanes, first_lane, &Axis::out_stride);
+}
+
+// A warp reads whole cache lines of each row, unless more seats would finish sooner.
+int packs_across(int64_t packs, int pack_bytes, int64_t source_bytes) {
+  const int wanted = (source_bytes <= kSmallCallBytes ? kPackBytes : 128) / pack_bytes;
+  return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>({packs, wanted, 16})));
+}
+
+int chunk_bits(unsigned per_step, const Groups& groups, int64_t elements) {
+  // In a small call, another pass and its scratch would cost more than they can save.
+  const unsigned whole = per_step * kMostStepsWithoutChunks;
+  if (groups.sources < whole) return std::countr_zero(whole);
+  const int usual = std::countr_zero(std::min(per_step * kStepsInChunk, 4U << kMinChunkBits));
+  return std::clamp<int>(std::bit_width<uint64_t>(elements / kStateBudget), usual, kMaxChunkBits);
+}
+
+int warp_blocks(int64_t tasks) {
+  return static_cast<int>(std::min(ceil_div(tasks, kGroupThreads / kWarpSize), kMostWarpBlocks));
+}
+
+}  // namespace
+
+int pack_width(const OperationInfo& operation, DType stored) {
+  // More than 32 bytes of states in each thread would spill from its registers.
+  const int width = std::min(kPackBytes / size_of(stored), 32 / operation.state_bytes);
+  return width * size_of(stored) >= 4 ? width : 0;
+}
+
+GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
+  const int element = size_of(problem.stored);
+  const Axis line = problem.lanes[0];
+  const int64_t lanes = element_count(problem.lanes);
+  const int64_t elements = groups.sources * lanes;
+  GroupPlan plan{};
+  const int packed = pack_width(problem.operation, problem.stored);
+  if (packed > 0 && line.in_stride == element && line.out_stride == element &&
+      (address_bits(problem, 1) | line.extent * element) % (packed * element) == 0) {
+    plan.width = packed;
+  }
+  const int width = std::max(plan.width, 1);
+
+  GroupArgs& args = plan.args;
+  args.lists = groups.lists;
+  args.long_groups = groups.long_groups;
+  args.long_count = groups.long_count;
+  args.packs = lanes / width;
+  args.across = packs_across(args.packs, width * element, elements * element);
+  args.tiles = ceil_div(args.packs, args.across);
+  args.by_packs = Divisor(args.packs);
+  args.by_tiles = Divisor(args.tiles);
+  args.chunk_bits = chunk_bits(kWarpSize / args.across * kGroupLoads, groups, elements);
+  args.include_self = problem.include_self;
+  args.fills_empty = problem.fills_empty;
+  args.written = problem.written;
+  args.settings = problem.settings;
+  args.source = {problem.source,
+                 nullptr,
+                 address_bits(problem, 0) % element == 0,
+                 {problem.stored, problem.stored}};
+  args.target = problem.target;
+  std::memcpy(args.fill, problem.fill, sizeof args.fill);
+  args.positions = Layout(problem.positions, &Axis::in_stride);
+  args.slots = Layout(problem.slots, &Axis::out_stride);
+  args.source_lanes = Layout(problem.lanes, &Axis::in_stride, width);
+  args.target_lanes = Layout(problem.lanes, &Axis::out_stride, width);
+
+  int& level = plan.levels;
+  for (; groups.longest >> (level + 1) * args.chunk_bits > 0; ++level) {
+    const int64_t windows = groups.sources >> (level + 1) * args.chunk_bits;
+    const int blocks = warp_blocks(windows * args.tiles);
+    plan.passes[level] = {level, false, windows, blocks, blocks};
+    args.level_starts[level + 1] =
+        args.level_starts[level] + windows * lanes * problem.operation.state_bytes;
+  }
+  const int for_long = warp_blocks(groups.most_long_groups * args.tiles);
+  const int64_t for_short = ceil_div(groups.lists.count * args.packs, kGroupThreads);
+  plan.passes[level] = {level, true, 0, for_long, checked_blocks(for_long + for_short)};
+  return plan;
+}
+
+bool sorts_sources(const GroupProblem& problem) {
+  const int element = size_of(problem.stored);
+  return !problem.index.offsets && element_count(problem.lanes) == 1 && element <= 4 &&
+         source_bits(problem, 0) % element == 0;
+}
+
+bool stages_sources(const GroupProblem& problem, const Groups& groups) {
+  const int element = size_of(problem.stored);
+  const int64_t row = element_count(problem.lanes) * element;
+  return groups.tile_order != nullptr && element <= 8 && row <= kPackBytes &&
+         groups.sources * row > kCachedBytes && source_bits(problem, 0) % element == 0;
+}
+
+GroupProblem with_sources_at(GroupProblem problem, const char* sources, int64_t pitch) {
+  problem.source = sources;
+  problem.positions = {{element_count(problem.positions), pitch, 0}};
+  int64_t stride = size_of(problem.stored);
+  for (Axis& lane : problem.lanes) {
+    lane.in_stride = stride;
+    stride *= lane.extent;
+  }
+  return problem;
+}
+
+}  // namespace samebits::detail

@@ -1,0 +1,314 @@
+#include "scatter/problem.hpp"
+
+#include <array>
+#include <utility>
+
+#include "ops/recipes.hpp"
+
+namespace samebits {
+namespace detail {
+namespace {
+
+// As in PyTorch, a 0-d array stands for one of shape (1,).
+View with_an_axis(View view) {
+  if (view.shape.empty() && view.byte_strides.empty())
+    view = View(view.data, view.dtype, {1}, view.device);
+  return view;
+}
+
+void check_beside(const View& view, const char* name, const View& out) {
+  if (view.device != out.device) {
+    refuse(std::string(name) + " is on the device " + to_string(view.device) +
+           " but the result is on " + to_string(out.device));
+  }
+  check_no_overlap(view, checked_range(view, name), out, checked_range(out, "out"), name);
+}
+
+void check_index_type(const View& index, const char* name, bool is_vector) {
+  checked_range(index, name);
+  if (!visit_type(IndexTypes{}, index.dtype, [](auto) {})) {
+    throw DTypeError(std::string(name) +
+                     " must be of an integer dtype such as int32 or int64, not " +
+                     name_of(index.dtype));
+  }
+  if (is_vector && index.shape.size() != 1) {
+    refuse(std::string(name) + " must have one dimension, not the shape " + to_string(index.shape));
+  }
+}
+
+// The strides of `axes` are the index's.
+Index make_index(const View& view, const PerAxis<Axis>& axes, int64_t length, int64_t size,
+                 int64_t inner, int64_t slots) {
+  Index index{};
+  index.data = static_cast<const char*>(view.data);
+  index.dtype = view.dtype;
+  index.aligned =
+      (reinterpret_cast<std::uintptr_t>(view.data) | stride_bits(axes, 0)) % size_of(view.dtype) ==
+      0;
+  index.count = element_count(axes);
+  index.size = size;
+  index.slots = slots;
+  index.length = length;
+  index.inner = inner;
+  index.by_inner = Divisor(inner);
+  index.by_length = Divisor(length);
+  index.layout = Layout(merged(axes, "index"), &Axis::in_stride);
+  return index;
+}
+
+void check_line(int64_t entries, int64_t slots) {
+  if (entries > kMaxIndices) {
+    refuse("a line of the index has " + std::to_string(entries) +
+           " entries, past the limit of 2^31 - 1");
+  }
+  if (slots > kMaxSlots) {
+    refuse("a line of the index points into " + std::to_string(slots) +
+           " slots, past the limit of 2^32 - 1");
+  }
+}
+
+// The dense reduction that a slot's sources go through.
+Recipe recipe_of(GroupReduction reduction) {
+  switch (reduction) {
+    case GroupReduction::sum:
+      return recipe_for(Reduction::sum);
+    case GroupReduction::prod:
+      return recipe_for(Reduction::prod);
+    case GroupReduction::mean:
+      return recipe_for(Reduction::mean);
+    case GroupReduction::amax:
+      return recipe_for(Reduction::amax);
+    case GroupReduction::amin:
+      return recipe_for(Reduction::amin);
+  }
+  refuse("unknown reduction");
+}
+
+GroupProblem start_problem(GroupReduction reduction, const View& src, const View& out) {
+  check_beside(src, "src", out);
+  if (src.dtype != out.dtype) {
+    throw DTypeError(std::string("src has the dtype ") + name_of(src.dtype) +
+                     " but the result is " + name_of(out.dtype));
+  }
+  GroupProblem problem{};
+  problem.operation = operation_for(reduction, src.dtype);
+  problem.stored = conversion_of(src.dtype, src.dtype).stored;
+  problem.written = without_sign(src.dtype);
+  problem.settings = settings_for(recipe_of(reduction), src.dtype, 0, {});
+  problem.device = out.device;
+  problem.source = static_cast<const char*>(src.data);
+  problem.target = static_cast<char*>(const_cast<void*>(out.data));
+  return problem;
+}
+
+PerAxis<Axis> in_memory_order(PerAxis<Axis> axes, const char* kind) {
+  sort_by_memory(axes);
+  return merged(axes, kind);
+}
+
+// The axes of `in` and `out` together, but for `skipped`.
+PerAxis<Axis> paired(const View& in, const View& out, int skipped = -1) {
+  PerAxis<Axis> axes;
+  for (int axis = 0; axis < in.shape.size(); ++axis) {
+    if (axis != skipped)
+      axes.push_back({in.shape[axis], in.byte_strides[axis], out.byte_strides[axis]});
+  }
+  return in_memory_order(axes, "other");
+}
+
+void set_original(GroupProblem& problem, const View& x, const View& out) {
+  checked_range(x, "x");
+  check_output(out, x.shape, x.dtype, x.device);
+  if (x.data == out.data && x.byte_strides == out.byte_strides) return;
+  check_beside(x, "x", out);
+  problem.original = static_cast<const char*>(x.data);
+  problem.copied = paired(x, out);
+}
+
+void set_slices(GroupProblem& problem, const View& src, int axis, const View& out) {
+  Dims expected = out.shape;
+  if (src.shape.size() == expected.size()) expected[axis] = src.shape[axis];
+  if (!(src.shape == expected)) {
+    refuse("src has the shape " + to_string(src.shape) + ", which differs from " +
+           to_string(out.shape) + " outside the axis");
+  }
+  problem.positions = {{src.shape[axis], src.byte_strides[axis], 0}};
+  problem.slots = {{out.shape[axis], 0, out.byte_strides[axis]}};
+  problem.lanes = paired(src, out, axis);
+}
+
+void set_elements(GroupProblem& problem, const View& index, const View& src, int axis,
+                  const View& out) {
+  const int rank = out.shape.size();
+  bool fits = index.shape.size() == rank && src.shape.size() == rank;
+  for (int i = 0; fits && i < rank; ++i) {
+    fits = index.shape[i] <= src.shape[i] && (i == axis || index.shape[i] <= out.shape[i]);
+  }
+  if (!fits) {
+    refuse("the index has the shape " + to_string(index.shape) + ", which must lie within src's " +
+           to_string(src.shape) + " and, outside the axis, within x's " + to_string(out.shape));
+  }
+  PerAxis<Axis> entries;
+  int64_t inner = 1;
+  problem.index_shape = index.shape;
+  problem.slots = {{out.shape[axis], 0, out.byte_strides[axis]}};
+  for (int i = rank - 1; i >= 0; --i) {
+    if (i != axis && index.byte_strides[i] == 0 && index.shape[i] > 0) {
+      problem.lanes.push_back({index.shape[i], src.byte_strides[i], out.byte_strides[i]});
+      problem.index_shape[i] = 1;
+      continue;
+    }
+    if (i > axis) inner *= index.shape[i];
+    entries.push_back({index.shape[i], index.byte_strides[i], 0});
+    problem.positions.push_back({index.shape[i], src.byte_strides[i], 0});
+    if (i != axis) problem.slots.push_back({index.shape[i], 0, out.byte_strides[i]});
+  }
+  if (element_count(problem.slots) > 0) check_line(index.shape[axis], out.shape[axis]);
+  problem.index = make_index(index, entries, index.shape[axis], out.shape[axis], inner,
+                             element_count(problem.slots));
+  problem.positions = merged(problem.positions, "source");
+  problem.slots = merged(problem.slots, "target");
+  problem.lanes = in_memory_order(problem.lanes, "other");
+}
+
+}  // namespace
+
+const OperationInfo& operation_for(GroupReduction reduction, DType dtype) {
+  const Recipe recipe = recipe_of(reduction);
+  if (is_complex(dtype) && !recipe.sums()) {
+    throw DTypeError(std::string(name_of(dtype)) + " has only the reductions sum and mean");
+  }
+  // A mean of integers keeps their type, which only this operation can finish into.
+  const bool rounds_down = reduction == GroupReduction::mean && is_integral(dtype);
+  return find_operation(rounds_down ? Family::integer_mean : recipe.family, dtype);
+}
+
+Index make_plan_index(const View& index, int64_t size) {
+  check_index_type(index, "the index", true);
+  if (size < 0) refuse("size must not be negative, and is " + std::to_string(size));
+  check_line(index.shape[0], size);
+  return make_index(index, {{index.shape[0], index.byte_strides[0], 0}}, index.shape[0], size, 1,
+                    size);
+}
+
+GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named_axis,
+                          const View* index, const Groups* planned, bool elementwise,
+                          const View& src, const View& out, const GroupOptions& options) {
+  const int axis = checked_axis(named_axis, x.shape.size());
+  check_output(out, x.shape, x.dtype, x.device);
+  const View source = with_an_axis(src);
+  const View target = with_an_axis(out);
+  GroupProblem problem = start_problem(reduction, source, target);
+  problem.include_self = options.include_self;
+  set_original(problem, with_an_axis(x), target);
+  if (index != nullptr) {
+    check_beside(*index, "the index", target);
+    check_index_type(*index, "the index", false);
+  }
+  if (elementwise) {
+    set_elements(problem, with_an_axis(*index), source, axis, target);
+    return problem;
+  }
+
+  set_slices(problem, source, axis, target);
+  if (index != nullptr) {
+    problem.index = make_plan_index(with_an_axis(*index), target.shape[axis]);
+  } else if (planned->device != out.device || planned->size != target.shape[axis]) {
+    refuse("the plan is for " + std::to_string(planned->size) + " slots on " +
+           to_string(planned->device) + " but x has " + std::to_string(target.shape[axis]) +
+           " on " + to_string(out.device));
+  }
+  const int64_t entries = index != nullptr ? problem.index.count : planned->sources;
+  if (entries != source.shape[axis]) {
+    refuse("the index has " + std::to_string(entries) + " entries but src has " +
+           std::to_string(source.shape[axis]) + " along the axis");
+  }
+  return problem;
+}
+
+void for_each_batch(const GroupProblem& whole, GroupReduction reduction, int64_t axis,
+                    const View& index, const View& src, const View& out, int64_t most_entries,
+                    const std::function<void(const GroupProblem&)>& run) {
+  const int along = checked_axis(axis, out.shape.size());
+  const char* original = whole.original;
+  // Halves the outermost axis that holds several lines, until the batch is small enough.
+  const auto run_halving = [&](auto& self, std::array<View, 3> views) -> void {
+    const auto& [entries, sources, targets] = views;
+    GroupProblem batch = make_scatter(reduction, targets, along, &entries, nullptr, true, sources,
+                                      targets, {.include_self = whole.include_self});
+    int cut = 0;
+    while (cut < out.shape.size() && (cut == along || batch.index_shape[cut] == 1)) ++cut;
+    if (cut == out.shape.size() ||
+        (batch.index.count <= most_entries && batch.index.fits_one_sort())) {
+      // The first batch copies all of x.
+      batch.original = std::exchange(original, nullptr);
+      batch.copied = whole.copied;
+      return run(batch);
+    }
+    const int64_t extent = entries.shape[cut];
+    const int64_t half = ceil_div(extent, 2);
+    for (View& view : views) view.shape[cut] = half;
+    self(self, views);
+    for (View& view : views) {
+      view.data = static_cast<const char*>(view.data) + half * view.byte_strides[cut];
+      view.shape[cut] = extent - half;
+    }
+    self(self, views);
+  };
+  run_halving(run_halving, {index, src, out});
+}
+
+GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t named_axis,
+                           const View& offsets, const View& out, const GroupOptions& options) {
+  check_index_type(offsets, "offsets", true);
+  check_output(out, segment_shape(src.shape, named_axis, offsets.shape), src.dtype, src.device);
+  const int axis = checked_axis(named_axis, src.shape.size());
+  GroupProblem problem = start_problem(reduction, src, out);
+  check_beside(offsets, "offsets", out);
+  set_slices(problem, src, axis, out);
+  check_line(offsets.shape[0], out.shape[axis]);
+  problem.index = make_index(offsets, {{offsets.shape[0], offsets.byte_strides[0], 0}}, 1,
+                             src.shape[axis], 1, out.shape[axis]);
+  problem.index.offsets = true;
+  problem.fills_empty = true;
+  visit_type(AllTypes{}, src.dtype, [&]<class T>(T) {
+    const T value = convert<T>(reduction == GroupReduction::prod ? 1.0F : 0.0F);
+    std::memcpy(problem.fill, options.fill != nullptr ? options.fill : &value, sizeof value);
+  });
+  return problem;
+}
+
+void throw_fault(const Fault& fault, const Dims& shape) {
+  std::string where = std::to_string(fault.position);
+  if (shape.size() > 1) {
+    Dims coordinates = shape;
+    int64_t rest = fault.position;
+    for (int axis = shape.size() - 1; axis >= 0; rest /= shape[axis--])
+      coordinates[axis] = rest % shape[axis];
+    where = to_string(coordinates);
+  }
+  const std::string value = fault.is_unsigned ? std::to_string(static_cast<uint64_t>(fault.value))
+                                              : std::to_string(fault.value);
+  const std::string entry = value + " at position " + where;
+  if (fault.offsets && fault.value >= 0 && fault.value <= fault.size) {
+    refuse("the offset " + entry + " is out of order: it is less than the one before it");
+  }
+  throw std::out_of_range((fault.offsets ? "the offset " : "the index ") + entry +
+                          " is out of range for an axis of " + std::to_string(fault.size));
+}
+
+}  // namespace detail
+
+Dims segment_shape(const Dims& source, std::int64_t axis, const Dims& offsets) {
+  if (offsets.size() != 1 || offsets[0] < 1) {
+    throw std::invalid_argument(
+        "offsets must have one dimension and at least one entry, not the shape " +
+        detail::to_string(offsets));
+  }
+  if (source.empty()) throw std::invalid_argument("src must have at least one dimension");
+  Dims shape = source;
+  shape[detail::checked_axis(axis, source.size())] = offsets[0] - 1;
+  return shape;
+}
+
+}  // namespace samebits

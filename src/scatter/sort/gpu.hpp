@@ -1,0 +1,22 @@
+// Checks an index on a GPU and sorts it by slot. This alone is compiled ahead of time, for CUB.
+#pragma once
+
+#include "scatter/problem.hpp"
+
+namespace samebits::detail::cuda {
+
+/// Groups the index of one call, in scratch. With `options.check`, outside a graph capture, this
+/// waits for the check and throws on a bad entry. Otherwise a bad entry leaves every group empty.
+/// A batch of a larger index takes the `verdict` of `check_index`, and does not wait.
+Groups group(const GroupProblem& problem, const GroupOptions& options,
+             const void* verdict = nullptr);
+
+/// Checks an index of any size as `group` would, and leaves the verdict in scratch.
+std::shared_ptr<void> check_index(const GroupProblem& problem, const GroupOptions& options);
+
+/// Groups an index in memory that lasts, and waits until that is done.
+Groups plan(const Index& index, int device, const GroupOptions& options);
+
+void check_indices(int device);
+
+}  // namespace samebits::detail::cuda

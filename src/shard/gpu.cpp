@@ -1,0 +1,156 @@
+#include "shard/gpu.hpp"
+
+#include "ops/recipes.hpp"
+#include "runtime/cuda/api.hpp"
+#include "shard/api.hpp"
+
+namespace samebits::detail {
+namespace cuda {
+namespace {
+
+constexpr int64_t kShortestBlock = 64;
+// With fewer threads than this for each piece, more of them share a piece.
+constexpr int64_t kBusyThreads = 1 << 16;
+constexpr int kOutputThreads = 128;
+
+enum class Step : std::uint8_t { fold, merge, finish };
+
+struct PieceKernel {
+  int operation;
+  Step step;
+
+  auto operator<=>(const PieceKernel&) const = default;  // NOLINT(modernize-use-nullptr)
+
+  KernelSource source() const {
+    const OperationInfo& op = operation_at(operation);
+    return {{"shard/kernels/pieces.cuh", "ops/catalog.hpp"},
+            step == Step::fold
+                ? instance("fold_pieces", op.type)
+                : instance(step == Step::merge ? "merge_pieces" : "finish_pieces", op.combiner)};
+  }
+};
+
+struct Recorder {
+  MergeArgs& args;
+  int64_t piece_bytes;
+
+  void push(const HeldSpan& span, int piece) {
+    args.pieces[args.count++] = span.states + piece * piece_bytes;
+  }
+  void join() { args.steps[args.count - 1] += 2; }
+  void pop() { args.steps[args.count - 1] += 1; }
+};
+
+// How many spans from the end one launch takes.
+int64_t last_that_fit(const std::vector<HeldSpan>& spans) {
+  int pieces = 0;
+  const auto overflows = [&](const HeldSpan& held) {
+    return (pieces += count_pieces(held.span)) > kMostMergedPieces;
+  };
+  return std::find_if(spans.rbegin(), spans.rend(), overflows) - spans.rbegin();
+}
+
+}  // namespace
+
+// The dense kernels fold the aligned blocks that the shard holds whole. One more launch makes all
+// pieces: the long ones from those blocks, and the short ones from the inputs at both ends.
+void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allocator) {
+  const Problem& problem = shard.problem;
+  const int device = problem.device.index;
+  const auto [begin, end] = shard.span;
+  const int64_t block =
+      std::max(kShortestBlock, int64_t{1} << std::bit_width<uint64_t>(end - begin) / 2);
+  const int64_t first_block = ceil_div(begin, block) * block;
+  const int64_t blocks = std::max<int64_t>(0, (end - first_block) / block);
+  const auto scratch = take_scratch(blocks * shard.part.piece_bytes, device, stream, allocator);
+  auto* block_states = static_cast<char*>(scratch.get());
+  if (blocks > 0) {
+    run(runs_of(shard, first_block - begin, block, blocks, block_states), stream, allocator);
+  }
+
+  const int64_t outputs = problem.geometry.outputs();
+  const PieceArgs args{shard.span,
+                       block,
+                       first_block,
+                       outputs,
+                       problem.geometry.reduced[0].in_stride,
+                       shard.part.piece_bytes,
+                       block_states + shard.first_output,
+                       states + shard.first_output,
+                       problem.settings,
+                       input_source(problem),
+                       Layout(problem.geometry.kept, &Axis::in_stride),
+                       Layout(problem.geometry.kept, &Axis::out_stride)};
+  const int64_t most_items = std::max(std::min(block / 2, end - begin), blocks);
+  const int along =
+      floor_pow2(std::min(kBusyThreads / outputs, most_items / kPieceLoads), kPieceThreads);
+  const int across = kPieceThreads / along;
+  enqueue(kernel_for(PieceKernel{problem.operation.index, Step::fold}, device),
+          {.blocks = checked_blocks(ceil_div(outputs, across)),
+           .threads_x = across,
+           .threads_y = along,
+           .block_rows = count_pieces(shard.span)},
+          &args, stream);
+}
+
+void merge_spans(const Part& part, const std::vector<HeldSpan>& given, char* states, int device,
+                 Stream stream, Allocator* allocator) {
+  const int state_bytes = part.operation.state_bytes;
+  const auto merge_few = [&](const HeldSpan* first, int64_t count, char* to) {
+    MergeArgs args{part.piece_bytes / state_bytes, to, 0, {}, {}};
+    Recorder recorder{args, part.piece_bytes};
+    walk_merge(first, count, recorder);
+    const int stack_bytes =
+        state_bytes *
+        (std::bit_width<uint64_t>(first[count - 1].span.end - first->span.begin) + 2 + kMergeBatch);
+    const int threads = floor_pow2(kMaxSharedBytes / stack_bytes, kOutputThreads);
+    enqueue(kernel_for(PieceKernel{part.operation.index, Step::merge}, device),
+            {checked_blocks(ceil_div(args.outputs, threads)), threads, 1, threads * stack_bytes},
+            &args, stream);
+  };
+  // Too many for one launch merge from the end, into scratch.
+  std::vector<HeldSpan> spans = given;
+  std::shared_ptr<void> scratch;
+  for (int64_t count = last_that_fit(spans); count < std::ssize(spans);
+       count = last_that_fit(spans)) {
+    const HeldSpan* last = &spans[spans.size() - count];
+    const Span both{last->span.begin, spans.back().span.end};
+    auto memory = take_scratch(count_pieces(both) * part.piece_bytes, device, stream, allocator);
+    merge_few(last, count, static_cast<char*>(memory.get()));
+    spans.resize(spans.size() - count);
+    spans.push_back({both, static_cast<char*>(memory.get())});
+    scratch = std::move(memory);
+  }
+  merge_few(spans.data(), std::ssize(spans), states);
+}
+
+void finish_part(const Problem& problem, Stream stream) {
+  const auto& [kept, reduced] = problem.geometry;
+  FinishArgs args{};
+  args.outputs = problem.geometry.outputs();
+  args.pieces = reduced[0].extent;
+  args.piece_bytes = reduced[0].in_stride;
+  args.states = problem.input;
+  args.settings = problem.settings;
+  args.sink.data = problem.output;
+  args.sink.dtype = problem.written;
+  args.first_piece = Layout(kept, &Axis::in_stride);
+  args.written = Layout(kept, &Axis::out_stride);
+  enqueue(kernel_for(PieceKernel{problem.operation.index, Step::finish}, problem.device.index),
+          {checked_blocks(ceil_div(args.outputs, kOutputThreads)), kOutputThreads}, &args, stream);
+}
+
+}  // namespace cuda
+
+std::vector<cuda::KernelSource> shard_kernels(DType input) {
+  using cuda::Step;
+  std::vector<cuda::KernelSource> sources;
+  for (const auto& [family, requested] : families_for(input)) {
+    for (const Step step : {Step::fold, Step::merge, Step::finish}) {
+      sources.push_back(cuda::PieceKernel{find_operation(family, requested).index, step}.source());
+    }
+  }
+  return sources;
+}
+
+}  // namespace samebits::detail

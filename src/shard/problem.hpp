@@ -1,0 +1,107 @@
+// What a partial reduction holds, and how parts merge.
+//
+// A span of positions is covered by the largest aligned subtrees that fit it, its pieces. A part's
+// memory has a state for each piece of each span, in order, and within that for each output, in
+// row-major order. That is also the stored format.
+#pragma once
+
+#include <vector>
+
+#include "reduce/api.hpp"
+#include "shard/kernels/args.hpp"
+
+namespace samebits::detail {
+
+int count_pieces(Span span);
+
+/// All that parts must have in common.
+struct Task {
+  Reduction reduction;
+  DType input;
+  std::optional<DType> dtype;
+  double parameter;  // correction or ord
+  bool keepdims;
+  int axis;
+  Dims shape;  // a shard's, with extent 1 along the axis
+
+  Options options() const {
+    return {.keepdims = keepdims, .dtype = dtype, .correction = parameter, .ord = parameter};
+  }
+  Dims result_shape() const;
+};
+
+struct Part {
+  /// Throws unless the task is valid, and the spans are in order and apart.
+  Part(const Task& task, std::vector<Span> spans);
+
+  Task task;
+  std::vector<Span> spans;  // none is empty
+  OperationInfo operation;
+  int64_t piece_bytes;  // the states of one piece
+  int64_t bytes;
+};
+
+/// A validated shard.
+struct Shard {
+  Part part;
+  Span span;
+  Problem problem;       // keeps states, but has no place for them
+  int64_t first_output;  // where in a piece the problem's first state goes
+};
+
+Shard make_shard(Reduction reduction, const View& shard, int64_t axis, int64_t offset,
+                 const Options& options);
+
+/// The problem that folds `count` runs of `length` inputs from `first` on, into a piece's bytes
+/// each.
+Problem runs_of(const Shard& shard, int64_t first, int64_t length, int64_t count, char* states);
+
+struct HeldSpan {
+  Span span;
+  const char* states;
+};
+
+/// Neighbouring spans, and where the pieces of their union go.
+struct Merge {
+  std::vector<HeldSpan> spans;
+  int64_t offset;
+};
+
+struct HeldPart {
+  const Part* part;
+  const char* states;
+  Device device;
+};
+
+std::pair<Part, std::vector<Merge>> make_merges(const std::vector<HeldPart>& parts);
+
+/// Calls `stack.push(span, piece)` for each piece of neighbouring spans, `stack.join()` where the
+/// top two are siblings, and `stack.pop()` where the top one is a piece of the union.
+template <class Stack>
+void walk_merge(const HeldSpan* spans, int64_t count, Stack& stack) {
+  const int64_t low = spans[0].span.begin;
+  const int64_t high = spans[count - 1].span.end;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto [begin, end] = spans[i].span;
+    int piece = 0;
+    for (int64_t position = begin; position < end; ++piece) {
+      int64_t size = piece_at(position, end);
+      int64_t start = position;
+      position += size;
+      stack.push(spans[i], piece);
+      for (; (start & size) != 0 && start - size >= low; size *= 2) {
+        stack.join();
+        start -= size;
+      }
+      if ((start & size) != 0 || start + 2 * size > high) stack.pop();
+    }
+  }
+}
+
+/// A problem for each result, whose inputs are states: the pieces of a whole axis, which join from
+/// right to left. With `factors`, a logsumexp gives the
+/// logarithm of its total and its peak, in the accumulator's type.
+std::vector<Problem> make_finishings(const HeldPart& held, const View& first,
+                                     const std::optional<View>& second, bool factors = false);
+
+}  // namespace samebits::detail
