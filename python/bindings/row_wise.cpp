@@ -22,7 +22,7 @@ struct RowWiseCall : Call {
     if (out.is_none() && !explain) out = allocator.array(input.shape, result);
     const MutableView output =
         out.is_none() ? placeholder_output(input.shape, result, input.device) : view_of(out);
-    const auto problem = make_scaling(static_cast<detail::Normalization>(operation), input, axis,
+    const auto problem = make_rowwise(static_cast<detail::RowwiseKind>(operation), input, axis,
                                       weights, eps, output, {.dtype = result});
     if (explain) {
       return nb::cast(detail::explain(problem, context.stream_for(x, input.device), forced));
@@ -42,14 +42,14 @@ struct RowWiseCall : Call {
 
 void bind_row_wise(nb::module_& module) {
   nb::list names;
-  for (const char* name : detail::kNormalizations) names.append(name);
+  for (const char* name : detail::kRowwiseNames) names.append(name);
   module.attr("ROW_WISE_OPERATIONS") = nb::tuple(names);
 
   nb::class_<RowWiseCall, Call>(module, "RowWiseCall")
       .def(nb::init<int, nb::handle, std::optional<int>, double, bool>(), "operation"_a,
            "axis"_a.none(), "dtype"_a = nb::none(), "eps"_a = 0.0, "explain"_a = false)
       .def_prop_ro("name",
-                   [](const RowWiseCall& call) { return detail::kNormalizations[call.operation]; })
+                   [](const RowWiseCall& call) { return detail::kRowwiseNames[call.operation]; })
       .def_ro("axis", &RowWiseCall::axis)
       .def_ro("eps", &RowWiseCall::eps)
       .def("run", &RowWiseCall::run, "context"_a, "x"_a, "weight"_a = nb::none(), nb::kw_only(),

@@ -13,7 +13,7 @@ struct Source {
 };
 
 /// A second output, whose strides in elements are the first one's.
-struct Second {
+struct SecondOutput {
   char* output;  // null if there is none
   DType written;
   Result result;
@@ -22,11 +22,11 @@ struct Second {
 
 struct Sink {
   char* data;
-  int64_t part_stride;
+  int64_t split_stride;
   int64_t lane_stride;  // between the outputs of one pack
-  bool partial;         // takes states, not results
+  bool takes_states;    // and not results
   DType dtype;
-  Second second;
+  SecondOutput second;
 };
 
 }  // namespace samebits::detail

@@ -30,7 +30,7 @@ class Reducer {
  public:
   explicit Reducer(const Problem& problem)
       : problem_(problem),
-        kernels_(kernels_for(problem.operation)),
+        loops_(loops_for(problem.operation)),
         values_(accumulator_of(problem.conversion.requested), problem.conversion,
                 reinterpret_cast<const char*>(problem.input_range.end)),
         line_(problem.geometry.kept[0]),
@@ -39,16 +39,16 @@ class Reducer {
         threads_(threads_for(outputs_ * length_)),
         inputs_at_(problem.geometry.kept, &Axis::in_stride),
         outputs_at_(problem.geometry.kept, &Axis::out_stride) {
-    for (int i = 0; is_mapped() && i < threads_; ++i) mapped_.emplace_back(problem, kernels_);
+    for (int i = 0; is_mapped() && i < threads_; ++i) mapped_.emplace_back(problem, loops_);
   }
 
   void rows() {
-    const int part_length = problem_.chained ? kInnerTreeBlock : RowFolder::kLongestRun;
-    cut_into(part_length);
+    const int split_length = problem_.chained ? kInnerTreeBlock : RowFolder::kLongestRun;
+    cut_into(split_length);
     std::vector<RowFolder> folders;
     folders.reserve(threads_);
     for (int i = 0; i < threads_; ++i)
-      folders.emplace_back(problem_, kernels_, values_, at_most(length_, part_length));
+      folders.emplace_back(problem_, loops_, values_, at_most(length_, split_length));
     const int64_t runs = outputs_ * part_count_;
     // Rows that interleave in memory take each part together, while the cache has it.
     const Axis along = problem_.geometry.reduced[0];
@@ -74,16 +74,16 @@ class Reducer {
         }
         for (int i = 0; !whole_rows && i < count; ++i) {
           const auto [output, part] = locate(first + i);
-          const int inputs = at_most(length_ - part * part_length, part_length);
-          is_mapped() ? folder.add_mapped(mapped_[thread], output, part * part_length, inputs)
-                      : folder.add(problem_.input + inputs_at_.offset(output), part * part_length,
+          const int inputs = at_most(length_ - part * split_length, split_length);
+          is_mapped() ? folder.add_mapped(mapped_[thread], output, part * split_length, inputs)
+                      : folder.add(problem_.input + inputs_at_.offset(output), part * split_length,
                                    inputs, ahead);
         }
         const Planes states = folder.fold();
         if (part_count_ == 1) write(states, first, count);
         for (int i = 0; part_count_ > 1 && i < count; ++i) {
           const auto [output, part] = locate(first + i);
-          kernels_.copy(states + i, part_states(part, output), 1, part * part_length);
+          loops_.copy(states + i, part_states(part, output), 1, part * split_length);
         }
       }
     });
@@ -98,13 +98,13 @@ class Reducer {
     const int64_t wanted_parts = threads_ > 1 ? ceil_div<int64_t>(4 * threads_, strips) : 1;
     const int64_t even =
         ceil_pow2(std::max<int64_t>(ceil_div(length_, wanted_parts), 8 * kStripRows));
-    const int64_t part_length = problem_.chained ? kInnerTreeBlock : even;
-    cut_into(part_length);
+    const int64_t split_length = problem_.chained ? kInnerTreeBlock : even;
+    cut_into(split_length);
     std::vector<std::pair<Subtrees, StripFolder>> folders;
     folders.reserve(threads_);
     for (int i = 0; i < threads_; ++i) {
-      folders.emplace_back(Subtrees(kernels_, part_length / kStripRows, most_lanes),
-                           StripFolder(kernels_, values_, problem_.settings));
+      folders.emplace_back(Subtrees(loops_, split_length / kStripRows, most_lanes),
+                           StripFolder(loops_, values_, problem_.settings));
     }
     const Layout reduced(problem_.geometry.reduced, &Axis::in_stride);
     const int64_t strip_bytes = kStripRows * problem_.geometry.reduced[0].in_stride;
@@ -119,9 +119,9 @@ class Reducer {
         const int64_t output = strip / per_line * line_.extent + column;
         const int lanes = at_most(line_.extent - column, most_lanes);
         const char* top = problem_.input + inputs_at_.offset(output);
-        const int64_t last = std::min(length_, (part + 1) * part_length);
+        const int64_t last = std::min(length_, (part + 1) * split_length);
         subtrees.start(lanes);
-        for (int64_t row = part * part_length; row < last; row += kStripRows) {
+        for (int64_t row = part * split_length; row < last; row += kStripRows) {
           const int live = at_most(last - row, kStripRows);
           if (is_mapped()) {
             mapped_[thread].fold_strip(output, lanes, row, live, subtrees.next());
@@ -134,7 +134,7 @@ class Reducer {
           subtrees.push();
         }
         part_count_ == 1 ? write(subtrees.total(), output, lanes)
-                         : kernels_.copy(subtrees.total(), part_states(part, output), lanes, 0);
+                         : loops_.copy(subtrees.total(), part_states(part, output), lanes, 0);
       }
     });
     fold_parts();
@@ -146,17 +146,17 @@ class Reducer {
   // Lanes far apart come from short rows, which every strip of rows reads again.
   int strip_lanes() const {
     const bool apart = line_.in_stride > size_of(problem_.conversion.stored);
-    return apart ? kRun : std::max(kRun, kStripBytes / kernels_.state_bytes);
+    return apart ? kRun : std::max(kRun, kStripBytes / loops_.state_bytes);
   }
 
   int left_in_line(int64_t output, int limit) const {
     return at_most(line_.extent - output % line_.extent, limit);
   }
 
-  void cut_into(int64_t part_length) {
-    part_count_ = std::max<int64_t>(1, ceil_div(length_, part_length));
+  void cut_into(int64_t split_length) {
+    part_count_ = std::max<int64_t>(1, ceil_div(length_, split_length));
     if (part_count_ > 1)
-      parts_.emplace(1, whole_granules(part_count_ * outputs_) * kernels_.state_bytes);
+      parts_.emplace(1, whole_granules(part_count_ * outputs_) * loops_.state_bytes);
   }
 
   Planes part_states(int64_t part, int64_t output) const {
@@ -166,14 +166,14 @@ class Reducer {
 
   void fold_parts() const {
     if (part_count_ == 1) return;
-    Subtrees subtrees(kernels_, part_count_, at_most(outputs_, kRun),
+    Subtrees subtrees(loops_, part_count_, at_most(outputs_, kRun),
                       problem_.chained ? 1 : kMaxElements);
     const DefaultFloatEnvironment environment;
     for (int64_t output = 0; output < outputs_; output += kRun) {
       const int lanes = at_most(outputs_ - output, kRun);
       subtrees.start(lanes);
       for (int64_t part = 0; part < part_count_; ++part) {
-        kernels_.copy(part_states(part, output), subtrees.next(), lanes, 0);
+        loops_.copy(part_states(part, output), subtrees.next(), lanes, 0);
         subtrees.push();
       }
       write(subtrees.total(), output, lanes);
@@ -181,21 +181,21 @@ class Reducer {
   }
 
   void write(Planes states, int64_t first, int count) const {
-    const Second& second = problem_.second;
+    const SecondOutput& second = problem_.second;
     Settings other = problem_.settings;
     other.result = second.result;
     for (int done = 0; done < count;) {
       const int lanes = left_in_line(first + done, count - done);
       const int64_t offset = outputs_at_.offset(first + done);
       if (problem_.keeps_states) {
-        kernels_.pack(states + done, lanes, problem_.origin, problem_.output + offset,
-                      line_.out_stride);
+        loops_.pack(states + done, lanes, problem_.origin, problem_.output + offset,
+                    line_.out_stride);
       } else {
-        write_results(kernels_, states + done, lanes, problem_.written, problem_.settings,
+        write_results(loops_, states + done, lanes, problem_.written, problem_.settings,
                       problem_.output + offset, line_.out_stride);
       }
       if (second.output != nullptr) {
-        write_results(kernels_, states + done, lanes, second.written, other,
+        write_results(loops_, states + done, lanes, second.written, other,
                       second.output + (offset << second.shift), line_.out_stride << second.shift);
       }
       done += lanes;
@@ -203,7 +203,7 @@ class Reducer {
   }
 
   const Problem& problem_;
-  const Kernels& kernels_;
+  const LoopTable& loops_;
   Values values_;
   Axis line_;
   int64_t outputs_;

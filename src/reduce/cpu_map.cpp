@@ -2,12 +2,12 @@
 
 namespace samebits::detail::cpu {
 
-MappedValues::MappedValues(const Problem& problem, const Kernels& kernels)
+MappedValues::MappedValues(const Problem& problem, const LoopTable& loops)
     : problem_(problem),
-      kernels_(kernels),
+      loops_(loops),
       map_(mapper_for(problem.map, problem.operation.accumulator)),
       elements_(kMaxOperands, kRunBytes),
-      rows_(kStripRows, (kRun + kGranule) * kernels.value_bytes) {
+      rows_(kStripRows, (kRun + kGranule) * loops.value_bytes) {
   for (int i = 0; i < operand_count(problem.map); ++i) {
     const auto [data, conversion] = problem.operand(i);
     operands_[i] = {data,
@@ -44,7 +44,7 @@ void MappedValues::read_row(int64_t output, int64_t first, int count, char* valu
   const Axis& line = problem_.geometry.reduced[0];
   for (int done = 0, piece = 0; done < count; done += piece) {
     piece = at_most(line.extent - (first + done) % line.extent, std::min(count - done, kRun));
-    read_line(output, first + done, line, piece, values + done * kernels_.value_bytes);
+    read_line(output, first + done, line, piece, values + done * loops_.value_bytes);
   }
 }
 
@@ -55,7 +55,7 @@ void MappedValues::fold_strip(int64_t output, int lanes, int64_t first, int live
     const int count = at_most(lanes - done, kRun);
     for (int i = 0; i < live; ++i)
       read_line(output + done, first + i, problem_.geometry.kept[0], count, rows_[i]);
-    kernels_.fold_strip(rows, live, count, first, 0, to + done, problem_.settings);
+    loops_.fold_strip(rows, live, count, first, 0, to + done, problem_.settings);
   }
 }
 

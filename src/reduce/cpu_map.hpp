@@ -11,7 +11,7 @@ namespace samebits::detail::cpu {
 /// For one thread.
 class MappedValues {
  public:
-  MappedValues(const Problem& problem, const Kernels& kernels);
+  MappedValues(const Problem& problem, const LoopTable& loops);
 
   /// Writes the values of one output at `count` positions from `first` on.
   void read_row(int64_t output, int64_t first, int count, char* values) const;
@@ -31,7 +31,7 @@ class MappedValues {
   void read_line(int64_t output, int64_t position, const Axis& line, int count, char* values) const;
 
   const Problem& problem_;
-  const Kernels& kernels_;
+  const LoopTable& loops_;
   Mapper map_;
   std::array<OperandReader, kMaxOperands> operands_;
   Buffers elements_;  // one for each operand

@@ -13,9 +13,9 @@ constexpr int kTileLevels = 6;
 
 }  // namespace
 
-RowFolder::RowFolder(const Problem& problem, const Kernels& kernels, const Values& values,
+RowFolder::RowFolder(const Problem& problem, const LoopTable& loops, const Values& values,
                      int length)
-    : kernels_(kernels),
+    : loops_(loops),
       values_(values),
       how_(problem.settings),
       inner_(problem.geometry.reduced[0]),
@@ -27,7 +27,7 @@ RowFolder::RowFolder(const Problem& problem, const Kernels& kernels, const Value
       lower_bits_(
           std::max<int>(std::bit_width<unsigned>(std::max(length, 1) - 1) - depth_, kGranuleBits)),
       upper_bits_(any_order_ ? kGranuleBits : std::max(lower_bits_ + depth_ - kTileLevels, 0)),
-      buffers_(kBuffers, kCapacity * std::max(kernels.state_bytes, 2 * kernels.value_bytes)) {}
+      buffers_(kBuffers, kCapacity * std::max(loops.state_bytes, 2 * loops.value_bytes)) {}
 
 const char* RowFolder::values_of(const char* row, int64_t first, int count) {
   const auto left_in_line = [&](int64_t position) {
@@ -40,7 +40,7 @@ const char* RowFolder::values_of(const char* row, int64_t first, int count) {
   for (int done = 0; done < count;) {
     const int piece = at_most(left_in_line(first + done), count - done);
     values_.read(row + reduced_.offset(first + done), inner_.in_stride, piece,
-                 buffer + done * kernels_.value_bytes);
+                 buffer + done * loops_.value_bytes);
     done += piece;
   }
   return buffer;
@@ -51,7 +51,7 @@ void RowFolder::fold_runs(Runs runs) {
   runs.slot = any_order_ ? kGranule : std::min(1 << lower_bits_, tile_states_);
   runs.deep = depth_ > 1;
   int& filled = any_order_ ? upper_filled_ : lower_filled_;
-  kernels_.fold_runs(runs, planes(any_order_ ? kUpper : kLower) + filled, how_);
+  loops_.fold_runs(runs, planes(any_order_ ? kUpper : kLower) + filled, how_);
   filled += runs.runs * runs.slot;
   if (lower_filled_ == tile_states_) halve_tile();
 }
@@ -67,12 +67,12 @@ void RowFolder::add_pieces(int count, Piece piece_at) {
     fold_runs({values, 0, 1, piece, 0, done, false, ahead});
     if (any_order_ && done > 0) {
       upper_filled_ = run_end;
-      kernels_.join(planes(kUpper) + (run_end - kGranule), planes(kUpper) + run_end, kGranule);
+      loops_.join(planes(kUpper) + (run_end - kGranule), planes(kUpper) + run_end, kGranule);
     }
     done += kTile;
   } while (done < count);
   if ((1 << lower_bits_) > tile_states_ && upper_filled_ < run_end) {
-    kernels_.pad(planes(kUpper) + upper_filled_, run_end - upper_filled_);
+    loops_.pad(planes(kUpper) + upper_filled_, run_end - upper_filled_);
     upper_filled_ = run_end;
   }
 }
@@ -104,12 +104,12 @@ void RowFolder::add_rows(const char* first, int64_t stride, int rows, int length
     if (!is_short) {
       add(row, 0, length, ahead);
     } else if (in_place(row) && in_place(row + (runs - 1) * stride) &&
-               stride % kernels_.value_bytes == 0) {
+               stride % loops_.value_bytes == 0) {
       fold_runs({row, stride, runs, length, 0, 0, false, row + ahead});
     } else {
       // Rows that follow one another convert as one.
       const int together = stride == length * inner_.in_stride ? runs : 1;
-      const int64_t pitch = int64_t{length} * kernels_.value_bytes;
+      const int64_t pitch = int64_t{length} * loops_.value_bytes;
       for (int run = 0; run < runs; run += together) {
         values_.read(row + run * stride, inner_.in_stride, together * length,
                      buffers_[kConverted] + run * pitch);
@@ -125,7 +125,7 @@ void RowFolder::halve_tile() {
   Planes to = planes(kSpare);
   int count = std::exchange(lower_filled_, 0);
   for (int levels = lower_bits_ - upper_bits_; levels > 0; --levels, std::swap(from, to)) {
-    kernels_.halve(from, levels == 1 ? planes(kUpper) + upper_filled_ : to, count /= 2);
+    loops_.halve(from, levels == 1 ? planes(kUpper) + upper_filled_ : to, count /= 2);
   }
   upper_filled_ += count;
 }
@@ -136,7 +136,7 @@ Planes RowFolder::fold() {
   Planes to = planes(kSpare);
   int count = std::exchange(upper_filled_, 0);
   for (int levels = upper_bits_; levels > 0; --levels, std::swap(from, to))
-    kernels_.halve(from, to, count /= 2);
+    loops_.halve(from, to, count /= 2);
   return from;
 }
 

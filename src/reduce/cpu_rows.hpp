@@ -13,7 +13,7 @@ class alignas(kOwnLines) RowFolder {
   static constexpr int kLongestRun = 1 << 14;
 
   /// Runs have up to `length` inputs.
-  RowFolder(const Problem& problem, const Kernels& kernels, const Values& values, int length);
+  RowFolder(const Problem& problem, const LoopTable& loops, const Values& values, int length);
 
   /// The runs that a batch holds.
   int batch() const { return kStates >> upper_bits_; }
@@ -42,7 +42,7 @@ class alignas(kOwnLines) RowFolder {
   void fold_runs(Runs runs);
   void halve_tile();
 
-  const Kernels& kernels_;
+  const LoopTable& loops_;
   const Values& values_;
   const Settings& how_;
   Axis inner_;

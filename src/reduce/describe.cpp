@@ -44,7 +44,7 @@ std::string describe(const Plan& plan) {
   for (const Pass& pass : plan.passes) {
     text << "route " << name_of(pass.route) << ": blocks " << pass.blocks << ", threads "
          << pass.shape.x << " x " << pass.shape.y << ", steps " << pass.shape.steps << ", parts "
-         << pass.args.parts << " of " << pass.part_length
+         << pass.args.parts << " of " << pass.split_length
          << (pass.followed && is_rows(pass.route) ? ", chained as they come" : "");
     if (pass.route == Route::tiles) print_tiling(text, pass.args.tiling);
     if (pass.route == Route::panels) print_paneling(text, pass.args.paneling);

@@ -120,8 +120,8 @@ void launch_pass(const Problem& problem, const Pass& pass, char* scratch, Stream
   static_cast<KernelArgs&>(args) = pass.args;
   if (traits_of(pass.route).reads == Reads::input) add_other_operands(problem, pass.route, args);
   if (reads_states(pass.route)) args.source.data = scratch + pass.scratch_read;
-  if (args.sink.partial) args.sink.data = scratch + pass.scratch_written;
-  args.sink.partial |= problem.keeps_states;
+  if (args.sink.takes_states) args.sink.data = scratch + pass.scratch_written;
+  args.sink.takes_states |= problem.keeps_states;
   if (pass.followed) args.followed = scratch;
   enqueue(kernel_for(kernel_of(problem, pass.route), problem.device.index),
           {pass.blocks, pass.shape.x, pass.shape.y, pass.shared_bytes}, &args, stream);

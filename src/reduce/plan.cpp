@@ -23,12 +23,12 @@ Shape fit_to_blocks(const Work& work, Shape shape) {
   int Shape::*const threads = is_rows(work.route) ? &Shape::x : &Shape::y;
   shape.*threads = static_cast<int>(std::bit_floor<unsigned>(shape.*threads));
   if (work.route == Route::slabs) shape = {static_cast<int>(work.line_outputs), shape.y, 1};
-  if (work.part_length(shape) <= kCombinable) return shape;
+  if (work.split_length(shape) <= kCombinable) return shape;
 
   Shape block = shape;
-  block.*threads = static_cast<int>(shape.*threads * kInnerTreeBlock / work.part_length(shape));
+  block.*threads = static_cast<int>(shape.*threads * kInnerTreeBlock / work.split_length(shape));
   if (work.fits(block)) return block;
-  while (work.part_length(shape) > kCombinable) {
+  while (work.split_length(shape) > kCombinable) {
     (shape.steps > 1 ? shape.steps : shape.*threads) /= 2;
   }
   return shape;
@@ -80,7 +80,7 @@ class Planner {
     } else {
       add_first(work, shape ? *shape : choose_shape(work, multiprocessors_));
     }
-    if (problem_.chained && plan_.passes.back().args.sink.partial) chain_states();
+    if (problem_.chained && plan_.passes.back().args.sink.takes_states) chain_states();
     combine_states();
     plan_.passes[0].args.sync = Sync::first;
     return std::move(plan_);
@@ -96,7 +96,7 @@ class Planner {
     inner.written = DType::uint8;  // states need no more alignment than their strides give
     plan_ = make_plan(inner, multiprocessors_);
     plan_.scratch_bytes = round_up(plan_.scratch_bytes, kPackBytes);
-    plan_.passes.back().args.sink.partial = true;
+    plan_.passes.back().args.sink.takes_states = true;
     plan_.passes.back().scratch_written = plan_.scratch_bytes;
   }
 
@@ -156,7 +156,7 @@ class Planner {
     check_fits(work, shape);
     if (!problem_.chained) return add_fold(work, shape);
     shape = fit_to_blocks(work, shape);
-    const bool can_follow = work.part_length(shape) == kInnerTreeBlock && is_rows(work.route) &&
+    const bool can_follow = work.split_length(shape) == kInnerTreeBlock && is_rows(work.route) &&
                             shape.x >= kChainThreads && shape.y == 1 &&
                             problem_.operation.followable;
     if (can_follow && should_follow(work.outputs, work.parts(shape)))
@@ -167,8 +167,8 @@ class Planner {
   void add_tiles(const Work& work, const Tiling& tiling) {
     Pass& pass = add_pass(work, {});
     pass.args.tiling = tiling;
-    pass.part_length = int64_t{1} << tiling.subtree_bits;
-    pass.args.parts = ceil_div(work.length, pass.part_length);
+    pass.split_length = int64_t{1} << tiling.subtree_bits;
+    pass.args.parts = ceil_div(work.length, pass.split_length);
     PerAxis<Axis> kept = problem_.geometry.kept;
     if (pass.args.parts > 1) {
       write_states(pass, problem_.chained && work.outputs > pass.args.parts);
@@ -180,8 +180,8 @@ class Planner {
   void add_panels(const Work& work, const Paneling& paneling) {
     Pass& pass = add_pass(work, {});
     pass.args.paneling = paneling;
-    pass.part_length = kPanelSubtree;
-    pass.args.parts = ceil_div(work.length, pass.part_length);
+    pass.split_length = kPanelSubtree;
+    pass.args.parts = ceil_div(work.length, pass.split_length);
     write_states(pass, false);
     lay_out_panels(problem_, pass);
   }
@@ -193,14 +193,14 @@ class Planner {
   }
 
   void combine_states() {
-    while (plan_.passes.back().args.sink.partial) {
+    while (plan_.passes.back().args.sink.takes_states) {
       const Work states = work_on(Route::combine);
       add_fold(states, choose_shape(states, multiprocessors_));
     }
   }
 
   void chain_states() {
-    const auto per_block = static_cast<int>(kInnerTreeBlock / plan_.passes.back().part_length);
+    const auto per_block = static_cast<int>(kInnerTreeBlock / plan_.passes.back().split_length);
     if (per_block > 1) {
       const int team = per_block / loads_per_step(Route::combine);
       add_fold(work_on(Route::combine), {team, std::max(1, 128 / team), 1});
@@ -215,7 +215,7 @@ class Planner {
     const int64_t states = work.outputs * work.parts(shape);
     plan_.scratch_bytes = states * work.state_bytes;
     Pass& mark = add_pass(work_on(Route::mark_pending), {kMaxThreads, 1, 1});
-    mark.args.length = mark.part_length = states;
+    mark.args.length = mark.split_length = states;
     mark.blocks = ceil_div(states, kMaxThreads);
     mark.followed = true;
     Pass& fold = add_parts(work, shape);
@@ -237,7 +237,7 @@ class Planner {
     pass.route = work.route;
     pass.shape = shape;
     KernelArgs& args = pass.args;
-    args.length = pass.part_length = work.length;
+    args.length = pass.split_length = work.length;
     args.parts = 1;
     args.packs = work.packs();
     args.steps = shape.steps;
@@ -250,9 +250,9 @@ class Planner {
     args.reduced = Layout(reduced, &Axis::in_stride, is_rows(work.route) ? work.width() : 1);
     args.written = Layout(kept, &Axis::out_stride, across);
     args.sink = {.data = problem_.output,
-                 .part_stride = 0,
+                 .split_stride = 0,
                  .lane_stride = kept[0].out_stride,
-                 .partial = false,
+                 .takes_states = false,
                  .dtype = problem_.written,
                  .second = problem_.second};
     args.settings = problem_.settings;
@@ -262,7 +262,7 @@ class Planner {
   Pass& add_parts(const Work& work, Shape shape) {
     Pass& pass = add_pass(work, shape);
     KernelArgs& args = pass.args;
-    pass.part_length = work.part_length(shape);
+    pass.split_length = work.split_length(shape);
     pass.shared_bytes = static_cast<int>(work.shared_bytes(shape));
     args.parts = work.parts(shape);
     args.tiles = ceil_div(args.packs, work.route == Route::slabs ? shape.x * shape.steps : shape.x);
@@ -286,8 +286,8 @@ class Planner {
     start_stage(pass.args.parts, outputs_innermost);
     pass.args.written = Layout(stage_.geometry.kept, &Axis::in_stride, width);
     pass.scratch_written = stage_.scratch_offset;
-    pass.args.sink.partial = true;
-    pass.args.sink.part_stride = stage_.geometry.reduced[0].in_stride;
+    pass.args.sink.takes_states = true;
+    pass.args.sink.split_stride = stage_.geometry.reduced[0].in_stride;
     pass.args.sink.lane_stride = stage_.geometry.kept[0].in_stride;
   }
 

@@ -12,7 +12,7 @@ namespace samebits::detail {
 struct Pass {
   Route route;
   Shape shape;
-  int64_t part_length;
+  int64_t split_length;
   int64_t blocks;
   int shared_bytes;
   // Offsets into the scratch, for the source of combine, spread and chain and for a partial sink.

@@ -41,7 +41,7 @@ struct Problem {
   const char* input;
   ByteRange input_range;
   char* output;
-  Second second;
+  SecondOutput second;
   MapKind map = MapKind::none;
   Operand others[kMaxOperands - 1];  // the map's operands after `input`
   bool keeps_states = false;         // the output takes each last state, unfinished

@@ -114,7 +114,7 @@ Work::Work(Route route, const Geometry& geometry, int element_bytes, int state_b
       line_outputs(route == Route::slabs ? slab_columns(geometry, element_bytes)
                                          : geometry.kept[0].extent) {}
 
-int64_t Work::part_length(Shape shape) const {
+int64_t Work::split_length(Shape shape) const {
   if (route == Route::slabs) return int64_t{shape.y} * loads();
   return int64_t{is_rows(route) ? shape.x * width() : shape.y} * loads() * shape.steps;
 }
@@ -126,7 +126,8 @@ int64_t Work::shared_bytes(Shape shape) const {
   if (is_columns(route)) {
     return level * std::max(for_groups, std::countr_zero<unsigned>(shape.steps));
   }
-  const int64_t tile = std::min(length, part_length(shape)) * shape.x * shape.steps * element_bytes;
+  const int64_t tile =
+      std::min(length, split_length(shape)) * shape.x * shape.steps * element_bytes;
   return tile > kMaxSharedBytes ? tile : staged_bytes(static_cast<int>(tile)) + level * for_groups;
 }
 

@@ -118,9 +118,9 @@ struct Work {
   int64_t line_packs() const { return ceil_div(line_outputs, is_columns(route) ? width() : 1); }
   int64_t packs() const { return outputs / line_outputs * line_packs(); }
 
-  int64_t part_length(Shape shape) const;
+  int64_t split_length(Shape shape) const;
   int64_t parts(Shape shape) const {
-    return std::max<int64_t>(1, ceil_div(length, part_length(shape)));
+    return std::max<int64_t>(1, ceil_div(length, split_length(shape)));
   }
   int64_t shared_bytes(Shape shape) const;
   bool fits(Shape shape) const;

@@ -5,8 +5,9 @@
 
 namespace samebits::detail {
 
-void run(const Scaling& scaling, Stream stream, Allocator* allocator, const Forced& forced = {});
-std::string explain(const Scaling& scaling, Stream stream, const Forced& forced = {});
+void run(const RowwiseProblem& problem, Stream stream, Allocator* allocator,
+         const Forced& forced = {});
+std::string explain(const RowwiseProblem& problem, Stream stream, const Forced& forced = {});
 
 /// The kernels that calls on inputs of this dtype can need, beside those of their reductions.
 std::vector<cuda::KernelSource> rowwise_kernels(DType input);

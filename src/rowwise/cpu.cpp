@@ -9,19 +9,19 @@ namespace {
 // Scales runs of up to kRun lanes: along a row, or across rows that are neighbours in memory.
 class RunScaler {
  public:
-  RunScaler(const Scaling& scaling, const char* factors)
-      : scaling_(scaling),
-        accumulator_(scaling.factors.written),
-        values_(accumulator_, scaling.factors.conversion,
-                reinterpret_cast<const char*>(scaling.factors.input_range.end)),
+  RunScaler(const RowwiseProblem& problem, const char* factors)
+      : problem_(problem),
+        accumulator_(problem.factors.written),
+        values_(accumulator_, problem.factors.conversion,
+                reinterpret_cast<const char*>(problem.factors.input_range.end)),
         read_own_(reader_for(accumulator_, {accumulator_, accumulator_})),
-        scale_(scaler_for(scaling.kind, accumulator_)),
+        scale_(scaler_for(problem.kind, accumulator_)),
         factors_(factors),
-        inputs_(scaling.rows, &Axis::in_stride),
-        outputs_(scaling.rows, &Axis::out_stride),
-        weights_(1, (scaling.weight.data != nullptr ? scaling.along.extent : kRun) *
+        inputs_(problem.rows, &Axis::in_stride),
+        outputs_(problem.rows, &Axis::out_stride),
+        weights_(1, (problem.weight.data != nullptr ? problem.along.extent : kRun) *
                         size_of(accumulator_)) {
-    const Weight& weight = scaling.weight;
+    const Weight& weight = problem.weight;
     const float one = 1;
     if (weight.data == nullptr) {
       reader_for(accumulator_, {DType::float32, accumulator_})(reinterpret_cast<const char*>(&one),
@@ -30,26 +30,26 @@ class RunScaler {
     }
     const Reader read = reader_for(accumulator_, {weight.dtype, accumulator_});
     const DefaultFloatEnvironment environment;
-    for (int64_t first = 0; first < scaling.along.extent; first += kRun) {
+    for (int64_t first = 0; first < problem.along.extent; first += kRun) {
       read(weight.data + first * weight.stride, weight.stride,
-           at_most(scaling.along.extent - first, kRun), weights_at(first));
+           at_most(problem.along.extent - first, kRun), weights_at(first));
     }
   }
 
   /// The positions from `first` up to `end` of `rows` rows, which are 1 unless they go `across`.
   void scale(int64_t row, int rows, bool across, int64_t first, int64_t end) const {
-    const Axis along = scaling_.along;
-    const Axis lanes = across ? scaling_.rows[0] : along;
+    const Axis along = problem_.along;
+    const Axis lanes = across ? problem_.rows[0] : along;
     const int64_t bytes = size_of(accumulator_);
-    const int written = size_of(scaling_.written);
+    const int written = size_of(problem_.written);
     alignas(64) char buffers[5][kRun * sizeof(double)];
     auto& [values, factors, peaks, weights, results] = buffers;
     const int most = across ? rows : at_most(end - first, kRun);
-    const bool weighted = scaling_.kind == Normalization::rms_norm;
+    const bool weighted = problem_.kind == RowwiseKind::rms_norm;
     read_own_(factors_ + 2 * row * bytes, across ? 2 * bytes : 0, most, factors);
     if (!weighted) read_own_(factors_ + (2 * row + 1) * bytes, across ? 2 * bytes : 0, most, peaks);
-    const char* from = scaling_.input + inputs_.offset(row);
-    char* to = scaling_.output + outputs_.offset(row);
+    const char* from = problem_.input + inputs_.offset(row);
+    char* to = problem_.output + outputs_.offset(row);
     const bool direct = lanes.out_stride == written &&
                         (reinterpret_cast<std::uintptr_t>(to) | along.out_stride) % written == 0;
     for (int64_t position = first; position < end; position += across ? 1 : kRun) {
@@ -59,17 +59,17 @@ class RunScaler {
       const ScaledRun run{
           values_.at(from + position * along.in_stride, lanes.in_stride, count, values), factors,
           peaks, across ? weights : weights_at(position)};
-      scale_(run, count, scaling_.written, direct ? output : results);
+      scale_(run, count, problem_.written, direct ? output : results);
       if (!direct) write_run(results, written, count, output, lanes.out_stride);
     }
   }
 
  private:
   char* weights_at(int64_t position) const {
-    return weights_[0] + (scaling_.weight.data != nullptr ? position * size_of(accumulator_) : 0);
+    return weights_[0] + (problem_.weight.data != nullptr ? position * size_of(accumulator_) : 0);
   }
 
-  const Scaling& scaling_;
+  const RowwiseProblem& problem_;
   DType accumulator_;
   Values values_;
   Reader read_own_;
@@ -82,18 +82,18 @@ class RunScaler {
 
 }  // namespace
 
-void normalize(const Scaling& scaling) {
-  const int64_t rows = element_count(scaling.rows);
+void normalize(const RowwiseProblem& problem) {
+  const int64_t rows = element_count(problem.rows);
   if (rows == 0) return;
-  const Buffers factors(1, rows * scaling.factor_bytes());
-  Problem problem = scaling.factors;
-  place_factors(problem, factors[0]);
-  run(problem, nullptr, nullptr);
+  const Buffers factors(1, rows * problem.factor_bytes());
+  Problem reduction = problem.factors;
+  place_factors(reduction, factors[0]);
+  run(reduction, nullptr, nullptr);
 
-  const RunScaler scaler(scaling, factors[0]);
-  const bool across = folds_columns(problem.geometry);
-  const int64_t length = scaling.along.extent;
-  const int64_t line = across ? scaling.rows[0].extent : 1;
+  const RunScaler scaler(problem, factors[0]);
+  const bool across = folds_columns(reduction.geometry);
+  const int64_t length = problem.along.extent;
+  const int64_t line = across ? problem.rows[0].extent : 1;
   const int64_t per_line = ceil_div(line, kRun);
   const int64_t stretch = across ? kRun : 16 * kRun;
   const int64_t stretches = ceil_div(length, stretch);

@@ -5,7 +5,7 @@
 
 namespace samebits::detail::cpu {
 
-void normalize(const Scaling& scaling);
+void normalize(const RowwiseProblem& problem);
 
 /// Each array has a value for each lane.
 struct ScaledRun {
@@ -17,6 +17,6 @@ struct ScaledRun {
 using Scaler = void (*)(const ScaledRun& run, int lanes, DType written, char* results);
 
 /// For the instruction set in use.
-Scaler scaler_for(Normalization kind, DType accumulator);
+Scaler scaler_for(RowwiseKind kind, DType accumulator);
 
 }  // namespace samebits::detail::cpu

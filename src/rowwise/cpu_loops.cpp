@@ -14,30 +14,30 @@ HWY_BEFORE_NAMESPACE();
 namespace samebits::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class Scale, class Out>
+template <class Epilogue, class Out>
 void scale_as(const ScaledRun& run, int count, char* to) {
-  using Value = typename Scale::Op::Value;
+  using Value = typename Epilogue::Op::Value;
   using Stored = std::conditional_t<kIsHalf<Out>, std::uint16_t, Out>;
   const auto* values = reinterpret_cast<const Value*>(run.values);
   const auto* factors = reinterpret_cast<const Value*>(run.factors);
-  const auto* others = reinterpret_cast<const Value*>(Scale::weighted ? run.weights : run.peaks);
+  const auto* others = reinterpret_cast<const Value*>(Epilogue::weighted ? run.weights : run.peaks);
   auto* results = reinterpret_cast<Stored*>(to);
   SAMEBITS_LANES
   for (int64_t i = 0; i < count; ++i) {
-    const Value scaled = Scale::apply(values[i], {factors[i], others[i]});
-    results[i] = bit_cast<Stored>(to_result<Out>(Scale::weighted ? scaled * others[i] : scaled));
+    const Value scaled = Epilogue::apply(values[i], {factors[i], others[i]});
+    results[i] = bit_cast<Stored>(to_result<Out>(Epilogue::weighted ? scaled * others[i] : scaled));
   }
 }
 
-template <class Scale>
+template <class Epilogue>
 void scale(const ScaledRun& run, int count, DType written, char* results) {
-  visit_type(typename Scale::Op::Outputs{}, written,
-             [&]<class Out>(Out) { scale_as<Scale, Out>(run, count, results); });
+  visit_type(typename Epilogue::Op::Outputs{}, written,
+             [&]<class Out>(Out) { scale_as<Epilogue, Out>(run, count, results); });
 }
 
-Scaler scaler(Normalization kind, DType accumulator) {
+Scaler scaler(RowwiseKind kind, DType accumulator) {
   Scaler found = nullptr;
-  visit_scaling(kind, accumulator, [&]<class Scale>(Scale) { found = scale<Scale>; });
+  visit_epilogue(kind, accumulator, [&]<class Epilogue>(Epilogue) { found = scale<Epilogue>; });
   return found;
 }
 
@@ -48,8 +48,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace samebits::detail::cpu {
 
-Scaler scaler_for(Normalization kind, DType accumulator) {
-  Scaler (*const versions[])(Normalization, DType) = SAMEBITS_VERSIONS(scaler);
+Scaler scaler_for(RowwiseKind kind, DType accumulator) {
+  Scaler (*const versions[])(RowwiseKind, DType) = SAMEBITS_VERSIONS(scaler);
   return versions[current_target()](kind, accumulator);
 }
 

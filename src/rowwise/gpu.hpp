@@ -5,6 +5,7 @@
 
 namespace samebits::detail::cuda {
 
-void normalize(const Scaling& scaling, Stream stream, Allocator* allocator, const Forced& forced);
+void normalize(const RowwiseProblem& problem, Stream stream, Allocator* allocator,
+               const Forced& forced);
 
 }  // namespace samebits::detail::cuda

@@ -8,19 +8,20 @@ namespace samebits::detail {
 
 /// `fused_rows` holds each row in the shared memory of a block or a cluster, and reads it once. The
 /// others follow a reduction, with lanes along the rows or across them.
-enum class ScalingRoute : std::uint8_t { fused_rows, scale_packs, scale_elements };
+enum class RowwiseRoute : std::uint8_t { fused_rows, scale_packs, scale_elements };
 
-struct ScalingPlan {
-  ScalingRoute route;
+struct RowwisePlan {
+  RowwiseRoute route;
   Shape shape;  // for fused_rows: x threads a row in each of `steps` blocks, and y rows a block
   int64_t blocks;
   int shared_bytes;
-  ScalingArgs args;
+  RowwiseArgs args;
 };
 
 /// A forced route is the reduction's, so nothing is fused. A forced shape alone is fused_rows'.
-ScalingPlan plan_scaling(const Scaling& scaling, const GpuLimits& gpu, const Forced& forced = {});
+RowwisePlan plan_rowwise(const RowwiseProblem& problem, const GpuLimits& gpu,
+                         const Forced& forced = {});
 
-std::string describe(const ScalingPlan& plan);
+std::string describe(const RowwisePlan& plan);
 
 }  // namespace samebits::detail

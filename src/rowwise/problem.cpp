@@ -21,40 +21,41 @@ Weight checked_weight(const View& weight, int64_t length, const View& out, ByteR
   return {static_cast<const char*>(weight.data), weight.byte_strides[0], weight.dtype};
 }
 
-void set_axes(Scaling& scaling, const View& x, int axis, const View& out) {
-  scaling.along = {1, 0, 0};
+void set_axes(RowwiseProblem& problem, const View& x, int axis, const View& out) {
+  problem.along = {1, 0, 0};
   for (int i = 0; i < x.shape.size(); ++i) {
     const Axis own{x.shape[i], x.byte_strides[i], out.byte_strides[i]};
-    i == axis ? void(scaling.along = own) : scaling.rows.push_back(own);
+    i == axis ? void(problem.along = own) : problem.rows.push_back(own);
   }
-  if (scaling.along.extent == 0 || element_count(scaling.rows) == 0) {
-    scaling.rows = {{0, 0, 0}};
-    scaling.along = {scaling.along.extent, 0, 0};
+  if (problem.along.extent == 0 || element_count(problem.rows) == 0) {
+    problem.rows = {{0, 0, 0}};
+    problem.along = {problem.along.extent, 0, 0};
   }
-  if (scaling.along.extent == 1) scaling.along = {1, size_of(x.dtype), size_of(out.dtype)};
-  sort_by_memory(scaling.rows);
-  scaling.rows = merged(scaling.rows, "kept");
+  if (problem.along.extent == 1) problem.along = {1, size_of(x.dtype), size_of(out.dtype)};
+  sort_by_memory(problem.rows);
+  problem.rows = merged(problem.rows, "kept");
 }
 
-void set_factors(Scaling& scaling, const View& x, ByteRange range, DType requested, double eps) {
-  const bool rms = scaling.kind == Normalization::rms_norm;
-  Problem& factors = scaling.factors;
-  factors.name = kNormalizations[static_cast<int>(scaling.kind)];
+void set_factors(RowwiseProblem& problem, const View& x, ByteRange range, DType requested,
+                 double eps) {
+  const bool rms = problem.kind == RowwiseKind::rms_norm;
+  Problem& factors = problem.factors;
+  factors.name = kRowwiseNames[static_cast<int>(problem.kind)];
   factors.input_dtype = x.dtype;
   factors.conversion = {x.dtype, requested};
   factors.operation = find_operation(rms ? Family::squares : Family::logsumexp, requested);
   factors.written = accumulator_of(requested);
-  factors.settings = {scaling.along.extent, eps, 0, 0, Result::value, false};
-  visit_scaling(scaling.kind, factors.written,
-                [&](auto scale) { factors.settings.result = scale.factor; });
+  factors.settings = {problem.along.extent, eps, 0, 0, Result::value, false};
+  visit_epilogue(problem.kind, factors.written,
+                 [&](auto scale) { factors.settings.result = scale.factor; });
   factors.chained = false;
   factors.device = x.device;
-  factors.input = scaling.input;
+  factors.input = problem.input;
   factors.input_range = range;
   factors.output = nullptr;
   factors.second = {nullptr, factors.written, rms ? Result::value : Result::peak, 0};
-  factors.geometry = {scaling.rows, {{scaling.along.extent, scaling.along.in_stride, 0}}};
-  int64_t stride = scaling.factor_bytes();
+  factors.geometry = {problem.rows, {{problem.along.extent, problem.along.in_stride, 0}}};
+  int64_t stride = problem.factor_bytes();
   for (Axis& axis : factors.geometry.kept) {
     axis.out_stride = stride;
     stride *= axis.extent;
@@ -63,10 +64,10 @@ void set_factors(Scaling& scaling, const View& x, ByteRange range, DType request
 
 }  // namespace
 
-Scaling make_scaling(Normalization kind, const View& x, int64_t named_axis,
-                     const std::optional<View>& weight, double eps, const View& out,
-                     const Options& options) {
-  const std::string name = kNormalizations[static_cast<int>(kind)];
+RowwiseProblem make_rowwise(RowwiseKind kind, const View& x, int64_t named_axis,
+                            const std::optional<View>& weight, double eps, const View& out,
+                            const Options& options) {
+  const std::string name = kRowwiseNames[static_cast<int>(kind)];
   const DType requested = options.dtype.value_or(x.dtype);
   const ByteRange range = checked_range(x, "the input");
   const int axis = checked_axis(named_axis, x.shape.size());
@@ -84,16 +85,16 @@ Scaling make_scaling(Normalization kind, const View& x, int64_t named_axis,
       x.data == out.data && x.dtype == out.dtype && x.byte_strides == out.byte_strides;
   check_no_overlap(x, in_place ? ByteRange{0, 0} : range, out, out_range);
 
-  Scaling scaling;
-  scaling.kind = kind;
-  scaling.input = static_cast<const char*>(x.data);
-  scaling.output = static_cast<char*>(const_cast<void*>(out.data));
-  scaling.written = requested;
-  set_axes(scaling, x, axis, out);
-  scaling.weight =
-      weight ? checked_weight(*weight, scaling.along.extent, out, out_range) : Weight{};
-  set_factors(scaling, x, range, requested, eps);
-  return scaling;
+  RowwiseProblem problem;
+  problem.kind = kind;
+  problem.input = static_cast<const char*>(x.data);
+  problem.output = static_cast<char*>(const_cast<void*>(out.data));
+  problem.written = requested;
+  set_axes(problem, x, axis, out);
+  problem.weight =
+      weight ? checked_weight(*weight, problem.along.extent, out, out_range) : Weight{};
+  set_factors(problem, x, range, requested, eps);
+  return problem;
 }
 
 void place_factors(Problem& factors, char* memory) {

@@ -7,25 +7,25 @@
 
 namespace samebits::detail {
 
-inline constexpr const char* kNormalizations[] = {"softmax", "log_softmax", "rms_norm"};
+inline constexpr const char* kRowwiseNames[] = {"softmax", "log_softmax", "rms_norm"};
 
-/// Calls `visitor(scaling)` with an empty struct from above.
+/// Calls `visitor(epilogue)` with an empty struct from above.
 template <class Visitor>
-void visit_scaling(Normalization kind, DType accumulator, Visitor visitor) {
+void visit_epilogue(RowwiseKind kind, DType accumulator, Visitor visitor) {
   visit_type(Types<float, double>{}, accumulator, [&]<class T>(T) {
-    if (kind == Normalization::softmax) visitor(Softmax<T>{});
-    if (kind == Normalization::log_softmax) visitor(LogSoftmax<T>{});
-    if (kind == Normalization::rms_norm) visitor(RmsNorm<T>{});
+    if (kind == RowwiseKind::softmax) visitor(Softmax<T>{});
+    if (kind == RowwiseKind::log_softmax) visitor(LogSoftmax<T>{});
+    if (kind == RowwiseKind::rms_norm) visitor(RmsNorm<T>{});
   });
 }
 
 /// Whether a pair of input and output types has kernels that load packs.
-inline bool is_tuned_scaling(DType stored, DType written) {
+inline bool has_packed_kernels(DType stored, DType written) {
   return stored == written || (is_half(stored) && written == DType::float32);
 }
 
-struct Scaling {
-  Normalization kind;
+struct RowwiseProblem {
+  RowwiseKind kind;
   /// Makes a RowFactors for each row, counted along `rows`, once `place_factors` has said where.
   Problem factors;
   PerAxis<Axis> rows;
@@ -39,9 +39,9 @@ struct Scaling {
 };
 
 /// Throws on any bad input.
-Scaling make_scaling(Normalization kind, const View& x, int64_t axis,
-                     const std::optional<View>& weight, double eps, const View& out,
-                     const Options& options);
+RowwiseProblem make_rowwise(RowwiseKind kind, const View& x, int64_t axis,
+                            const std::optional<View>& weight, double eps, const View& out,
+                            const Options& options);
 
 void place_factors(Problem& factors, char* memory);
 

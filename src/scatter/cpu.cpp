@@ -41,7 +41,7 @@ class WideGroupFolder : SlotFolder {
         line_(problem.lanes[0]),
         sources_(values_before(
             end_of(problem.source, problem.positions, problem.lanes, &Axis::in_stride, element_))),
-        source_strips_(kernels_, sources_, problem.settings),
+        source_strips_(loops_, sources_, problem.settings),
         source_lanes_(problem.lanes, &Axis::in_stride, kWidestStrip),
         target_lanes_(problem.lanes, &Axis::out_stride, kWidestStrip) {}
 

@@ -10,8 +10,8 @@ NarrowGroupFolder::NarrowGroupFolder(const GroupProblem& problem, const Groups& 
       lanes_(static_cast<int>(element_count(problem.lanes))),
       rows_(kShort, (kBatch + kGranule) * element_),
       gathered_(values_before(rows_[kShort])),
-      strips_(kernels_, gathered_, problem.settings),
-      levels_(2, (kBatch + kGranule) * kernels_.state_bytes),
+      strips_(loops_, gathered_, problem.settings),
+      levels_(2, (kBatch + kGranule) * loops_.state_bytes),
       waiting_(std::make_unique_for_overwrite<Task[]>(kShort * kBatch)) {
   const Layout sources(problem.lanes, &Axis::in_stride);
   const Layout targets(problem.lanes, &Axis::out_stride);
@@ -104,9 +104,9 @@ void NarrowGroupFolder::fold_long(const Task& task, int64_t length) {
       ++lanes;
     }
     do {
-      if (lanes % 2 != 0) kernels_.pad(states + lanes++, 1);
+      if (lanes % 2 != 0) loops_.pad(states + lanes++, 1);
       lanes /= 2;
-      kernels_.halve(states, lanes == 1 ? subtrees_.next() : spare, lanes);
+      loops_.halve(states, lanes == 1 ? subtrees_.next() : spare, lanes);
       std::swap(states, spare);
     } while (lanes > 1);
     subtrees_.push();

@@ -11,13 +11,13 @@ class alignas(kOwnLines) SlotFolder {
   SlotFolder(const GroupProblem& problem, const Groups& groups, int max_lanes)
       : problem_(problem),
         lists_(groups.lists),
-        kernels_(kernels_for(problem.operation)),
+        loops_(loops_for(problem.operation)),
         element_(size_of(problem.stored)),
-        subtrees_(kernels_, groups.longest, max_lanes),
+        subtrees_(loops_, groups.longest, max_lanes),
         positions_(problem.positions, &Axis::in_stride),
         slots_(problem.slots, &Axis::out_stride),
         olds_(values_before(nullptr)),  // nothing past a slot is read: other threads write there
-        old_strips_(kernels_, olds_, problem.settings) {}
+        old_strips_(loops_, olds_, problem.settings) {}
 
   Values values_before(const char* end) const {
     return {accumulator_of(problem_.stored), {problem_.stored, problem_.stored}, end};
@@ -43,16 +43,16 @@ class alignas(kOwnLines) SlotFolder {
       // Every operation of a group is commutative, so the old value may stand on the right.
       const char* const old[] = {to};
       old_strips_.fold(old, 1, stride, lanes, 0, 0, subtrees_.next());
-      kernels_.join(total, subtrees_.next(), lanes);
+      loops_.join(total, subtrees_.next(), lanes);
     }
     Settings how = problem_.settings;
     how.count = sources + problem_.include_self;
-    write_results(kernels_, total, lanes, problem_.written, how, to, stride);
+    write_results(loops_, total, lanes, problem_.written, how, to, stride);
   }
 
   const GroupProblem& problem_;
   GroupLists lists_;
-  const Kernels& kernels_;
+  const LoopTable& loops_;
   int element_;
   Subtrees subtrees_;
 

@@ -13,9 +13,9 @@ constexpr int kDepth = std::bit_width<uint64_t>(kMaxElements) + 2;
 class Stack {
  public:
   Stack(const OperationInfo& operation, int64_t piece_bytes)
-      : kernels(kernels_for(operation)),
+      : loops(loops_for(operation)),
         piece_bytes_(piece_bytes),
-        levels_(kDepth, kRun * kernels.state_bytes) {}
+        levels_(kDepth, kRun * loops.state_bytes) {}
 
   /// `offset` is that of the first output within a piece.
   void start(int64_t offset, int lanes, char* merged) {
@@ -25,23 +25,23 @@ class Stack {
     depth_ = 0;
   }
   void push(const HeldSpan& span, int piece) {
-    kernels.unpack(span.states + piece * piece_bytes_ + offset_, lanes_, level(depth_++));
+    loops.unpack(span.states + piece * piece_bytes_ + offset_, lanes_, level(depth_++));
   }
   void join() {
     --depth_;
-    kernels.join(level(depth_ - 1), level(depth_), lanes_);
+    loops.join(level(depth_ - 1), level(depth_), lanes_);
   }
   void pop() {
-    kernels.pack(level(--depth_), lanes_, 0, merged_ + offset_, kernels.state_bytes);
+    loops.pack(level(--depth_), lanes_, 0, merged_ + offset_, loops.state_bytes);
     merged_ += piece_bytes_;
   }
   Planes total() {
-    if (depth_ == 0) kernels.pad(level(0), lanes_);
+    if (depth_ == 0) loops.pad(level(0), lanes_);
     while (depth_ > 1) join();
     return level(0);
   }
 
-  const Kernels& kernels;
+  const LoopTable& loops;
 
  private:
   Planes level(int depth) const { return {levels_[depth], kRun}; }
@@ -87,7 +87,7 @@ void finish_part(const Problem& problem) {
     const int lanes = at_most(line.extent - output % line.extent, kRun);
     stack.start(output * problem.operation.state_bytes, lanes, nullptr);
     for (int piece = 0; piece < pieces.extent; ++piece) stack.push({{}, problem.input}, piece);
-    write_results(stack.kernels, stack.total(), lanes, problem.written, problem.settings,
+    write_results(stack.loops, stack.total(), lanes, problem.written, problem.settings,
                   problem.output + outputs.offset(output), line.out_stride);
     output += lanes;
   }

@@ -144,15 +144,15 @@ void expect_sound(const Problem& problem, const Plan& plan) {
   for (const Pass& pass : plan.passes) {
     if (pass.route == Route::mark_pending) continue;
     const KernelArgs& args = pass.args;
-    EXPECT_EQ(args.sink.partial, &pass != &plan.passes.back());
+    EXPECT_EQ(args.sink.takes_states, &pass != &plan.passes.back());
     EXPECT_LE(pass.shape.x * pass.shape.y, kMaxThreads);
     EXPECT_LE(pass.shared_bytes, kMaxSharedBytes);
     EXPECT_TRUE(!is_rows(pass.route) || pass.shape.x * pass.shape.y % kWarpSize == 0);
-    EXPECT_TRUE(args.parts == 1 || std::has_single_bit<uint64_t>(pass.part_length));
+    EXPECT_TRUE(args.parts == 1 || std::has_single_bit<uint64_t>(pass.split_length));
     EXPECT_EQ(args.length, length);
-    EXPECT_EQ(args.parts, ceil_div(length, pass.part_length));
+    EXPECT_EQ(args.parts, ceil_div(length, pass.split_length));
     length = args.parts;
-    if (pass.route != Route::chain) covered *= pass.part_length;
+    if (pass.route != Route::chain) covered *= pass.split_length;
   }
   const Pass& last = plan.passes.back();
   EXPECT_EQ(last.route == Route::chain || last.followed, problem.chained);

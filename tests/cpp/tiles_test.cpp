@@ -88,9 +88,9 @@ void expect_covered(const Problem& problem, const Pass& pass) {
         filled[slot] = true;
         if (position < window.start) continue;
         ++copied;
-        if (position % pass.part_length != 0) continue;
-        const int64_t part = position / pass.part_length;
-        ASSERT_TRUE(sinks.insert(args.written.offset(team) + part * args.sink.part_stride).second);
+        if (position % pass.split_length != 0) continue;
+        const int64_t part = position / pass.split_length;
+        ASSERT_TRUE(sinks.insert(args.written.offset(team) + part * args.sink.split_stride).second);
       }
     }
   }
@@ -129,8 +129,8 @@ TEST(Tiles, FitABlockAndKeepTheScratchSmall) {
     EXPECT_LE(pass.shape.x, kTileThreads) << plans();
     EXPECT_GE(pass.shape.x, pass.args.tiling.teams) << plans();
     EXPECT_LE(pass.shared_bytes, kMaxSharedBytes) << plans();
-    EXPECT_LE(pass.part_length, kWarpSize * chunk) << plans();
-    EXPECT_EQ(int64_t{pass.args.tiling.chunks.value()} * chunk % pass.part_length, 0) << plans();
+    EXPECT_LE(pass.split_length, kWarpSize * chunk) << plans();
+    EXPECT_EQ(int64_t{pass.args.tiling.chunks.value()} * chunk % pass.split_length, 0) << plans();
 
     const int64_t bytes =
         problem.geometry.outputs() * problem.geometry.length() * size_of(problem.input_dtype);

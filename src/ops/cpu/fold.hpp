@@ -55,7 +55,7 @@ class Values {
            (reinterpret_cast<std::uintptr_t>(from) & (bytes_ - 1)) == 0;
   }
 
-  /// Kernels read whole `unit`s of lanes, which must not leave the array.
+  /// Loops read whole `unit`s of lanes, which must not leave the array.
   bool are_in_place(const char* from, int64_t stride, int count, int unit = 2 * kGranule) const {
     return are_plain(from, stride, count) &&
            (count % unit == 0 || end_ - from >= (count + unit) * bytes_);
@@ -98,14 +98,14 @@ inline void write_run(const char* results, int bytes, int count, char* to, int64
 }
 
 /// Finishes `lanes` states into outputs that are `stride` bytes apart.
-inline void write_results(const Kernels& kernels, const Planes& states, int64_t lanes,
+inline void write_results(const LoopTable& loops, const Planes& states, int64_t lanes,
                           DType written, const Settings& how, char* to, int64_t stride) {
   const int bytes = size_of(written);
   const bool direct = stride == bytes && (reinterpret_cast<std::uintptr_t>(to) & (bytes - 1)) == 0;
   alignas(64) char results[kRunBytes];
   for (int64_t done = 0; done < lanes; done += kRun) {
     const int count = at_most(lanes - done, kRun);
-    kernels.finish(states + done, count, written, how, direct ? to + done * stride : results);
+    loops.finish(states + done, count, written, how, direct ? to + done * stride : results);
     if (!direct) write_run(results, bytes, count, to + done * stride, stride);
   }
 }
@@ -115,13 +115,13 @@ inline void write_results(const Kernels& kernels, const Planes& states, int64_t 
 class alignas(kOwnLines) Subtrees {
  public:
   /// After each `per_block` subtrees, their tree joins those before it from left to right.
-  Subtrees(const Kernels& kernels, int64_t max_count, int max_lanes,
+  Subtrees(const LoopTable& loops, int64_t max_count, int max_lanes,
            int64_t per_block = kMaxElements)
-      : kernels_(kernels),
+      : loops_(loops),
         per_block_(per_block),
         // The odd granule keeps the planes from sharing cache sets.
         capacity_(whole_granules(max_lanes) | kGranule),
-        stack_(std::bit_width<uint64_t>(max_count) + 2, capacity_ * kernels.state_bytes) {}
+        stack_(std::bit_width<uint64_t>(max_count) + 2, capacity_ * loops.state_bytes) {}
 
   void start(int lanes) {
     lanes_ = lanes;
@@ -142,7 +142,7 @@ class alignas(kOwnLines) Subtrees {
   }
 
   Planes total() {
-    if (depth_ == 0) kernels_.pad(level(depth_++), lanes_);
+    if (depth_ == 0) loops_.pad(level(depth_++), lanes_);
     while (depth_ > 1) join_top();
     return level(0);
   }
@@ -151,10 +151,10 @@ class alignas(kOwnLines) Subtrees {
   Planes level(int depth) const { return {stack_[depth], capacity_}; }
   void join_top() {
     --depth_;
-    kernels_.join(level(depth_ - 1), level(depth_), lanes_);
+    loops_.join(level(depth_ - 1), level(depth_), lanes_);
   }
 
-  const Kernels& kernels_;
+  const LoopTable& loops_;
   int64_t per_block_;
   int64_t capacity_;
   Buffers stack_;
@@ -166,11 +166,11 @@ class alignas(kOwnLines) Subtrees {
 /// Folds up to kStripRows rows of lanes that are `stride` bytes apart.
 class StripFolder {
  public:
-  StripFolder(const Kernels& kernels, const Values& values, const Settings& how)
-      : kernels_(kernels),
+  StripFolder(const LoopTable& loops, const Values& values, const Settings& how)
+      : loops_(loops),
         values_(values),
         how_(how),
-        buffers_(kStripRows, (kRun + kGranule) * kernels.value_bytes) {}
+        buffers_(kStripRows, (kRun + kGranule) * loops.value_bytes) {}
 
   void fold(const char* const* rows, int live, int64_t stride, int lanes, int64_t position,
             int64_t ahead, Planes to) const {
@@ -182,9 +182,9 @@ class StripFolder {
       highest = std::max(highest, values[i]);
       bits |= reinterpret_cast<std::uintptr_t>(values[i]);
     }
-    if ((bits & (kernels_.value_bytes - 1)) == 0 &&
+    if ((bits & (loops_.value_bytes - 1)) == 0 &&
         values_.are_in_place(highest, stride, lanes, kGranule)) {
-      return kernels_.fold_strip(values, live, lanes, position, ahead, to, how_);
+      return loops_.fold_strip(values, live, lanes, position, ahead, to, how_);
     }
     for (int done = 0; done < lanes; done += kRun) {
       const int count = at_most(lanes - done, kRun);
@@ -194,8 +194,8 @@ class StripFolder {
       }
       std::fill(values + live, values + kStripRows, values[0]);
       // The kernel prefetches from what it reads, which a buffer does not help.
-      kernels_.fold_strip(values, live, count, position, 0, to + done, how_);
-      if (ahead != 0 && stride > 0 && stride <= kernels_.value_bytes)
+      loops_.fold_strip(values, live, count, position, 0, to + done, how_);
+      if (ahead != 0 && stride > 0 && stride <= loops_.value_bytes)
         prefetch_rows(rows, live, ahead + done * stride, count * stride);
     }
   }
@@ -208,7 +208,7 @@ class StripFolder {
     }
   }
 
-  const Kernels& kernels_;
+  const LoopTable& loops_;
   const Values& values_;
   const Settings& how_;
   Buffers buffers_;

@@ -293,11 +293,11 @@ struct Loops {
     }(typename Op::Outputs{});
   }
 
-  static const Kernels* table() {
-    static constexpr Kernels kKernels{sizeof(Value), sizeof(State), fold_runs, halve,
+  static const LoopTable* table() {
+    static constexpr LoopTable kTable{sizeof(Value), sizeof(State), fold_runs, halve,
                                       fold_strip,    join,          pad,       copy,
                                       pack,          unpack,        finish};
-    return &kKernels;
+    return &kTable;
   }
 };
 
@@ -310,23 +310,23 @@ void guarded_after_subnormals(Arguments... arguments) {
 }
 
 template <class Op>
-requires(!std::is_same_v<Op, typename Op::ForSubnormals>) const Kernels* loops_of(Op /*op*/) {
+requires(!std::is_same_v<Op, typename Op::ForSubnormals>) const LoopTable* loops_of(Op /*op*/) {
   using Usual = Loops<Op>;
   using Guarded = Loops<typename Op::ForSubnormals>;
-  static const Kernels kernels = [] {
-    Kernels both = *Usual::table();
+  static const LoopTable loops = [] {
+    LoopTable both = *Usual::table();
     both.fold_runs = guarded_after_subnormals<Usual::fold_runs, Guarded::fold_runs>;
     both.halve = guarded_after_subnormals<Usual::halve, Guarded::halve>;
     both.fold_strip = guarded_after_subnormals<Usual::fold_strip, Guarded::fold_strip>;
     both.join = guarded_after_subnormals<Usual::join, Guarded::join>;
     return both;
   }();
-  return &kernels;
+  return &loops;
 }
 #endif
 
 template <class Op>
-const Kernels* loops_of(Op /*op*/) {
+const LoopTable* loops_of(Op /*op*/) {
   return Loops<Op>::table();
 }
 
@@ -337,8 +337,8 @@ constexpr int kUnitOfMasked = std::is_same_v<Op, Sum<float>>    ? 1
                                                                 : kMaskedUnit;
 
 template <class... Entries>
-const Kernels* find_among(Types<Entries...> all, int operation) {
-  const Kernels* found = nullptr;
+const LoopTable* find_among(Types<Entries...> all, int operation) {
+  const LoopTable* found = nullptr;
   const auto offer = [&]<class E, class Op = typename E::Op>(E) {
     constexpr int kIndex = index_in<E>(decltype(all){});
     if constexpr (kIndex % kLoopUnits == SAMEBITS_LOOP_UNIT) {
@@ -352,7 +352,7 @@ const Kernels* find_among(Types<Entries...> all, int operation) {
   return found;
 }
 
-const Kernels* find(int operation) { return find_among(Catalog{}, operation); }
+const LoopTable* find(int operation) { return find_among(Catalog{}, operation); }
 
 }  // namespace
 }  // namespace samebits::detail::cpu::HWY_NAMESPACE
@@ -362,8 +362,8 @@ HWY_AFTER_NAMESPACE();
 namespace samebits::detail::cpu {
 
 template <>
-const Kernels* find_kernels<SAMEBITS_LOOP_UNIT>(int target, int operation) {
-  const Kernels* (*const versions[])(int) = SAMEBITS_VERSIONS(find);
+const LoopTable* find_loops<SAMEBITS_LOOP_UNIT>(int target, int operation) {
+  const LoopTable* (*const versions[])(int) = SAMEBITS_VERSIONS(find);
   return versions[target] != nullptr ? versions[target](operation) : nullptr;
 }
 

@@ -36,7 +36,7 @@ struct Runs {
 };
 
 /// `values` are contiguous, aligned and of the accumulator's type. What is `ahead` is prefetched.
-struct Kernels {
+struct LoopTable {
   int value_bytes;
   int state_bytes;
   /// Joins the neighbours in each run and pads its slot, reading two granules at a time. For an
@@ -64,7 +64,7 @@ using Reader = void (*)(const char* from, int64_t stride, int count, char* value
 using Mapper = void (*)(const char* const* operands, int count, char* values);
 
 // These answer for the instruction set in use.
-const Kernels& kernels_for(const OperationInfo& operation);
+const LoopTable& loops_for(const OperationInfo& operation);
 Reader reader_for(DType accumulator, Conversion conversion);
 Mapper mapper_for(MapKind kind, DType accumulator);
 
@@ -75,6 +75,6 @@ inline constexpr int kMaskedUnit = kLoopUnits;
 
 /// Null unless this unit has the operation's loops for the target.
 template <int Unit>
-const Kernels* find_kernels(int target, int operation);
+const LoopTable* find_loops(int target, int operation);
 
 }  // namespace samebits::detail::cpu

@@ -6,29 +6,29 @@
 namespace samebits::detail::cpu {
 
 template <>
-const Kernels* find_kernels<0>(int, int);
+const LoopTable* find_loops<0>(int, int);
 template <>
-const Kernels* find_kernels<1>(int, int);
+const LoopTable* find_loops<1>(int, int);
 template <>
-const Kernels* find_kernels<2>(int, int);
+const LoopTable* find_loops<2>(int, int);
 template <>
-const Kernels* find_kernels<3>(int, int);
+const LoopTable* find_loops<3>(int, int);
 template <>
-const Kernels* find_kernels<4>(int, int);
+const LoopTable* find_loops<4>(int, int);
 
 namespace {
 
-using Table = std::array<std::array<const Kernels*, 2 * kCatalogSize>, kTargets>;
+using Table = std::array<std::array<const LoopTable*, 2 * kCatalogSize>, kTargets>;
 
 Table make_table() {
   Table table{};
   for (int target = 0; target < kTargets; ++target) {
     for (int operation = 0; operation < 2 * kCatalogSize && is_usable(target); ++operation) {
-      const Kernels*& found = table[target][operation];
-      for (const auto find : {find_kernels<0>, find_kernels<1>, find_kernels<2>, find_kernels<3>}) {
+      const LoopTable*& found = table[target][operation];
+      for (const auto find : {find_loops<0>, find_loops<1>, find_loops<2>, find_loops<3>}) {
         if (found == nullptr) found = find(target, operation);
       }
-      if (found == nullptr) found = find_kernels<kMaskedUnit>(kTargets - 1, operation);
+      if (found == nullptr) found = find_loops<kMaskedUnit>(kTargets - 1, operation);
     }
   }
   return table;
@@ -36,7 +36,7 @@ Table make_table() {
 
 }  // namespace
 
-const Kernels& kernels_for(const OperationInfo& operation) {
+const LoopTable& loops_for(const OperationInfo& operation) {
   static const Table table = make_table();
   return *table[current_target()][operation.index];
 }

@@ -39,8 +39,8 @@ template <class Op, int N, class Args>
 __device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_t part,
                                         const Pack<typename Op::State, N>& states, int count = N) {
   const Sink& sink = args.sink;
-  if (sink.partial) {
-    return store(sink.data + offset + part * sink.part_stride, sink.lane_stride, states, count);
+  if (sink.takes_states) {
+    return store(sink.data + offset + part * sink.split_stride, sink.lane_stride, states, count);
   }
   Settings how = args.settings;
   char* data = sink.data;

@@ -7,9 +7,9 @@
 
 namespace samebits::detail {
 
-inline constexpr int kScalingLoads = 4;
-inline constexpr int kScalingThreads = 128;
-inline constexpr int kFusedTileBytes = kWarpSize * kScalingLoads * kPackBytes;
+inline constexpr int kRowwiseLoads = 4;
+inline constexpr int kRowwiseThreads = 128;
+inline constexpr int kFusedTileBytes = kWarpSize * kRowwiseLoads * kPackBytes;
 
 struct Weight {
   const char* data;  // null if there is none
@@ -17,7 +17,7 @@ struct Weight {
   DType dtype;
 };
 
-struct ScalingArgs {
+struct RowwiseArgs {
   Settings settings;
   Source source;
   char* output;
@@ -37,7 +37,7 @@ struct ScalingArgs {
   int block_tiles;
   int cluster_bits;
 
-  // The others: a thread takes kScalingLoads packs, `step` positions apart.
+  // The others: a thread takes kRowwiseLoads packs, `step` positions apart.
   const char* factors;
   bool across;
   int64_t tasks;

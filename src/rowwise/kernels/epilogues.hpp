@@ -5,7 +5,7 @@
 
 namespace samebits::detail {
 
-enum class Normalization : std::uint8_t { softmax, log_softmax, rms_norm };
+enum class RowwiseKind : std::uint8_t { softmax, log_softmax, rms_norm };
 
 template <class T>
 struct RowFactors {
@@ -39,9 +39,9 @@ struct RmsNorm {
   static SAMEBITS_SHARED T apply(T x, RowFactors<T> row) { return x * row.factor; }
 };
 
-template <class Scale, class Op = typename Scale::Op, class T = typename Op::Value>
+template <class Epilogue, class Op = typename Epilogue::Op, class T = typename Op::Value>
 SAMEBITS_SHARED RowFactors<T> factors_of(typename Op::State state, Settings how) {
-  how.result = Scale::factor;
+  how.result = Epilogue::factor;
   const T factor = Op::template finish<T>(state, how);
   how.result = Result::peak;
   return {factor, Op::paired ? Op::template finish<T>(state, how) : 0};

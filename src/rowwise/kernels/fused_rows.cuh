@@ -8,22 +8,22 @@
 namespace samebits::detail::cuda {
 
 // One tile of a row, for the warp or the fewer lanes that own it.
-template <class Scale, class In, class Out>
+template <class Epilogue, class In, class Out>
 class Tile {
  public:
-  using Op = typename Scale::Op;
+  using Op = typename Epilogue::Op;
   using Value = typename Op::Value;
   static constexpr int kWidth = kPackBytes / sizeof(In);
-  static constexpr int kItems = kScalingLoads * kWidth;  // of one lane
+  static constexpr int kItems = kRowwiseLoads * kWidth;  // of one lane
 
   // The tile starts at the position `first`, and `count` inputs remain from there.
-  __device__ Tile(const ScalingArgs& args, In* staged, int first, int count)
+  __device__ Tile(const RowwiseArgs& args, In* staged, int first, int count)
       : args_(args), staged_(staged), first_(first), count_(count) {}
 
   __device__ __forceinline__ void stage(const In* row) const {
     if (args_.aligned) {
 #pragma unroll
-      for (int i = 0; i < kScalingLoads; ++i) {
+      for (int i = 0; i < kRowwiseLoads; ++i) {
         if (pack(i) < count_) copy_async<kPackBytes>(staged_ + pack(i), row + first_ + pack(i));
       }
     } else if constexpr (sizeof(In) >= 4) {
@@ -37,11 +37,11 @@ class Tile {
 
   __device__ __forceinline__ typename Op::State fold() const {
     using Loader = MisalignedLoader<Op, In, kWidth>;  // whose packs may end early
-    typename Loader::Items packs[kScalingLoads];
+    typename Loader::Items packs[kRowwiseLoads];
 #pragma unroll
-    for (int i = 0; i < kScalingLoads; ++i) packs[i] = packed<In>(staged_ + pack(i));
+    for (int i = 0; i < kRowwiseLoads; ++i) packs[i] = packed<In>(staged_ + pack(i));
     if (__all_sync(kAllLanes, count_ >= kWarpSize * kItems)) {
-      return fold_striped_packs<Op, Loader, true>(packs, 0, 0, kScalingLoads, kWarpSize,
+      return fold_striped_packs<Op, Loader, true>(packs, 0, 0, kRowwiseLoads, kWarpSize,
                                                   args_.settings);
     }
     const int pitch = lanes() * kWidth;
@@ -52,12 +52,13 @@ class Tile {
 
   __device__ __forceinline__ void scale(Out* row, RowFactors<Value> factors) const {
 #pragma unroll
-    for (int i = 0; i < kScalingLoads; ++i) {
+    for (int i = 0; i < kRowwiseLoads; ++i) {
       if (pack(i) >= count_) break;
       const auto inputs = packed<In>(staged_ + pack(i));
       Value values[kWidth];
 #pragma unroll
-      for (int j = 0; j < kWidth; ++j) values[j] = Scale::apply(convert<Value>(inputs[j]), factors);
+      for (int j = 0; j < kWidth; ++j)
+        values[j] = Epilogue::apply(convert<Value>(inputs[j]), factors);
       visit_weights([&]<class Weight>(const Weight* weights) {
         const bool whole = args_.weight_aligned && pack(i) + kWidth <= count_;
         const auto own = whole
@@ -115,7 +116,7 @@ class Tile {
 
   template <class Visitor>
   __device__ __forceinline__ void visit_weights(Visitor visitor) const {
-    if (!Scale::weighted || args_.weight.data == nullptr) return;
+    if (!Epilogue::weighted || args_.weight.data == nullptr) return;
     if (std::is_same_v<In, Value> || args_.weight.dtype == kDTypeOf<In>) {
       visitor(reinterpret_cast<const In*>(args_.weight.data) + first_);
     } else {
@@ -123,7 +124,7 @@ class Tile {
     }
   }
 
-  const ScalingArgs& args_;
+  const RowwiseArgs& args_;
   In* staged_;
   int first_;
   int count_;
@@ -142,13 +143,13 @@ __device__ __forceinline__ typename Op::State fold_few(const typename Op::State*
   return total;
 }
 
-template <class Scale, class In, class Out>
+template <class Epilogue, class In, class Out>
 __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows(
-    const __grid_constant__ ScalingArgs args) {
-  using Op = typename Scale::Op;
+    const __grid_constant__ RowwiseArgs args) {
+  using Op = typename Epilogue::Op;
   using State = typename Op::State;
   using Value = typename Op::Value;
-  using Own = Tile<Scale, In, Out>;
+  using Own = Tile<Epilogue, In, Out>;
   extern __shared__ __align__(16) char shared[];
 
   const int blocks = 1 << args.cluster_bits;
@@ -216,7 +217,7 @@ __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows
     total = runs > 1 ? fold_few<Op>(states + args.tiles, runs) : fold_few<Op>(states, args.tiles);
   }
 
-  const RowFactors<Value> factors = factors_of<Scale>(total, args.settings);
+  const RowFactors<Value> factors = factors_of<Epilogue>(total, args.settings);
 #pragma unroll 1
   for (int i = warp; i < tiles; i += warps) tile(i).scale(output, factors);
 }

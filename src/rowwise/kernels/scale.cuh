@@ -43,13 +43,13 @@ __device__ __forceinline__ Pack<Out, N> to_results(const Value (&values)[N]) {
 }
 
 // With Out = void, the type is known at run time.
-template <class Scale, class Loader, class Out>
-__global__ __launch_bounds__(kScalingThreads) void scale_rows(
-    const __grid_constant__ ScalingArgs args) {
-  using Op = typename Scale::Op;
+template <class Epilogue, class Loader, class Out>
+__global__ __launch_bounds__(kRowwiseThreads) void scale_rows(
+    const __grid_constant__ RowwiseArgs args) {
+  using Op = typename Epilogue::Op;
   using Value = typename Op::Value;
   constexpr int kWidth = Loader::kWidth;
-  const int64_t task = int64_t{blockIdx.x} * kScalingThreads + threadIdx.x;
+  const int64_t task = int64_t{blockIdx.x} * kRowwiseThreads + threadIdx.x;
   int64_t row = args.by_line.quotient(task);
   int64_t first = (task - row * args.line) * kWidth;
   if (args.across) {
@@ -60,35 +60,35 @@ __global__ __launch_bounds__(kScalingThreads) void scale_rows(
   }
   const char* from = args.source.data + args.row_inputs.offset(row);
   char* to = args.output + args.row_outputs.offset(row);
-  const char* at[kScalingLoads];
+  const char* at[kRowwiseLoads];
   int live = 0;
 #pragma unroll
-  for (int i = 0; i < kScalingLoads; ++i) {
+  for (int i = 0; i < kRowwiseLoads; ++i) {
     at[i] = from + (first + i * args.step) * args.in_stride;
     live += first + i * args.step < args.length;
   }
   begin_pass(Sync::dependent);
   if (task >= args.tasks) return;
-  typename Loader::Items packs[kScalingLoads];
+  typename Loader::Items packs[kRowwiseLoads];
   Loader::load(args.source, at, live, packs);
   RowFactors<Value> factors[kWidth];
 #pragma unroll
   for (int j = 0; j < kWidth; ++j) {
     const auto* own =
         reinterpret_cast<const RowFactors<Value>*>(args.factors) + row + j * args.across;
-    factors[j] = {own->factor, Scale::weighted ? 0 : own->peak};
+    factors[j] = {own->factor, Epilogue::weighted ? 0 : own->peak};
   }
 
 #pragma unroll
-  for (int i = 0; i < kScalingLoads; ++i) {
+  for (int i = 0; i < kRowwiseLoads; ++i) {
     if (i >= live) return;
     const int64_t position = first + i * args.step;
     Value values[kWidth];
     Value weight = 1;
 #pragma unroll
     for (int j = 0; j < kWidth; ++j) {
-      values[j] = Scale::apply(convert<Value>(packs[i][j]), factors[j]);
-      if (!Scale::weighted || args.weight.data == nullptr) continue;
+      values[j] = Epilogue::apply(convert<Value>(packs[i][j]), factors[j]);
+      if (!Epilogue::weighted || args.weight.data == nullptr) continue;
       if (j == 0 || !args.across) {
         weight = load_converting<Value>(args.weight.data + (position + j) * args.weight.stride,
                                         {args.weight.dtype, kDTypeOf<Value>});
