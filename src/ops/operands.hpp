@@ -8,7 +8,7 @@ namespace samebits::detail {
 struct Source {
   const char* data;
   const char* end;  // of the whole array
-  bool plain;       // aligned, and converted by a cast alone
+  bool plain;       // aligned, and converted by a cast alone. The host chooses the loader by it.
   Conversion conversion;
 };
 

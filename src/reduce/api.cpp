@@ -38,7 +38,8 @@ std::vector<cuda::KernelSource> reduce_kernels(DType input, bool masked) {
     problem.conversion = conversion_of(input, requested);
     problem.others[0].conversion = problem.others[1].conversion = {DType::uint8, DType::uint8};
     if (with_factor) problem.others[0].conversion = problem.conversion;
-    problem.geometry = {{{1, 0, 0}}, {{1, 0, 0}}};
+    const Axis aligned{1, kPackBytes, kPackBytes, kPackBytes, kPackBytes};
+    problem.geometry = {{aligned}, {aligned}};
     std::ranges::move(cuda::possible_kernels(problem), std::back_inserter(sources));
   };
   for (const auto& [family, requested] : families_for(input)) add(family, requested, false);

@@ -2,25 +2,23 @@
 
 #include <array>
 
-#include "core/type_names.hpp"
+#include "ops/loader_name.hpp"
 
 namespace samebits::detail::cuda {
 namespace {
 
-// What tells the kernels of reductions apart. A route that does not read the input, or that learns
-// its type at run time, leaves the operands at their defaults.
+// What tells the kernels of reductions apart. A route that reads states has no map and no loaders.
 struct ReduceKernel {
   int operation;
   Route route;
   MapKind map = MapKind::none;
-  std::array<DType, kMaxOperands> stored{};
-  std::array<bool, kMaxOperands> repeated{};  // along the route's packs
+  std::array<LoaderName, kMaxOperands> loaders{};
 
   auto operator<=>(const ReduceKernel&) const = default;  // NOLINT(modernize-use-nullptr)
 
   KernelSource source() const {
     const OperationInfo& op = operation_at(operation);
-    const std::string_view element = type_name(stored[0]);
+    const std::string_view element = type_name(loaders[0].stored);
     const int loads = loads_per_step(route);
     const std::string_view folded = reads_states(route) ? op.combiner : op.type;
     if (is_rows(route))
@@ -53,43 +51,26 @@ struct ReduceKernel {
     }
   }
 
-  int width() const {
-    const int widest = std::max(size_of(stored[0]), multiplies(map) ? size_of(stored[1]) : 1);
-    return pack_width(route, widest, operation_at(operation).state_bytes);
-  }
-
-  std::string loader(std::string_view op, int operand) const {
-    const std::string_view element = type_name(stored[operand]);
-    if (route == Route::rows || route == Route::columns) {
-      return repeated[operand] ? instance("ElementLoader", op, element)
-                               : instance("AlignedLoader", op, element, width());
-    }
-    return traits_of(route).packs ? instance("MisalignedLoader", op, element, width())
-                                  : instance("GeneralLoader", op);
-  }
-
   std::string input() const {
     const OperationInfo& op = operation_at(operation);
     if (reads_states(route)) return instance("PlainInput", instance("StateLoader", op.combiner));
-    if (map == MapKind::none) return instance("PlainInput", loader(op.type, 0));
+    if (map == MapKind::none) return instance("PlainInput", loaders[0].for_operation(op.type));
 
     // The loaders convert to the accumulator, which is the value of the operation without its mask.
     const std::string_view unmasked = operation_at(operation % kCatalogSize).type;
-    const std::string_view mask = type_name<std::uint8_t>();
     std::string operands;
+    int width = 1;
     for (int i = 0; i < operand_count(map); ++i) {
-      const bool masks = is_mask(map, i);
-      const std::string reader = masks && !traits_of(route).packs
-                                     ? instance("ElementLoader", unmasked, mask)
-                                     : loader(unmasked, i);
+      const DType taken = is_mask(map, i) ? DType::uint8 : op.accumulator;
       operands += (i > 0 ? ", " : "") +
-                  instance("OperandPack", i, reader, masks ? mask : type_name(op.accumulator));
+                  instance("OperandPack", i, loaders[i].for_operation(unmasked), type_name(taken));
+      width = std::max<int>(width, loaders[i].width);
     }
     std::string_view map_type;
     visit_type(Accumulators{}, op.accumulator, [&]<class T>(T) {
       visit_map<T>(map, [&]<class Map>(Map) { map_type = type_name<Map>(); });
     });
-    return instance("MappedInput", op.type, map_type, width(), operands);
+    return instance("MappedInput", op.type, map_type, width, operands);
   }
 };
 
@@ -97,10 +78,14 @@ ReduceKernel kernel_of(const Problem& problem, Route route) {
   ReduceKernel kernel{problem.operation.index, route};
   if (traits_of(route).reads != Reads::input) return kernel;
   kernel.map = problem.map;
-  if (route == Route::general_rows || route == Route::general_columns) return kernel;
+  const int width = pack_width(route, element_bytes(problem), problem.operation.state_bytes);
   for (int i = 0; i < operand_count(problem.map); ++i) {
-    kernel.stored[i] = problem.operand(i).conversion.stored;
-    kernel.repeated[i] = problem.map != MapKind::none && repeats_in_packs(route, problem, i);
+    const DType stored = problem.operand(i).conversion.stored;
+    const bool repeats = problem.map != MapKind::none && repeats_in_packs(route, problem, i);
+    kernel.loaders[i] =
+        traits_of(route).packs && !repeats
+            ? LoaderName::of_packs(stored, width, route == Route::rows || route == Route::columns)
+            : LoaderName::of_elements(input_source(problem, i));
   }
   return kernel;
 }
@@ -149,13 +134,19 @@ std::vector<KernelSource> possible_kernels(const Problem& problem) {
                  (route == Route::chain && op.chains) ||
                  (route == Route::mark_pending && op.followable);
     }
+    if (!possible) continue;
+    const ReduceKernel usual = kernel_of(problem, route);
     // Any of a map's operands may be broadcast along the packs, but not all.
     const int patterns = maps_packs ? (1 << operand_count(problem.map)) - 1 : 1;
-    ReduceKernel kernel = kernel_of(problem, route);
-    for (int pattern = 0; possible && pattern < patterns; ++pattern) {
-      for (int i = 0; i < kMaxOperands; ++i) kernel.repeated[i] = (pattern >> i & 1) != 0;
+    for (int repeated = 0; repeated < patterns; ++repeated) {
+      ReduceKernel kernel = usual;
+      for (int i = 0; i < kMaxOperands; ++i) {
+        if ((repeated >> i & 1) != 0)
+          kernel.loaders[i] = LoaderName::of_elements(input_source(problem, i));
+      }
       sources.push_back(kernel.source());
     }
+    if (is_general && !mapped) sources.push_back(ReduceKernel{op.index, route}.source());
   }
   return sources;
 }

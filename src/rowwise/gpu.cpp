@@ -1,6 +1,6 @@
 #include "rowwise/gpu.hpp"
 
-#include "core/type_names.hpp"
+#include "ops/loader_name.hpp"
 #include "rowwise/api.hpp"
 
 namespace samebits::detail {
@@ -9,7 +9,7 @@ namespace {
 struct RowwiseKernel {
   RowwiseKind kind;
   RowwiseRoute route;
-  DType stored;
+  cuda::LoaderName loader;
   DType written;
 
   auto operator<=>(const RowwiseKernel&) const = default;  // NOLINT(modernize-use-nullptr)
@@ -24,16 +24,18 @@ struct RowwiseKernel {
     });
     if (route == RowwiseRoute::fused_rows) {
       return {{"rowwise/kernels/fused_rows.cuh"},
-              instance("fuse_rows", epilogue, type_name(stored), type_name(written))};
+              instance("fuse_rows", epilogue, type_name(loader.stored), type_name(written))};
     }
     const bool packs = route == RowwiseRoute::scale_packs;
-    const std::string loader =
-        packs ? instance("AlignedLoader", op, type_name(stored), kPackBytes / size_of(stored))
-              : instance("GeneralLoader", op);
     return {{"rowwise/kernels/scale.cuh"},
-            instance("scale_rows", epilogue, loader, packs ? type_name(written) : "void")};
+            instance("scale_rows", epilogue, loader.for_operation(op),
+                     packs ? type_name(written) : "void")};
   }
 };
+
+cuda::LoaderName whole_packs(DType stored) {
+  return cuda::LoaderName::of_packs(stored, kPackBytes / size_of(stored));
+}
 
 }  // namespace
 
@@ -50,8 +52,10 @@ void cuda::normalize(const RowwiseProblem& problem, Stream stream, Allocator* al
     run(factors, stream, allocator, forced);
     plan.args.factors = factors.output;
   }
-  const RowwiseKernel kernel{problem.kind, plan.route, problem.factors.conversion.stored,
-                             problem.written};
+  const LoaderName loader = plan.route == RowwiseRoute::scale_elements
+                                ? LoaderName::of_elements(plan.args.source)
+                                : whole_packs(plan.args.source.conversion.stored);
+  const RowwiseKernel kernel{problem.kind, plan.route, loader, problem.written};
   enqueue(kernel_for(kernel, device),
           {plan.blocks, plan.shape.x, plan.shape.y, plan.shared_bytes, plan.shape.steps},
           &plan.args, stream);
@@ -61,10 +65,13 @@ std::vector<cuda::KernelSource> rowwise_kernels(DType input) {
   if (!is_real(input)) return {};
   std::vector sources{cuda::probe_source()};
   for (const auto kind : {RowwiseKind::softmax, RowwiseKind::log_softmax, RowwiseKind::rms_norm}) {
-    for (const auto route :
-         {RowwiseRoute::fused_rows, RowwiseRoute::scale_packs, RowwiseRoute::scale_elements}) {
-      for (const DType written : {input, accumulator_of(input)}) {
-        sources.push_back(RowwiseKernel{kind, route, input, written}.source());
+    for (const DType written : {input, accumulator_of(input)}) {
+      for (const auto route : {RowwiseRoute::fused_rows, RowwiseRoute::scale_packs}) {
+        sources.push_back(RowwiseKernel{kind, route, whole_packs(input), written}.source());
+      }
+      for (const cuda::LoaderName loader : cuda::element_loaders(input)) {
+        sources.push_back(
+            RowwiseKernel{kind, RowwiseRoute::scale_elements, loader, written}.source());
       }
     }
   }

@@ -1,6 +1,6 @@
 #include "scatter/gpu.hpp"
 
-#include "core/type_names.hpp"
+#include "ops/loader_name.hpp"
 #include "scatter/api.hpp"
 #include "scatter/plan.hpp"
 
@@ -10,17 +10,14 @@ namespace {
 
 struct FoldKernel {
   int operation;
-  DType stored;
-  int width;  // as in GroupPlan
+  LoaderName loader;
 
   auto operator<=>(const FoldKernel&) const = default;  // NOLINT(modernize-use-nullptr)
 
   KernelSource source() const {
     const std::string_view op = operation_at(operation).type;
-    const std::string loader = width > 0 ? instance("AlignedLoader", op, type_name(stored), width)
-                                         : instance("GeneralLoader", op);
     return {{"scatter/kernels/groups.cuh", "ops/catalog.hpp"},
-            instance("fold_grouped", op, loader)};
+            instance("fold_grouped", op, loader.for_operation(op))};
   }
 };
 
@@ -66,8 +63,9 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
       take_scratch(plan.scratch_bytes(), device, options.stream, options.allocator);
   plan.args.scratch = static_cast<char*>(scratch.get());
   // First, so that a kernel that cannot be compiled leaves the output as it was.
-  const Kernel& kernel =
-      kernel_for(FoldKernel{problem.operation.index, problem.stored, plan.width}, device);
+  const LoaderName loader = plan.width > 0 ? LoaderName::of_packs(problem.stored, plan.width)
+                                           : LoaderName::of_elements(plan.args.source);
+  const Kernel& kernel = kernel_for(FoldKernel{problem.operation.index, loader}, device);
   if (problem.original != nullptr) copy_original(problem, options.stream);
   for (int level = 0; level <= plan.levels; ++level) {
     plan.args.pass = plan.passes[level];
@@ -116,9 +114,12 @@ std::vector<cuda::KernelSource> scatter_kernels(DType input) {
   for (const GroupReduction reduction : {sum, mean, prod, amax, amin}) {
     if (is_complex(input) && reduction != sum) continue;
     const OperationInfo& operation = operation_for(reduction, input);
-    for (const int width : {0, pack_width(operation, stored)}) {
-      sources.push_back(cuda::FoldKernel{operation.index, stored, width}.source());
-    }
+    const auto add = [&](cuda::LoaderName loader) {
+      sources.push_back(cuda::FoldKernel{operation.index, loader}.source());
+    };
+    std::ranges::for_each(cuda::element_loaders(stored), add);
+    if (const int width = pack_width(operation, stored); width > 0)
+      add(cuda::LoaderName::of_packs(stored, width));
   }
   return sources;
 }

@@ -52,7 +52,9 @@ struct Index {
 
   SAMEBITS_SHARED int64_t read(const char* address) const {
     int64_t value = 0;
-    visit_type(IndexTypes{}, dtype, [&](auto entry) { value = read_as<decltype(entry)>(address); });
+    visit_type(IndexTypes{}, dtype, [&](auto entry) {
+      value = static_cast<int64_t>(read_as<decltype(entry)>(address));
+    });
     return value;
   }
 

@@ -1,5 +1,6 @@
 #include "shard/gpu.hpp"
 
+#include "ops/loader_name.hpp"
 #include "ops/recipes.hpp"
 #include "runtime/cuda/api.hpp"
 #include "shard/api.hpp"
@@ -18,6 +19,7 @@ enum class Step : std::uint8_t { fold, merge, finish };
 struct PieceKernel {
   int operation;
   Step step;
+  LoaderName loader = {};  // for a fold
 
   auto operator<=>(const PieceKernel&) const = default;  // NOLINT(modernize-use-nullptr)
 
@@ -25,7 +27,7 @@ struct PieceKernel {
     const OperationInfo& op = operation_at(operation);
     return {{"shard/kernels/pieces.cuh", "ops/catalog.hpp"},
             step == Step::fold
-                ? instance("fold_pieces", op.type)
+                ? instance("fold_pieces", op.type, loader.for_operation(op.type))
                 : instance(step == Step::merge ? "merge_pieces" : "finish_pieces", op.combiner)};
   }
 };
@@ -85,7 +87,9 @@ void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allo
   const int along =
       floor_pow2(std::min(kBusyThreads / outputs, most_items / kPieceLoads), kPieceThreads);
   const int across = kPieceThreads / along;
-  enqueue(kernel_for(PieceKernel{problem.operation.index, Step::fold}, device),
+  enqueue(kernel_for(PieceKernel{problem.operation.index, Step::fold,
+                                 LoaderName::of_elements(args.source)},
+                     device),
           {.blocks = checked_blocks(ceil_div(outputs, across)),
            .threads_x = across,
            .threads_y = along,
@@ -146,9 +150,13 @@ std::vector<cuda::KernelSource> shard_kernels(DType input) {
   using cuda::Step;
   std::vector<cuda::KernelSource> sources;
   for (const auto& [family, requested] : families_for(input)) {
-    for (const Step step : {Step::fold, Step::merge, Step::finish}) {
-      sources.push_back(cuda::PieceKernel{find_operation(family, requested).index, step}.source());
+    const int operation = find_operation(family, requested).index;
+    for (const cuda::LoaderName loader :
+         cuda::element_loaders(conversion_of(input, requested).stored)) {
+      sources.push_back(cuda::PieceKernel{operation, Step::fold, loader}.source());
     }
+    for (const Step step : {Step::merge, Step::finish})
+      sources.push_back(cuda::PieceKernel{operation, step}.source());
   }
   return sources;
 }

@@ -107,6 +107,7 @@ TEST_F(Gpu, AGraphReplaysWithNewData) {
 
 TEST_F(Gpu, ManyThreadsShareThePool) {
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (unsigned seed = 0; seed < 8; ++seed) {
     threads.emplace_back([seed] {
       TallSum call;

@@ -191,7 +191,7 @@ struct Single {
   __device__ __forceinline__ T operator[](int) const { return item; }
 };
 
-/// Reads one element, which stands for all of a pack along a broadcast axis.
+/// Reads single aligned elements. Along a broadcast axis, one stands for a whole pack.
 template <class Op, class T>
 struct ElementLoader : InputLoader<Op, 1> {
   using Items = Single<T>;
@@ -214,36 +214,20 @@ __device__ __noinline__ Value load_converting(const char* at, Conversion convers
   return value;
 }
 
-/// Learns the stored type at run time, so one kernel serves them all.
+/// For elements that are misaligned, or that `dtype` rounds. It learns the types at run time.
 template <class Op>
-struct GeneralLoader : InputLoader<Op, 1> {
+struct ConvertingLoader : InputLoader<Op, 1> {
   using Value = typename Op::Value;
   using Items = Single<Value>;
 
   template <int N>
   static __device__ __forceinline__ void load(const Source& source, const char* const (&at)[N],
                                               int live, Items (&packs)[N]) {
-    const auto load_plain = [&](auto stored) {
-      decltype(stored) items[N];
-      load_each(at, live, items);
-#pragma unroll
-      for (int i = 0; i < N; ++i) packs[i].item = convert<Value>(items[i]);
-    };
-    if (source.plain && visit_type(PlainTypes{}, source.conversion.stored, load_plain)) return;
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       packs[i].item = i < live ? load_converting<Value>(at[i], source.conversion) : Value{};
     }
   }
-
- private:
-  template <class... Others>
-  using IntegersAnd = Types<Others..., int64_t, std::int32_t, Bool, std::uint8_t, std::int8_t,
-                            std::int16_t, std::uint16_t, uint32_t>;
-  using PlainTypes =
-      std::conditional_t<kIsComplex<Value>, Types<Complex<float>, Complex<double>>,
-                         std::conditional_t<std::is_integral_v<Value>, IntegersAnd<>,
-                                            IntegersAnd<float, BFloat16, Half, double>>>;
 };
 
 /// Reads the states that an earlier pass wrote.

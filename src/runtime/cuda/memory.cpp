@@ -54,7 +54,7 @@ void release_on(int device, Release release) noexcept {
   std::optional<OnDevice> current;
   try {
     current.emplace(device);
-  } catch (const CudaError&) {  // NOLINT(bugprone-empty-catch)
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
   }
   release();
 }

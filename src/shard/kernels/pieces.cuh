@@ -9,7 +9,7 @@
 namespace samebits::detail::cuda {
 
 /// A block folds one piece of blockDim.x outputs. Each threadIdx.y takes a run of its items.
-template <class Op>
+template <class Op, class Loader>
 __global__ __launch_bounds__(kPieceThreads) void fold_pieces(
     const __grid_constant__ PieceArgs args) {
   using State = typename Op::State;
@@ -40,10 +40,11 @@ __global__ __launch_bounds__(kPieceThreads) void fold_pieces(
     if (of_blocks) {
       load_each(at, left, states);
     } else {
-      typename GeneralLoader<Op>::Items values[kPieceLoads];
-      GeneralLoader<Op>::load(args.source, at, left, values);
+      typename Loader::Items values[kPieceLoads];
+      Loader::load(args.source, at, left, values);
 #pragma unroll
-      for (int i = 0; i < kPieceLoads; ++i) states[i] = Op::load(values[i][0], args.settings);
+      for (int i = 0; i < kPieceLoads; ++i)
+        states[i] = Loader::to_state(values[i][0], 0, args.settings);
     }
 #pragma unroll
     for (int i = 0; i < kPieceLoads; ++i) {
