@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from support import DTYPES, FLOATS, assert_same_bits, at_offset, place, sample, to_numpy
-from test_routes import ROUTES, SHAPED_ROUTES
+from test_routes import ROUTES, SHAPED_ROUTES, has_kernel
 
 import samebits as sb
 from samebits.testing import forced, routes
@@ -31,21 +31,10 @@ def takes(op, dtype):
     return op in COUNTS or dtype.kind != "c"
 
 
-def is_tuned(op, arguments, dtype):
-    """Whether src/ops/catalog.hpp gives the call more kernels than the general ones."""
-    if dtype in FLOATS:
-        return arguments.get("ord", 2) in (0, 1, 2, INF, -INF)
-    if dtype.kind == "c" or op == "logsumexp":
-        return False
-    narrow = {"uint8": ["amax", "amin"], "bool": COUNTS}
-    return dtype.name in ("int32", "int64", "uint64") or op in narrow.get(dtype.name, [])
-
-
-def serves(route, op, arguments, dtype):
+def serves(route, op, dtype):
     """Whether the route must take its inputs of ROUTES. Otherwise it must refuse them."""
-    if route.startswith("general"):
-        return True
-    return is_tuned(op, arguments, dtype) and (route, dtype.itemsize) != ("misaligned_rows", 8)
+    converts = op == "logsumexp" and dtype not in FLOATS
+    return route.startswith("general") or (has_kernel(route, dtype) and not converts)
 
 
 def data_for(op, shape, dtype):
@@ -87,18 +76,15 @@ def test_every_operation_and_type(dtype, device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    "dtype", ["bool", "uint8", "int32", "int64", *FLOATS, "complex64"], ids=str
-)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("route", ROUTES)
 def test_every_kernel(route, dtype):
     """The CPU's bits are the reference's above, and cost less at these sizes."""
-    dtype = np.dtype(dtype)
     for (op, arguments), (shape, axes, offset) in itertools.product(CALLS, ROUTES[route][1]):
         if not takes(op, dtype):
             continue
         x = at_offset(data_for(op, shape, dtype), offset * dtype.itemsize)
-        if serves(route, op, arguments, dtype):
+        if serves(route, op, dtype):
             expected = as_list(getattr(sb, op)(x, axes, **arguments))
             with forced(route):
                 assert routes(op, place(x, "cuda"), axes, **arguments)[0] == route

@@ -80,16 +80,10 @@ def test_one_pass_needs_no_power_of_two_of_threads(route, shape, axis, block):
         check("sum", x, axis, "cuda")
 
 
-def is_compiled(route, op, dtype):
-    """Mirrors the table of tuned types in docs/architecture.md."""
-    if route.startswith("general"):
-        return True
-    if dtype.kind in "biu":
-        tuned = op != "prod" or dtype.itemsize == 8
-    else:
-        tuned = dtype.kind != "c" or op in ("sum", "mean") or (op, dtype.itemsize) == ("prod", 8)
+def has_kernel(route, dtype):
+    """Wide elements load well one by one, so some routes leave them to the general ones."""
     limit = {"misaligned_rows": 8, "misaligned_columns": 16, "slabs": 16}.get(route, 32)
-    return tuned and dtype.itemsize < limit
+    return dtype.itemsize < limit
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -98,7 +92,7 @@ def test_every_kernel(route, dtype):
     for op, (shape, axes, offset) in itertools.product(OPS, ROUTES[route][1]):
         x = at_offset(sample(shape, dtype, op), offset * dtype.itemsize)
         with forced(route):
-            if is_compiled(route, op, dtype):
+            if has_kernel(route, dtype):
                 assert routes(op, place(x, "cuda"), axes)[0] == route
                 check(op, x, axes, "cuda", order=orders_for(x, axes)[-1])
             else:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import reference
 from support import DTYPES, FLOATS, OPS, assert_same_bits, at_offset, place, sample
-from test_family import CALLS, as_list, is_tuned, takes
+from test_family import CALLS, as_list, takes
 
 import samebits as sb
 from samebits.testing import forced
@@ -61,7 +61,7 @@ def random_call(seed):
     return op, x, (axes,), keywords, expected
 
 
-def must_serve(route, op, x, arguments, keywords):
+def must_serve(route, op, x, arguments):
     """Where a refusal is surely a fault. test_routes.py and test_family.py have the exact rules."""
     if route is None:
         return True
@@ -69,7 +69,7 @@ def must_serve(route, op, x, arguments, keywords):
         return False
     length = math.prod(x.shape[axis] for axis in arguments[0])
     fits = {"tiles": True, "few_inputs": length <= 12, "panels": False}
-    return fits[route] and x.flags.aligned and is_tuned(op, keywords, x.dtype)
+    return fits[route] and x.flags.aligned
 
 
 @pytest.mark.parametrize("start", range(SLICES))
@@ -83,7 +83,7 @@ def test_random_calls(start, device):
                     results = as_list(getattr(sb, op)(place(x, where), *arguments, **keywords))
             except ValueError as error:
                 assert f"the route {route} cannot serve" in str(error)
-                assert not must_serve(route, op, x, arguments, keywords), (seed, error)
+                assert not must_serve(route, op, x, arguments), (seed, error)
                 continue
             served[route] += 1
             for actual, wanted in zip(results, expected, strict=True):
