@@ -7,6 +7,8 @@
 #include <map>
 #include <random>
 
+#include "reduce/api.hpp"
+
 namespace samebits::detail {
 namespace {
 

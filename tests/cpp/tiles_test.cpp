@@ -9,6 +9,8 @@
 #include <random>
 #include <set>
 
+#include "reduce/api.hpp"
+
 namespace samebits::detail {
 namespace {
 
