@@ -20,12 +20,13 @@ bool folds_columns(const Geometry& geometry) {
 namespace cpu {
 namespace {
 
-// A strip of columns has about so many bytes of states at each level of its stack.
-constexpr int kStripBytes = 16 << 10;
+// A thread folds a range of columns at a time. Its states take about this many bytes at each level
+// of the tree, so that they stay in the cache.
+constexpr int kRangeStateBytes = 16 << 10;
 constexpr int64_t kPrefetchBytes = 4096;
 
-// Each output's inputs are cut into parts of a power-of-two length, which threads fold on their
-// own. With more than one part, their states wait in `parts_` and are folded last.
+// Each output's inputs are cut into splits, which threads fold on their own. If there are several,
+// their states wait in `split_states_` and are folded last.
 class Reducer {
  public:
   explicit Reducer(const Problem& problem)
@@ -43,61 +44,61 @@ class Reducer {
   }
 
   void rows() {
-    const int split_length = problem_.chained ? kInnerTreeBlock : RowFolder::kLongestRun;
+    const int split_length = problem_.chained ? kInnerTreeBlock : RowFolder::kLongestSplit;
     cut_into(split_length);
     std::vector<RowFolder> folders;
     folders.reserve(threads_);
     for (int i = 0; i < threads_; ++i)
       folders.emplace_back(problem_, loops_, values_, at_most(length_, split_length));
-    const int64_t runs = outputs_ * part_count_;
-    // Rows that interleave in memory take each part together, while the cache has it.
+    const int64_t runs = outputs_ * split_count_;
+    // If rows interleave in memory, fold the same split of all of them while the cache holds it.
     const Axis along = problem_.geometry.reduced[0];
-    const bool by_part = part_count_ > 1 && line_.in_stride < std::abs(along.in_stride);
+    const bool by_split = split_count_ > 1 && line_.in_stride < std::abs(along.in_stride);
     const bool short_rows =
         length_ * along.in_stride < kPrefetchBytes && line_.in_stride > kPrefetchBytes;
     const int64_t ahead = short_rows            ? line_.in_stride
                           : along.in_stride < 0 ? -kPrefetchBytes
                                                 : kPrefetchBytes;
     const auto locate = [&](int64_t run) {
-      return by_part ? std::pair(run % outputs_, run / outputs_)
-                     : std::pair(run / part_count_, run % part_count_);
+      return by_split ? std::pair(run % outputs_, run / outputs_)
+                      : std::pair(run / split_count_, run % split_count_);
     };
     share_out(runs, threads_, [&](int thread, int64_t first, int64_t end) {
       RowFolder& folder = folders[thread];
       for (; first < end; first += folder.batch()) {
         const int count = at_most(end - first, folder.batch());
-        const bool whole_rows = part_count_ == 1 && !is_mapped();
+        const bool whole_rows = split_count_ == 1 && !is_mapped();
         for (int done = 0, rows = 0; whole_rows && done < count; done += rows) {
           rows = left_in_line(first + done, count - done);
           folder.add_rows(problem_.input + inputs_at_.offset(first + done), line_.in_stride, rows,
                           static_cast<int>(length_), ahead);
         }
         for (int i = 0; !whole_rows && i < count; ++i) {
-          const auto [output, part] = locate(first + i);
-          const int inputs = at_most(length_ - part * split_length, split_length);
-          is_mapped() ? folder.add_mapped(mapped_[thread], output, part * split_length, inputs)
-                      : folder.add(problem_.input + inputs_at_.offset(output), part * split_length,
+          const auto [output, split] = locate(first + i);
+          const int inputs = at_most(length_ - split * split_length, split_length);
+          is_mapped() ? folder.add_mapped(mapped_[thread], output, split * split_length, inputs)
+                      : folder.add(problem_.input + inputs_at_.offset(output), split * split_length,
                                    inputs, ahead);
         }
         const Planes states = folder.fold();
-        if (part_count_ == 1) write(states, first, count);
-        for (int i = 0; part_count_ > 1 && i < count; ++i) {
-          const auto [output, part] = locate(first + i);
-          loops_.copy(states + i, part_states(part, output), 1, part * split_length);
+        if (split_count_ == 1) write(states, first, count);
+        for (int i = 0; split_count_ > 1 && i < count; ++i) {
+          const auto [output, split] = locate(first + i);
+          loops_.copy(states + i, states_of(split, output), 1, split * split_length);
         }
       }
     });
-    fold_parts();
+    fold_splits();
   }
 
   void columns() {
     const auto most_lanes = static_cast<int>(
-        whole_granules(ceil_div(line_.extent, ceil_div(line_.extent, strip_lanes()))));
+        whole_granules(ceil_div(line_.extent, ceil_div(line_.extent, range_lanes()))));
     const int64_t per_line = ceil_div(line_.extent, most_lanes);
-    const int64_t strips = outputs_ / line_.extent * per_line;
-    const int64_t wanted_parts = threads_ > 1 ? ceil_div<int64_t>(4 * threads_, strips) : 1;
+    const int64_t ranges = outputs_ / line_.extent * per_line;
+    const int64_t wanted_splits = threads_ > 1 ? ceil_div<int64_t>(4 * threads_, ranges) : 1;
     const int64_t even =
-        ceil_pow2(std::max<int64_t>(ceil_div(length_, wanted_parts), 8 * kStripRows));
+        ceil_pow2(std::max<int64_t>(ceil_div(length_, wanted_splits), 8 * kStripRows));
     const int64_t split_length = problem_.chained ? kInnerTreeBlock : even;
     cut_into(split_length);
     std::vector<std::pair<Subtrees, StripFolder>> folders;
@@ -110,18 +111,18 @@ class Reducer {
     const int64_t strip_bytes = kStripRows * problem_.geometry.reduced[0].in_stride;
     const int64_t ahead =
         strip_bytes * ceil_div(kPrefetchBytes, std::max<int64_t>(std::abs(strip_bytes), 1));
-    share_out(strips * part_count_, threads_, [&](int thread, int64_t task, int64_t end) {
+    share_out(ranges * split_count_, threads_, [&](int thread, int64_t task, int64_t end) {
       auto& [subtrees, folder] = folders[thread];
       for (; task < end; ++task) {
-        const int64_t strip = task / part_count_;
-        const int64_t part = task % part_count_;
-        const int64_t column = strip % per_line * most_lanes;
-        const int64_t output = strip / per_line * line_.extent + column;
+        const int64_t range = task / split_count_;
+        const int64_t split = task % split_count_;
+        const int64_t column = range % per_line * most_lanes;
+        const int64_t output = range / per_line * line_.extent + column;
         const int lanes = at_most(line_.extent - column, most_lanes);
         const char* top = problem_.input + inputs_at_.offset(output);
-        const int64_t last = std::min(length_, (part + 1) * split_length);
+        const int64_t last = std::min(length_, (split + 1) * split_length);
         subtrees.start(lanes);
-        for (int64_t row = part * split_length; row < last; row += kStripRows) {
+        for (int64_t row = split * split_length; row < last; row += kStripRows) {
           const int live = at_most(last - row, kStripRows);
           if (is_mapped()) {
             mapped_[thread].fold_strip(output, lanes, row, live, subtrees.next());
@@ -133,20 +134,21 @@ class Reducer {
           }
           subtrees.push();
         }
-        part_count_ == 1 ? write(subtrees.total(), output, lanes)
-                         : loops_.copy(subtrees.total(), part_states(part, output), lanes, 0);
+        split_count_ == 1 ? write(subtrees.total(), output, lanes)
+                          : loops_.copy(subtrees.total(), states_of(split, output), lanes, 0);
       }
     });
-    fold_parts();
+    fold_splits();
   }
 
  private:
   bool is_mapped() const { return problem_.map != MapKind::none; }
 
-  // Lanes far apart come from short rows, which every strip of rows reads again.
-  int strip_lanes() const {
+  // Columns that are not contiguous use little of each cache line, and the next strip reads the
+  // same lines again. A narrow range keeps those in the cache.
+  int range_lanes() const {
     const bool apart = line_.in_stride > size_of(problem_.conversion.stored);
-    return apart ? kRun : std::max(kRun, kStripBytes / loops_.state_bytes);
+    return apart ? kRun : std::max(kRun, kRangeStateBytes / loops_.state_bytes);
   }
 
   int left_in_line(int64_t output, int limit) const {
@@ -154,26 +156,26 @@ class Reducer {
   }
 
   void cut_into(int64_t split_length) {
-    part_count_ = std::max<int64_t>(1, ceil_div(length_, split_length));
-    if (part_count_ > 1)
-      parts_.emplace(1, whole_granules(part_count_ * outputs_) * loops_.state_bytes);
+    split_count_ = std::max<int64_t>(1, ceil_div(length_, split_length));
+    if (split_count_ > 1)
+      split_states_.emplace(1, whole_granules(split_count_ * outputs_) * loops_.state_bytes);
   }
 
-  Planes part_states(int64_t part, int64_t output) const {
-    return {(*parts_)[0], whole_granules(part_count_ * outputs_),
-            part * outputs_ + output};  // NOLINT(bugprone-unchecked-optional-access)
+  Planes states_of(int64_t split, int64_t output) const {
+    return {(*split_states_)[0], whole_granules(split_count_ * outputs_),
+            split * outputs_ + output};  // NOLINT(bugprone-unchecked-optional-access)
   }
 
-  void fold_parts() const {
-    if (part_count_ == 1) return;
-    Subtrees subtrees(loops_, part_count_, at_most(outputs_, kRun),
+  void fold_splits() const {
+    if (split_count_ == 1) return;
+    Subtrees subtrees(loops_, split_count_, at_most(outputs_, kRun),
                       problem_.chained ? 1 : kMaxElements);
     const DefaultFloatEnvironment environment;
     for (int64_t output = 0; output < outputs_; output += kRun) {
       const int lanes = at_most(outputs_ - output, kRun);
       subtrees.start(lanes);
-      for (int64_t part = 0; part < part_count_; ++part) {
-        loops_.copy(part_states(part, output), subtrees.next(), lanes, 0);
+      for (int64_t split = 0; split < split_count_; ++split) {
+        loops_.copy(states_of(split, output), subtrees.next(), lanes, 0);
         subtrees.push();
       }
       write(subtrees.total(), output, lanes);
@@ -212,8 +214,8 @@ class Reducer {
   Layout inputs_at_;
   Layout outputs_at_;
   std::vector<MappedValues> mapped_;  // one for each thread
-  int64_t part_count_ = 1;
-  std::optional<Buffers> parts_;
+  int64_t split_count_ = 1;
+  std::optional<Buffers> split_states_;
 };
 
 }  // namespace

@@ -42,9 +42,9 @@ void MappedValues::read_line(int64_t output, int64_t position, const Axis& line,
 
 void MappedValues::read_row(int64_t output, int64_t first, int count, char* values) const {
   const Axis& line = problem_.geometry.reduced[0];
-  for (int done = 0, piece = 0; done < count; done += piece) {
-    piece = at_most(line.extent - (first + done) % line.extent, std::min(count - done, kRun));
-    read_line(output, first + done, line, piece, values + done * loops_.value_bytes);
+  for (int done = 0, taken = 0; done < count; done += taken) {
+    taken = at_most(line.extent - (first + done) % line.extent, std::min(count - done, kRun));
+    read_line(output, first + done, line, taken, values + done * loops_.value_bytes);
   }
 }
 

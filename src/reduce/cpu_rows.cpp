@@ -8,7 +8,7 @@ namespace {
 enum Buffer : std::uint8_t { kLower, kSpare, kUpper, kConverted, kBuffers };
 
 constexpr int kGranuleBits = std::countr_zero<unsigned>(kGranule);
-// So many levels leave two granules of a tile.
+// After this many levels a tile is down to two granules of states, and goes to the upper buffer.
 constexpr int kTileLevels = 6;
 
 }  // namespace
@@ -38,15 +38,16 @@ const char* RowFolder::values_of(const char* row, int64_t first, int count) {
   if (count <= left_in_line(first))
     return values_.at(row + reduced_.offset(first), inner_.in_stride, count, buffer);
   for (int done = 0; done < count;) {
-    const int piece = at_most(left_in_line(first + done), count - done);
-    values_.read(row + reduced_.offset(first + done), inner_.in_stride, piece,
+    const int taken = at_most(left_in_line(first + done), count - done);
+    values_.read(row + reduced_.offset(first + done), inner_.in_stride, taken,
                  buffer + done * loops_.value_bytes);
-    done += piece;
+    done += taken;
   }
   return buffer;
 }
 
-// For runs that fit the tile, or else the batch.
+// Joins the first levels while reading. The runs must fit in what is left of the tile. If any order
+// will do, they go straight to the upper buffer, and must fit there.
 void RowFolder::fold_runs(Runs runs) {
   runs.slot = any_order_ ? kGranule : std::min(1 << lower_bits_, tile_states_);
   runs.deep = depth_ > 1;
@@ -56,15 +57,15 @@ void RowFolder::fold_runs(Runs runs) {
   if (lower_filled_ == tile_states_) halve_tile();
 }
 
-// `piece_at(done, count)` gives the next values, and the memory that is wanted after them.
-template <class Piece>
-void RowFolder::add_pieces(int count, Piece piece_at) {
+// `read_tile(done, count)` returns the run's next values, and the address to prefetch.
+template <class ReadTile>
+void RowFolder::add_tiles(int count, ReadTile read_tile) {
   const int run_end = upper_filled_ + (1 << upper_bits_);
   int done = 0;
   do {
-    const int piece = std::min(count - done, kTile);
-    const auto [values, ahead] = piece_at(done, piece);
-    fold_runs({values, 0, 1, piece, 0, done, false, ahead});
+    const int taken = std::min(count - done, kTile);
+    const auto [values, ahead] = read_tile(done, taken);
+    fold_runs({values, 0, 1, taken, 0, done, false, ahead});
     if (any_order_ && done > 0) {
       upper_filled_ = run_end;
       loops_.join(planes(kUpper) + (run_end - kGranule), planes(kUpper) + run_end, kGranule);
@@ -78,16 +79,16 @@ void RowFolder::add_pieces(int count, Piece piece_at) {
 }
 
 void RowFolder::add(const char* row, int64_t first, int count, int64_t ahead) {
-  add_pieces(count, [&](int done, int piece) {
-    return std::pair(piece > 0 ? values_of(row, first + done, piece) : nullptr,
+  add_tiles(count, [&](int done, int taken) {
+    return std::pair(taken > 0 ? values_of(row, first + done, taken) : nullptr,
                      row + reduced_.offset(first + done) + ahead);
   });
 }
 
 void RowFolder::add_mapped(const MappedValues& mapped, int64_t output, int64_t first, int count) {
   char* const values = buffers_[kConverted];
-  add_pieces(count, [&](int done, int piece) {
-    mapped.read_row(output, first + done, piece, values);
+  add_tiles(count, [&](int done, int taken) {
+    mapped.read_row(output, first + done, taken, values);
     return std::pair(values, values);
   });
 }
@@ -107,7 +108,7 @@ void RowFolder::add_rows(const char* first, int64_t stride, int rows, int length
                stride % loops_.value_bytes == 0) {
       fold_runs({row, stride, runs, length, 0, 0, false, row + ahead});
     } else {
-      // Rows that follow one another convert as one.
+      // Rows that follow one another in memory are converted in one call.
       const int together = stride == length * inner_.in_stride ? runs : 1;
       const int64_t pitch = int64_t{length} * loops_.value_bytes;
       for (int run = 0; run < runs; run += together) {

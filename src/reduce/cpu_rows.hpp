@@ -1,7 +1,10 @@
-// Folds runs along the reduced axes, many at a time.
+// Folds runs of inputs along the reduced axes on the CPU, many at a time. A run is a row or a
+// split.
 //
-// Each run is padded to one power of two, so joining neighbours never mixes two of them. A tile is
-// halved while the cache has it, and the last levels of many tiles share their vectors.
+// To halve an array of states is to join each pair of neighbours: one level of the tree. Runs lie
+// end to end, each padded to the same power of two, so halving never mixes two of them. The lower
+// levels are done a tile at a time, while the cache holds it. The upper levels have too few states
+// to fill a vector, so they are done for a whole batch of runs at once.
 #pragma once
 
 #include "reduce/cpu_map.hpp"
@@ -10,7 +13,7 @@ namespace samebits::detail::cpu {
 
 class alignas(kOwnLines) RowFolder {
  public:
-  static constexpr int kLongestRun = 1 << 14;
+  static constexpr int kLongestSplit = 1 << 14;
 
   /// Runs have up to `length` inputs.
   RowFolder(const Problem& problem, const LoopTable& loops, const Values& values, int length);
@@ -37,8 +40,8 @@ class alignas(kOwnLines) RowFolder {
 
   Planes planes(int which) const { return {buffers_[which], kCapacity}; }
   const char* values_of(const char* row, int64_t first, int count);
-  template <class Piece>
-  void add_pieces(int count, Piece piece_at);
+  template <class ReadTile>
+  void add_tiles(int count, ReadTile read_tile);
   void fold_runs(Runs runs);
   void halve_tile();
 
@@ -51,7 +54,7 @@ class alignas(kOwnLines) RowFolder {
   bool any_order_;
   int depth_;  // the levels that are joined while reading
   int tile_states_;
-  int lower_bits_;  // log2 of a run's states after that
+  int lower_bits_;  // log2 of a run's states after those levels
   int upper_bits_;  // and after its tiles have been halved
   Buffers buffers_;
   int lower_filled_ = 0;

@@ -16,15 +16,15 @@ void print_axes(std::ostream& text, const char* kind, const PerAxis<Axis>& axes)
   text << '\n';
 }
 
-void print_tiling(std::ostream& text, const Tiling& tiling) {
+void print_windows(std::ostream& text, const TileIndexing& indexing) {
   static constexpr const char* kNames[] = {"in order", "over lines", "down lines", "across teams"};
-  text << ", windows of " << tiling.window << ", " << tiling.lanes.value() << " lanes "
-       << kNames[static_cast<int>(tiling.arrangement)];
+  text << ", windows of " << indexing.window << ", " << indexing.lanes.value() << " lanes "
+       << kNames[static_cast<int>(indexing.arrangement)];
 }
 
-void print_paneling(std::ostream& text, const Paneling& paneling) {
-  text << ", panels of " << paneling.panel_matrices << " x " << paneling.panel_rows << " x "
-       << paneling.panel_columns;
+void print_panels(std::ostream& text, const PanelIndexing& indexing) {
+  text << ", panels of " << indexing.panel_matrices << " x " << indexing.panel_rows << " x "
+       << indexing.panel_columns;
 }
 
 }  // namespace
@@ -44,10 +44,10 @@ std::string describe(const Plan& plan) {
   for (const Pass& pass : plan.passes) {
     text << "route " << name_of(pass.route) << ": blocks " << pass.blocks << ", threads "
          << pass.shape.x << " x " << pass.shape.y << ", steps " << pass.shape.steps << ", parts "
-         << pass.args.parts << " of " << pass.split_length
+         << pass.args.splits << " of " << pass.split_length
          << (pass.followed && is_rows(pass.route) ? ", chained as they come" : "");
-    if (pass.route == Route::tiles) print_tiling(text, pass.args.tiling);
-    if (pass.route == Route::panels) print_paneling(text, pass.args.paneling);
+    if (pass.route == Route::tiles) print_windows(text, pass.args.tile_indexing);
+    if (pass.route == Route::panels) print_panels(text, pass.args.panel_indexing);
     text << '\n';
   }
   text << "scratch: " << plan.scratch_bytes << " B";

@@ -17,7 +17,8 @@ struct Stage {
   int64_t scratch_offset = 0;
 };
 
-// An inner_tree part is a whole block, or so small that a combine pass can make blocks of them.
+// Under inner_tree, a split must be exactly one of its blocks of kInnerTreeBlock inputs, or so
+// short that a combine pass can join splits into such blocks.
 Shape fit_to_blocks(const Work& work, Shape shape) {
   constexpr int64_t kCombinable = kInnerTreeBlock / loads_per_step(Route::combine);
   int Shape::*const threads = is_rows(work.route) ? &Shape::x : &Shape::y;
@@ -49,7 +50,7 @@ class Planner {
     stage_ = {problem_.geometry, element_bytes(problem_)};
     // A map has only the routes that take a block shape, and none of the rewrites.
     const bool free = !forced.route && !forced.shape && problem_.map == MapKind::none;
-    if (free && should_fold_apart(problem_)) return plan_distinct_outputs();
+    if (free && should_fold_then_spread(problem_)) return plan_distinct_outputs();
     if (const auto rounds = free ? as_rounds(problem_) : std::nullopt) {
       if (const auto route = route_for_rounds(problem_, *rounds)) return plan_from(*rounds, *route);
     }
@@ -59,8 +60,8 @@ class Planner {
     const Choice choice = forced.route ? choice_of(*forced.route, problem_)
                           : free       ? choose_route(problem_)
                                        : Choice{choose_shaped_route(problem_)};
-    if (const auto subtrees = free ? as_subtree_columns(problem_) : std::nullopt) {
-      if (subtree_columns_beat(choice.route, *subtrees)) return plan_from(*subtrees);
+    if (const auto split_columns = free ? as_split_columns(problem_) : std::nullopt) {
+      if (split_columns_beat(choice.route, *split_columns)) return plan_from(*split_columns);
     }
     return plan_from(choice, forced.shape);
   }
@@ -71,10 +72,10 @@ class Planner {
     plan_.passes.reserve(2);
     const Work work = work_on(choice.route);
     if (shape) check_fits(work, *shape);
-    if (choice.tiling) {
-      add_tiles(work, *choice.tiling);
-    } else if (choice.paneling) {
-      add_panels(work, *choice.paneling);
+    if (choice.tile_indexing) {
+      add_tiles(work, *choice.tile_indexing);
+    } else if (choice.panel_indexing) {
+      add_panels(work, *choice.panel_indexing);
     } else if (choice.route == Route::few_inputs) {
       add_few_each(work);
     } else {
@@ -100,27 +101,28 @@ class Planner {
     plan_.passes.back().scratch_written = plan_.scratch_bytes;
   }
 
-  Plan plan_from(const Problem& subtrees) {
-    start_with(subtrees);
-    start_stage(problem_.geometry.length() / subtrees.geometry.length(), false);
+  Plan plan_from(const Problem& split_columns) {
+    start_with(split_columns);
+    start_stage(problem_.geometry.length() / split_columns.geometry.length(), false);
     combine_states();
     return std::move(plan_);
   }
 
-  // The states of one round are read once for each, and then those after the last.
+  // The first pass folds one round and the copies left over. The second reads the round's states
+  // once for each round, through an axis of stride 0, and then the states of those last copies.
   Plan plan_from(const Rounds& rounds, Route route) {
     PerAxis<Axis>& reduced = stage_.geometry.reduced;
     reduced[reduced.size() - 1].extent = rounds.distinct;
-    const int threads = Rounds::kSubtree / loads_per_step(route);
+    const int threads = Rounds::kSplit / loads_per_step(route);
     const Shape shape = is_rows(route) ? Shape{threads, 16, 1} : Shape{kWarpSize, threads, 1};
-    Pass& fold = add_parts(work_on(route), shape);
+    Pass& fold = add_splits(work_on(route), shape);
     fold.args.sync = Sync::first;
     write_states(fold, false);
 
     const int64_t state = stage_.element_bytes;
-    reduced = {{rounds.subtrees, state, 0}, {rounds.count, 0, 0}, {2, rounds.subtrees * state, 0}};
+    reduced = {{rounds.splits, state, 0}, {rounds.count, 0, 0}, {2, rounds.splits * state, 0}};
     Work states = work_on(Route::combine);
-    states.length = ceil_div(problem_.geometry.length(), Rounds::kSubtree);
+    states.length = ceil_div(problem_.geometry.length(), Rounds::kSplit);
     add_fold(states, choose_shape(states, multiprocessors_));
     combine_states();
     return std::move(plan_);
@@ -159,29 +161,29 @@ class Planner {
     const bool can_follow = work.split_length(shape) == kInnerTreeBlock && is_rows(work.route) &&
                             shape.x >= kChainThreads && shape.y == 1 &&
                             problem_.operation.followable;
-    if (can_follow && should_follow(work.outputs, work.parts(shape)))
+    if (can_follow && should_follow(work.outputs, work.splits(shape)))
       return add_followed(work, shape);
     add_fold(work, shape);
   }
 
-  void add_tiles(const Work& work, const Tiling& tiling) {
+  void add_tiles(const Work& work, const TileIndexing& indexing) {
     Pass& pass = add_pass(work, {});
-    pass.args.tiling = tiling;
-    pass.split_length = int64_t{1} << tiling.subtree_bits;
-    pass.args.parts = ceil_div(work.length, pass.split_length);
+    pass.args.tile_indexing = indexing;
+    pass.split_length = int64_t{1} << indexing.split_bits;
+    pass.args.splits = ceil_div(work.length, pass.split_length);
     PerAxis<Axis> kept = problem_.geometry.kept;
-    if (pass.args.parts > 1) {
-      write_states(pass, problem_.chained && work.outputs > pass.args.parts);
+    if (pass.args.splits > 1) {
+      write_states(pass, problem_.chained && work.outputs > pass.args.splits);
       for (int i = 0; i < kept.size(); ++i) kept[i].out_stride = stage_.geometry.kept[i].in_stride;
     }
     lay_out_teams(problem_, kept, pass);
   }
 
-  void add_panels(const Work& work, const Paneling& paneling) {
+  void add_panels(const Work& work, const PanelIndexing& indexing) {
     Pass& pass = add_pass(work, {});
-    pass.args.paneling = paneling;
-    pass.split_length = kPanelSubtree;
-    pass.args.parts = ceil_div(work.length, pass.split_length);
+    pass.args.panel_indexing = indexing;
+    pass.split_length = kPanelSplit;
+    pass.args.splits = ceil_div(work.length, pass.split_length);
     write_states(pass, false);
     lay_out_panels(problem_, pass);
   }
@@ -212,13 +214,13 @@ class Planner {
   }
 
   void add_followed(const Work& work, Shape shape) {
-    const int64_t states = work.outputs * work.parts(shape);
+    const int64_t states = work.outputs * work.splits(shape);
     plan_.scratch_bytes = states * work.state_bytes;
     Pass& mark = add_pass(work_on(Route::mark_pending), {kMaxThreads, 1, 1});
     mark.args.length = mark.split_length = states;
     mark.blocks = ceil_div(states, kMaxThreads);
     mark.followed = true;
-    Pass& fold = add_parts(work, shape);
+    Pass& fold = add_splits(work, shape);
     fold.blocks += 1;
     fold.shared_bytes = std::max(fold.shared_bytes, chain_shared_bytes());
     fold.followed = true;
@@ -238,7 +240,7 @@ class Planner {
     pass.shape = shape;
     KernelArgs& args = pass.args;
     args.length = pass.split_length = work.length;
-    args.parts = 1;
+    args.splits = 1;
     args.packs = work.packs();
     args.steps = shape.steps;
     args.sync = Sync::dependent;
@@ -259,31 +261,32 @@ class Planner {
     return pass;
   }
 
-  Pass& add_parts(const Work& work, Shape shape) {
+  Pass& add_splits(const Work& work, Shape shape) {
     Pass& pass = add_pass(work, shape);
     KernelArgs& args = pass.args;
     pass.split_length = work.split_length(shape);
     pass.shared_bytes = static_cast<int>(work.shared_bytes(shape));
-    args.parts = work.parts(shape);
-    args.tiles = ceil_div(args.packs, work.route == Route::slabs ? shape.x * shape.steps : shape.x);
-    args.by_fastest = Divisor(is_columns(work.route) ? args.tiles : args.parts);
-    pass.blocks = checked_blocks(is_rows(work.route) ? ceil_div(args.packs * args.parts, shape.y)
-                                                     : args.tiles * args.parts);
+    args.splits = work.splits(shape);
+    args.blocks_across =
+        ceil_div(args.packs, work.route == Route::slabs ? shape.x * shape.steps : shape.x);
+    args.by_fastest = Divisor(is_columns(work.route) ? args.blocks_across : args.splits);
+    pass.blocks = checked_blocks(is_rows(work.route) ? ceil_div(args.packs * args.splits, shape.y)
+                                                     : args.blocks_across * args.splits);
     return pass;
   }
 
-  // If the pass has several parts, their states become the next stage.
+  // If the pass has several splits, their states become the next stage.
   void add_fold(const Work& work, Shape shape) {
-    Pass& pass = add_parts(work, shape);
-    const int64_t parts = pass.args.parts;
-    if (parts == 1) return;
-    // Whichever of parts and outputs neighbouring threads walk is laid out innermost.
-    write_states(pass, (is_columns(work.route) || problem_.chained) && work.outputs > parts,
+    Pass& pass = add_splits(work, shape);
+    const int64_t splits = pass.args.splits;
+    if (splits == 1) return;
+    // Lay the states out so that neighbouring threads touch neighbouring ones.
+    write_states(pass, (is_columns(work.route) || problem_.chained) && work.outputs > splits,
                  is_columns(work.route) ? work.width() : 1);
   }
 
   void write_states(Pass& pass, bool outputs_innermost, int width = 1) {
-    start_stage(pass.args.parts, outputs_innermost);
+    start_stage(pass.args.splits, outputs_innermost);
     pass.args.written = Layout(stage_.geometry.kept, &Axis::in_stride, width);
     pass.scratch_written = stage_.scratch_offset;
     pass.args.sink.takes_states = true;
@@ -291,18 +294,18 @@ class Planner {
     pass.args.sink.lane_stride = stage_.geometry.kept[0].in_stride;
   }
 
-  void start_stage(int64_t parts, bool outputs_innermost) {
+  void start_stage(int64_t splits, bool outputs_innermost) {
     const int state = problem_.operation.state_bytes;
     const int64_t outputs = stage_.geometry.outputs();
-    int64_t stride = outputs_innermost ? state : parts * state;
+    int64_t stride = outputs_innermost ? state : splits * state;
     for (Axis& axis : stage_.geometry.kept) {
       axis.in_stride = stride;
       stride *= axis.extent;
     }
-    stage_.geometry.reduced = {{parts, outputs_innermost ? outputs * state : state, 0}};
+    stage_.geometry.reduced = {{splits, outputs_innermost ? outputs * state : state, 0}};
     stage_.element_bytes = state;
     stage_.scratch_offset = plan_.scratch_bytes;
-    plan_.scratch_bytes += round_up(outputs * parts * state, kPackBytes);
+    plan_.scratch_bytes += round_up(outputs * splits * state, kPackBytes);
   }
 
   const Problem& problem_;

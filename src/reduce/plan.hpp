@@ -15,10 +15,10 @@ struct Pass {
   int64_t split_length;
   int64_t blocks;
   int shared_bytes;
-  // Offsets into the scratch, for the source of combine, spread and chain and for a partial sink.
+  // Offsets into the scratch: where the pass reads states, and where it writes them, if it does.
   int64_t scratch_read;
   int64_t scratch_written;
-  bool followed;  // the states at the start of the scratch are a follower's
+  bool followed;  // its states are published at the start of the scratch; see kernels/chain.cuh
   KernelArgs args;
 };
 

@@ -127,7 +127,7 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
 
   if (length == 0) check_has_empty_value(recipe, options.ord);
   problem.settings = settings_for(recipe, requested, length, options);
-  // Up to three blocks, left to right is the tree.
+  // Joining up to three blocks from left to right is the same as the tree.
   problem.chained = options.order == Order::inner_tree && problem.operation.chains &&
                     length > 3 * kInnerTreeBlock;
   return problem;

@@ -75,7 +75,7 @@ bool has_kernel(Route route, const OperationInfo& operation, Conversion conversi
   const int element = size_of(conversion.stored);
   switch (route) {
     case Route::panels:
-      // Wide states would take too much scratch for its short subtrees. Where any order will do,
+      // Wide states would take too much scratch for its short splits. Where any order will do,
       // nothing is transposed.
       return element == 2 && operation.state_bytes <= 8 && !operation.any_order;
     // Wide elements load well one by one.
@@ -100,7 +100,7 @@ bool repeats_in_packs(Route route, const Problem& problem, int operand) {
   return line.*kOperandStrides[operand] == 0;
 }
 
-bool has_scrap_lines(const PerAxis<Axis>& reduced) {
+bool has_sub_sector_lines(const PerAxis<Axis>& reduced) {
   const int64_t line_bytes = reduced[0].extent * std::abs(reduced[0].in_stride);
   return reduced.size() > 1 && line_bytes > 0 && line_bytes < kSectorBytes;
 }
@@ -122,13 +122,13 @@ int64_t Work::split_length(Shape shape) const {
 int64_t Work::shared_bytes(Shape shape) const {
   if (is_rows(route)) return int64_t{shape.x} / kWarpSize * shape.y * shape.steps * state_bytes;
   const int64_t level = int64_t{shape.x} * shape.y * width() * state_bytes;
-  const int for_groups = shape.y > 1 ? 1 : 0;
+  const int for_team = shape.y > 1 ? 1 : 0;
   if (is_columns(route)) {
-    return level * std::max(for_groups, std::countr_zero<unsigned>(shape.steps));
+    return level * std::max(for_team, std::countr_zero<unsigned>(shape.steps));
   }
   const int64_t tile =
       std::min(length, split_length(shape)) * shape.x * shape.steps * element_bytes;
-  return tile > kMaxSharedBytes ? tile : staged_bytes(static_cast<int>(tile)) + level * for_groups;
+  return tile > kMaxSharedBytes ? tile : staged_bytes(static_cast<int>(tile)) + level * for_team;
 }
 
 bool Work::fits(Shape shape) const {
@@ -136,10 +136,10 @@ bool Work::fits(Shape shape) const {
   if (shapes_itself(route)) return false;
   if (x < 1 || y < 1 || int64_t{x} * y > kMaxThreads || !is_power_of_two(steps)) return false;
   if (shared_bytes(shape) > kMaxSharedBytes) return false;
-  const bool whole = parts(shape) == 1;
+  const bool whole = splits(shape) == 1;
   if (is_rows(route)) {
     if (x < kWarpSize) return is_power_of_two(x) && steps == 1 && x * y % kWarpSize == 0;
-    return x % kWarpSize == 0 && x / kWarpSize * int64_t{steps} <= kMaxTilesInPart &&
+    return x % kWarpSize == 0 && x / kWarpSize * int64_t{steps} <= kMaxBurstsInSplit &&
            (whole || is_power_of_two(x));
   }
   if (!whole && !is_power_of_two(y)) return false;

@@ -23,7 +23,8 @@ enum class Route : std::uint8_t {
   mark_pending,        // prepares states for a follower, which makes those joins during the read
 };
 
-/// How a route lays its threads out. Those with a way of their `own` have no choice of block shape.
+/// How a route lays its threads out: `along` the reduced axes, `across` the kept ones, over a tile
+/// `staged` in shared memory, or in a way of its `own`, which leaves no choice of block shape.
 enum class Threads : std::uint8_t { along, across, staged, own };
 enum class Reads : std::uint8_t { input, states, nothing };
 
@@ -82,9 +83,9 @@ int element_bytes(const Problem& problem);
 bool repeats_in_packs(Route route, const Problem& problem, int operand);
 
 /// A block of x by y threads.
-///   rows:    x threads fold one part of a row in `steps` steps; a block holds y such teams.
-///   columns: x packs side by side; y groups of threads each fold `steps` steps of rows.
-///   slabs:   `steps` batches of x outputs; y groups of threads each fold one step of rows.
+///   rows:    x threads fold one split of a row in `steps` steps; a block holds y such teams.
+///   columns: x packs side by side; each has a team of y threads that fold `steps` strips each.
+///   slabs:   `steps` batches of x outputs; each has a team of y threads that fold a strip each.
 struct Shape {
   int x;
   int y;
@@ -98,7 +99,7 @@ struct Forced {
   std::optional<Shape> shape;
 };
 
-/// Plans that write states of short subtrees read at least so many bytes for each that they write.
+/// A plan with short splits must read at least this many input bytes for each byte of scratch.
 inline constexpr int kInputPerScratch = 8;
 
 /// One pass's input on one route, reduced to the numbers that decide its shape.
@@ -108,7 +109,7 @@ struct Work {
   int state_bytes;
   int64_t outputs;
   int64_t length;
-  int64_t line_outputs;  // the extent of the innermost kept axis; for slabs, the columns of one
+  int64_t line_outputs;  // the extent of the innermost kept axis; for slabs, a slab's columns
 
   Work(Route route, const Geometry& geometry, int element_bytes, int state_bytes);
 
@@ -119,15 +120,16 @@ struct Work {
   int64_t packs() const { return outputs / line_outputs * line_packs(); }
 
   int64_t split_length(Shape shape) const;
-  int64_t parts(Shape shape) const {
+  int64_t splits(Shape shape) const {
     return std::max<int64_t>(1, ceil_div(length, split_length(shape)));
   }
   int64_t shared_bytes(Shape shape) const;
   bool fits(Shape shape) const;
 };
 
-/// Whether the innermost reduced axis lies within a sector, which gives lanes too little to read.
-bool has_scrap_lines(const PerAxis<Axis>& reduced);
+/// Whether there are several reduced axes and the innermost spans less than a sector. Lanes along
+/// it would then use only a fraction of each sector that they read.
+bool has_sub_sector_lines(const PerAxis<Axis>& reduced);
 
 bool can_serve(Route route, const Problem& problem);
 

@@ -1,4 +1,4 @@
-// The figures here come from timing forced routes on an H100 or H200.
+// The thresholds here were chosen by timing forced routes.
 #include "reduce/tuning.hpp"
 
 #include <cstdlib>
@@ -12,7 +12,7 @@ namespace {
 
 // Fewer elements than this make too few tiles to fill a GPU.
 constexpr int64_t kTileElements = 1 << 19;
-// Fewer outputs than this can each have a thread at once.
+// With fewer outputs than this, the GPU can give each a thread of its own in one wave.
 constexpr int64_t kManyOutputs = 1 << 16;
 
 int64_t input_bytes(const Problem& problem) {
@@ -35,23 +35,24 @@ bool rows_waste_lanes(const Problem& problem, int element_bytes, bool aligned) {
 bool slabs_keep_scratch_small(const Problem& problem) {
   const Work work(Route::slabs, problem.geometry, size_of(problem.conversion.stored),
                   problem.operation.state_bytes);
-  return work.state_bytes <= 8 || scratch_is_small(work, work.parts(choose_shape(work, 1)));
+  return work.state_bytes <= 8 || scratch_is_small(work, work.splits(choose_shape(work, 1)));
 }
 
-// Whether there is room for so many states of each output. A view that repeats its elements has far
-// less memory than inputs.
-bool can_afford(const Problem& problem, int64_t parts) {
+// Whether the scratch for `splits` states of each output is acceptable. The limit follows the
+// memory that the input occupies, which for a broadcast or overlapping view is far less than its
+// size.
+bool can_afford(const Problem& problem, int64_t splits) {
   const auto memory = static_cast<int64_t>(problem.input_range.end - problem.input_range.begin);
-  return problem.geometry.outputs() * parts * problem.operation.state_bytes <=
+  return problem.geometry.outputs() * splits * problem.operation.state_bytes <=
          std::max(memory / (kInputPerScratch - 1), input_bytes(problem) / 1000) + (1 << 20);
 }
 
-bool tiles_keep_scratch_small(const Problem& problem, const Tiling& tiling) {
+bool tiles_keep_scratch_small(const Problem& problem, const TileIndexing& indexing) {
   const Work work(Route::tiles, problem.geometry, size_of(problem.conversion.stored),
                   problem.operation.state_bytes);
-  const int64_t parts = ceil_div(work.length, int64_t{1} << tiling.subtree_bits);
-  return parts == 1 || (can_afford(problem, parts) &&
-                        (runs_across_memory(problem.geometry) || scratch_is_small(work, parts)));
+  const int64_t splits = ceil_div(work.length, int64_t{1} << indexing.split_bits);
+  return splits == 1 || (can_afford(problem, splits) &&
+                         (runs_across_memory(problem.geometry) || scratch_is_small(work, splits)));
 }
 
 // A route that loads whole packs, if one suits.
@@ -88,22 +89,24 @@ std::optional<Route> packed_route(const Problem& problem) {
 Route general_route(const Geometry& geometry) {
   const int64_t across = std::abs(geometry.kept[0].leading_stride());
   const auto& reduced = geometry.reduced;
-  // Past scraps, lanes would stride along the next axis.
-  const bool scraps = has_scrap_lines(reduced) && geometry.kept[0].extent >= 8;
+  // If the innermost reduced axis is shorter than a sector, a warp along the reduced axes mostly
+  // steps by the next axis's stride, so compare with that one.
+  const bool short_lines = has_sub_sector_lines(reduced) && geometry.kept[0].extent >= 8;
   const bool across_is_nearer =
-      across != 0 && across < std::abs(reduced[scraps ? 1 : 0].leading_stride());
+      across != 0 && across < std::abs(reduced[short_lines ? 1 : 0].leading_stride());
   const bool nothing_along = geometry.length() < 4 && geometry.outputs() > 1;
   return across_is_nearer || nothing_along ? Route::general_columns : Route::general_rows;
 }
 
-// Whether the lanes of `route` would read the memory in scraps, or work too hard for each element.
+// Whether `route` would waste most of each sector that it reads, or spend more than `tiles` does on
+// each element's address.
 bool tiles_beat(Route route, const Problem& problem) {
   const auto& [kept, reduced] = problem.geometry;
   const int64_t length = problem.geometry.length();
   if (length < 64 || length * problem.geometry.outputs() < kTileElements) return false;
   if (route == Route::rows) {
     const bool one_by_one = reduced.size() > 1 && reduced[0].in_stride == kPackBytes;
-    return one_by_one || has_scrap_lines(reduced);
+    return one_by_one || has_sub_sector_lines(reduced);
   }
   if (route == Route::general_rows) return reduced.size() > 1 || problem.operation.value_bytes == 4;
   return route == Route::general_columns &&
@@ -111,39 +114,42 @@ bool tiles_beat(Route route, const Problem& problem) {
           reduced[0].in_stride < kept[0].in_stride);
 }
 
-// Panels take a pass more than tiles with long subtrees do, which only a long call makes up for.
-bool panels_beat(const Problem& problem, const Paneling& paneling, const Choice& other) {
-  const int64_t inputs = paneling.panel_matrices * paneling.panel_rows * paneling.panel_columns;
-  const bool long_subtrees = other.tiling && other.tiling->arrangement != Lanes::down_lines &&
-                             other.tiling->arrangement != Lanes::across_teams;
-  const int64_t row_bytes = paneling.columns * paneling.element;
+// Panels have short splits, so they need one pass more than tiles with long splits do. Only a large
+// input makes up for that.
+bool panels_beat(const Problem& problem, const PanelIndexing& indexing, const Choice& other) {
+  const int64_t inputs = indexing.panel_matrices * indexing.panel_rows * indexing.panel_columns;
+  const bool long_splits = other.tile_indexing &&
+                           other.tile_indexing->arrangement != Lanes::down_lines &&
+                           other.tile_indexing->arrangement != Lanes::across_teams;
+  const int64_t row_bytes = indexing.columns * indexing.element;
   const bool fills_sectors =
-      row_bytes >= std::min<int64_t>(2 * kSectorBytes, paneling.row_stride / 2);
-  return fills_sectors && inputs >= 2400 && bank_conflicts(paneling) <= 4 &&
-         (!long_subtrees || input_bytes(problem) > 3 * kSmallBytes);
+      row_bytes >= std::min<int64_t>(2 * kSectorBytes, indexing.row_stride / 2);
+  return fills_sectors && inputs >= 2400 && bank_conflicts(indexing) <= 4 &&
+         (!long_splits || input_bytes(problem) > 3 * kSmallBytes);
 }
 
 Choice choose_strided_route(const Problem& problem, Route shaped) {
   Choice choice{shaped};
   if (can_serve(Route::tiles, problem)) {
     const Choice tiles = choice_of(Route::tiles, problem);
-    if (tiles_keep_scratch_small(problem, *tiles.tiling)) choice = tiles;
+    if (tiles_keep_scratch_small(problem, *tiles.tile_indexing)) choice = tiles;
   }
   if (can_serve(Route::panels, problem) &&
-      can_afford(problem, ceil_div(problem.geometry.length(), kPanelSubtree))) {
+      can_afford(problem, ceil_div(problem.geometry.length(), kPanelSplit))) {
     const Choice panels = choice_of(Route::panels, problem);
-    if (panels_beat(problem, *panels.paneling, choice)) choice = panels;
+    if (panels_beat(problem, *panels.panel_indexing, choice)) choice = panels;
   }
   return choice;
 }
 
-// Over short lines of the input, a block's scattered writes fill their sectors between them. With a
-// long piece the reads are scattered instead, which is better only for the shortest reductions.
+// If the input's lines are short, a block covers several, and its scattered writes fill whole
+// sectors anyway. A long patch scatters the reads instead, which pays only with one or two inputs
+// for each output.
 std::optional<PerAxis<Axis>> interleaving_that_pays(const Problem& problem) {
   const Axis line = problem.geometry.kept[0];
   if (line.extent * size_of(problem.conversion.stored) <= 2 * kCacheLine) return {};
   const auto kept = interleaved_outputs(problem);
-  return kept && ((*kept)[0].extent <= kLongestPiece || problem.geometry.length() <= 2)
+  return kept && ((*kept)[0].extent <= kLongestPatch || problem.geometry.length() <= 2)
              ? kept
              : std::nullopt;
 }
@@ -160,8 +166,10 @@ Route choose_shaped_route(const Problem& problem) {
 }
 
 Choice choice_of(Route route, const Problem& problem) {
-  if (route == Route::tiles) return {.route = route, .tiling = choose_tiling(problem)};
-  if (route == Route::panels) return {.route = route, .paneling = choose_paneling(problem)};
+  if (route == Route::tiles)
+    return {.route = route, .tile_indexing = choose_tile_indexing(problem)};
+  if (route == Route::panels)
+    return {.route = route, .panel_indexing = choose_panel_indexing(problem)};
   if (route == Route::few_inputs) return {.route = route, .kept = interleaving_that_pays(problem)};
   return {route};
 }
@@ -177,7 +185,7 @@ Choice choose_route(const Problem& problem) {
   return tiles_beat(route, problem) ? choose_strided_route(problem, route) : Choice{route};
 }
 
-bool should_fold_apart(const Problem& problem) {
+bool should_fold_then_spread(const Problem& problem) {
   const auto& [kept, reduced] = problem.geometry;
   const int element = size_of(problem.conversion.stored);
   const int64_t row_bytes = problem.geometry.length() * element;
@@ -191,7 +199,8 @@ bool should_fold_apart(const Problem& problem) {
            (many_inputs && few_states && last.extent >= 8);
   }
 
-  // Scraps are read an element at a time, which for narrow ones costs more than the states do.
+  // Lines shorter than a sector are read an element at a time. For narrow elements that costs more
+  // than writing and reading the states does.
   if (element >= 8 || !loads_packs(problem.operation, problem.conversion) || !many_inputs ||
       row_bytes < 6 * state || !can_afford(problem, 1)) {
     return false;
@@ -207,27 +216,27 @@ bool should_fold_apart(const Problem& problem) {
 std::optional<Route> route_for_rounds(const Problem& problem, const Rounds& rounds) {
   const Geometry& geometry = problem.geometry;
   const int64_t copies = geometry.reduced[geometry.reduced.size() - 1].extent;
-  // The general routes load one element at a time, so narrow ones must be spared more.
+  // The general routes load one element at a time, so narrow elements need a larger saving to pay.
   const int64_t least_saving = std::max(2, kPackBytes / size_of(problem.conversion.stored));
   if (copies < least_saving * rounds.distinct || input_bytes(problem) <= 2 * kSmallBytes) return {};
   const int64_t round_length = geometry.length() / copies * rounds.distinct;
-  if (!can_afford(problem, ceil_div(round_length, Rounds::kSubtree))) return {};
+  if (!can_afford(problem, ceil_div(round_length, Rounds::kSplit))) return {};
   return geometry.kept[0].extent < kWarpSize ? Route::general_rows : general_route(geometry);
 }
 
-bool subtree_columns_beat(Route chosen, const Problem& subtrees) {
+bool split_columns_beat(Route chosen, const Problem& split_columns) {
   // So few inputs are read sooner than a second pass starts.
-  const bool tiny = subtrees.geometry.outputs() * subtrees.geometry.length() <= 4096;
+  const bool tiny = split_columns.geometry.outputs() * split_columns.geometry.length() <= 4096;
   if (chosen != Route::tiles && chosen != Route::panels) {
     return chosen != Route::few_inputs && !tiny;
   }
   // Columns load whole packs straight into registers. That wins if their lanes are well used.
-  const int element = size_of(subtrees.conversion.stored);
-  const bool roomy = subtrees.geometry.length() >= std::max(16, 64 / element) &&
-                     subtrees.geometry.kept[0].extent * element >= 64;
-  return roomy || (element < 8 && packed_route(subtrees) == Route::slabs);
+  const int element = size_of(split_columns.conversion.stored);
+  const bool roomy = split_columns.geometry.length() >= std::max(16, 64 / element) &&
+                     split_columns.geometry.kept[0].extent * element >= 64;
+  return roomy || (element < 8 && packed_route(split_columns) == Route::slabs);
 }
 
-bool should_follow(int64_t outputs, int64_t parts) { return outputs <= 16 && parts >= 512; }
+bool should_follow(int64_t outputs, int64_t splits) { return outputs <= 16 && splits >= 512; }
 
 }  // namespace samebits::detail

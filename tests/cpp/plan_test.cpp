@@ -46,7 +46,7 @@ TEST(Planner, ChoosesTheRouteMadeForTheShape) {
   EXPECT_EQ(first_route(problem_for({1 << 20, 3}, {1})), Route::slabs);
 }
 
-TEST(Planner, ReadsATransposedMatrixAsColumnsOfSubtrees) {
+TEST(Planner, ReadsATransposedMatrixAsColumnsOfSplits) {
   const auto plan_for = [](int64_t rows) {
     const View input(reinterpret_cast<void*>(1 << 20), DType::float32, {1000, rows}, {4, 4000},
                      Device::cuda());
@@ -77,7 +77,7 @@ TEST(Planner, GivesLargeStridedInputsRoutesOfTheirOwn) {
   EXPECT_EQ(plan_for({1001, 1001}, {8000, 4}, Axes::all())[0].route, Route::tiles);
   EXPECT_EQ(plan_for({1 << 20, 3}, {32, 8}, {1})[0].route, Route::few_inputs);
   EXPECT_EQ(plan_for({1 << 30, 3}, {0, 4}, {0})[0].route, Route::few_inputs);
-  // Overlapping windows, for whose subtrees tiles would need more scratch than they have memory.
+  // Overlapping windows, for whose splits tiles would need more scratch than they have memory.
   EXPECT_EQ(plan_for({100'000, 1023, 1023}, {4092, 4, 4092}, {1, 2})[0].route, Route::general_rows);
   const auto repeated = plan_for({1000, 7, 1024}, {0, 4096, 4}, {2});
   EXPECT_EQ(repeated[0].args.packs, 7);
@@ -91,11 +91,11 @@ TEST(Planner, GivesPanelsToTransposedHalvesThatFillThem) {
   EXPECT_EQ(route({3002, 3002}, {2, 6004}, Axes::all()), Route::panels);
   EXPECT_EQ(route({100'000, 20, 30}, {1200, 2, 40}, Axes::all()), Route::panels);
   EXPECT_EQ(route({100'000, 20, 30}, {1200, 2, 40}, {1, 2}), Route::tiles);
-  // Every subtree of this one starts in the same bank.
+  // Every split of this one starts in the same bank.
   EXPECT_EQ(route({1000, 65, 6657}, {865'410, 2, 130}, Axes::all()), Route::tiles);
 }
 
-TEST(Planner, FoldsOneRoundOfRepeatedSubtrees) {
+TEST(Planner, FoldsOneRoundOfRepeatedSplits) {
   const Plan plan = strided_plan(DType::float64, {10'003, 1000}, {0, 8}, Axes::all());
   EXPECT_EQ(plan.passes[0].args.length, (8 + 3) * 1000);
   EXPECT_EQ(plan.passes[1].args.length, ceil_div(10'003'000, 64));
@@ -111,7 +111,7 @@ TEST(Planner, InterleavesTheOutputsOfAShortTransposedSum) {
   EXPECT_EQ(pass.args.kept.offset(8), 4);
 }
 
-TEST(Planner, FoldsPermutedOutputsApartIfThereIsRoom) {
+TEST(Planner, FoldsThenSpreadsPermutedOutputsIfThereIsRoom) {
   const Dims shape{40, 100'000, 2, 8};
   const Plan plan = strided_plan(DType::float32, shape, {6'400'000, 64, 4, 8}, {0});
   EXPECT_EQ(plan.passes[0].route, Route::columns);
@@ -137,7 +137,7 @@ TEST(Planner, GivesAForcedShapeARouteThatTakesOne) {
   EXPECT_EQ(make_plan(problem, 132, {{}, Shape{32, 4, 1}}).passes[0].route, Route::general_rows);
 }
 
-// Every part is a subtree, the parts cover the input, and the last pass alone writes results.
+// Every split is a subtree, the splits cover the input, and the last pass alone writes results.
 void expect_sound(const Problem& problem, const Plan& plan) {
   int64_t length = problem.geometry.length();
   int64_t covered = 1;
@@ -148,10 +148,10 @@ void expect_sound(const Problem& problem, const Plan& plan) {
     EXPECT_LE(pass.shape.x * pass.shape.y, kMaxThreads);
     EXPECT_LE(pass.shared_bytes, kMaxSharedBytes);
     EXPECT_TRUE(!is_rows(pass.route) || pass.shape.x * pass.shape.y % kWarpSize == 0);
-    EXPECT_TRUE(args.parts == 1 || std::has_single_bit<uint64_t>(pass.split_length));
+    EXPECT_TRUE(args.splits == 1 || std::has_single_bit<uint64_t>(pass.split_length));
     EXPECT_EQ(args.length, length);
-    EXPECT_EQ(args.parts, ceil_div(length, pass.split_length));
-    length = args.parts;
+    EXPECT_EQ(args.splits, ceil_div(length, pass.split_length));
+    length = args.splits;
     if (pass.route != Route::chain) covered *= pass.split_length;
   }
   const Pass& last = plan.passes.back();

@@ -56,48 +56,49 @@ Problem random_problem(std::mt19937& random, double bits_left) {
   return make_problem(reduction, input, axes, out, {});
 }
 
-// Each subtree's inputs arrive once, in their slots, and each subtree has one owner.
-template <int Chunk>
+// Each input is copied once, to its place in the tile, and each split has one owner.
+template <int Items>
 void expect_covered(const Problem& problem, const Pass& pass) {
   const KernelArgs& args = pass.args;
-  const Tiling& tiling = args.tiling;
+  const TileIndexing& indexing = args.tile_indexing;
   const int element = size_of(problem.conversion.stored);
   std::set<int64_t> sinks;
   int64_t copied = 0;
   for (int64_t block = 0; block < pass.blocks; ++block) {
-    std::vector<bool> filled(size_t{tiling.teams} * tiling.team_slots);
+    std::vector<bool> filled(size_t{indexing.teams} * indexing.team_pitch);
     for (int thread = 0; thread < pass.shape.x; ++thread) {
-      const Seat seat = tiling.seat(thread);
-      const int64_t team = block * tiling.teams + seat.team;
-      if (seat.team >= tiling.teams || team >= args.packs) continue;
-      const Window window = tiling.window_at(args.reduced.offset(team), args.length);
-      ASSERT_LE(window.count, tiling.chunks.value() * Chunk);
-      ASSERT_LE(tiling.slot(0, ceil_div(window.count, Chunk) * Chunk), tiling.team_slots);
-      const uint32_t first = window.origin + seat.lane_start + seat.place;
-      const uint32_t count = tiling.copied(window, seat, Chunk);
+      const ThreadCoords coords = indexing.coords_of(thread);
+      const int64_t team = block * indexing.teams + coords.team;
+      if (coords.team >= indexing.teams || team >= args.packs) continue;
+      const Window window = indexing.window_at(args.reduced.offset(team), args.length);
+      ASSERT_LE(window.count, indexing.runs.value() * Items);
+      ASSERT_LE(indexing.tile_index(0, ceil_div(window.count, Items) * Items), indexing.team_pitch);
+      const uint32_t first = window.origin + coords.lane_start + coords.depth_index;
+      const uint32_t count = indexing.copied(window, coords, Items);
       if (count == 0) continue;
-      uint32_t offsets[Chunk];
-      tiling.walk.offsets(first, count - 1, offsets);
-      ASSERT_EQ(offsets[Chunk - 1], offsets[count - 1]);
+      uint32_t offsets[Items];
+      indexing.layout.offsets(first, count - 1, offsets);
+      ASSERT_EQ(offsets[Items - 1], offsets[count - 1]);
       for (uint32_t i = 0; i < count; ++i) {
-        const uint32_t position = first + i * tiling.step.value();
+        const uint32_t position = first + i * indexing.step.value();
         ASSERT_LT(position, args.length);
         ASSERT_EQ(int64_t{static_cast<int>(offsets[i])} * element,
                   offset_in(problem.geometry.reduced, position));
-        const uint32_t slot = tiling.slot(seat.team, position - window.start);
-        ASSERT_EQ(slot / tiling.team_slots, seat.team);
-        ASSERT_FALSE(filled[slot]);
-        filled[slot] = true;
+        const uint32_t index = indexing.tile_index(coords.team, position - window.start);
+        ASSERT_EQ(index / indexing.team_pitch, coords.team);
+        ASSERT_FALSE(filled[index]);
+        filled[index] = true;
         if (position < window.start) continue;
         ++copied;
         if (position % pass.split_length != 0) continue;
-        const int64_t part = position / pass.split_length;
-        ASSERT_TRUE(sinks.insert(args.written.offset(team) + part * args.sink.split_stride).second);
+        const int64_t split = position / pass.split_length;
+        ASSERT_TRUE(
+            sinks.insert(args.written.offset(team) + split * args.sink.split_stride).second);
       }
     }
   }
   EXPECT_EQ(copied, problem.geometry.outputs() * args.length);
-  EXPECT_EQ(std::ssize(sinks), problem.geometry.outputs() * args.parts);
+  EXPECT_EQ(std::ssize(sinks), problem.geometry.outputs() * args.splits);
 }
 
 TEST(Tiles, CopyEveryInputOnceToItsPlace) {
@@ -111,9 +112,9 @@ TEST(Tiles, CopyEveryInputOnceToItsPlace) {
     for (const char* way : {"across teams", "in order", "down lines", "over lines"}) {
       seen[way] += text.find(way) != std::string::npos ? 1 : 0;
     }
-    const int chunk = chunk_length(problem.operation.value_bytes);
-    (chunk == 32   ? expect_covered<32>
-     : chunk == 16 ? expect_covered<16>
+    const int items = items_per_thread(problem.operation.value_bytes);
+    (items == 32   ? expect_covered<32>
+     : items == 16 ? expect_covered<16>
                    : expect_covered<8>)(problem, plan.passes[0]);
   }
   for (const auto& [way, count] : seen) EXPECT_GT(count, 10) << way;
@@ -126,13 +127,14 @@ TEST(Tiles, FitABlockAndKeepTheScratchSmall) {
     if (!fits_tiles(problem)) continue;
     const Plan plan = make_plan(problem, 132, {Route::tiles, {}});
     const Pass& pass = plan.passes[0];
-    const int chunk = chunk_length(problem.operation.value_bytes);
+    const int items = items_per_thread(problem.operation.value_bytes);
     const auto plans = [&] { return describe(problem) + describe(plan); };
     EXPECT_LE(pass.shape.x, kTileThreads) << plans();
-    EXPECT_GE(pass.shape.x, pass.args.tiling.teams) << plans();
+    EXPECT_GE(pass.shape.x, pass.args.tile_indexing.teams) << plans();
     EXPECT_LE(pass.shared_bytes, kMaxSharedBytes) << plans();
-    EXPECT_LE(pass.split_length, kWarpSize * chunk) << plans();
-    EXPECT_EQ(int64_t{pass.args.tiling.chunks.value()} * chunk % pass.split_length, 0) << plans();
+    EXPECT_LE(pass.split_length, kWarpSize * items) << plans();
+    EXPECT_EQ(int64_t{pass.args.tile_indexing.runs.value()} * items % pass.split_length, 0)
+        << plans();
 
     const int64_t bytes =
         problem.geometry.outputs() * problem.geometry.length() * size_of(problem.input_dtype);

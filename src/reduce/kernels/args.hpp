@@ -2,16 +2,17 @@
 #pragma once
 
 #include "ops/operands.hpp"
-#include "reduce/strided/kernels/paneling.hpp"
-#include "reduce/strided/kernels/tiling.hpp"
+#include "reduce/strided/kernels/panel_indexing.hpp"
+#include "reduce/strided/kernels/tile_indexing.hpp"
 
 namespace samebits::detail {
 
-/// A tile is what a warp folds in one step of a row route.
-inline constexpr int kMaxTilesInPart = 128;
+/// A burst is what a warp loads in one step of a row route. One warp joins a split's bursts.
+inline constexpr int kMaxBurstsInSplit = 128;
 inline constexpr int kChainThreads = 128;
+/// The threads of a chain that load states while its first warp joins them.
 inline constexpr int kChainFillers = kChainThreads - kWarpSize;
-/// Up to three strips join from left to right in the tree.
+/// The route `few_inputs` joins its strips from left to right, which is the tree for up to three.
 inline constexpr int kFewStrip = 4;
 inline constexpr int kFewInputs = 3 * kFewStrip;
 inline constexpr int kFewOutputs = 4;
@@ -24,19 +25,19 @@ SAMEBITS_SHARED constexpr int chain_batch(int state_bytes) {
   return kChainFillers * (state_bytes < 24 ? 24 / state_bytes : 1);
 }
 
-/// Each output's `length` inputs are cut into parts of a power-of-two length, hence subtrees. On
+/// Each output's `length` inputs are cut into `splits` splits, whose length is a power of two. On
 /// the route `tiles`, `packs` counts teams, and the three layouts are those of `lay_out_teams`.
 struct KernelArgs {
   int64_t length;
   int64_t packs;  // of outputs; outside the column routes a pack is one output
-  int64_t parts;
-  int64_t tiles;       // of x packs, in the column routes
-  Divisor by_fastest;  // by `tiles` there, by `parts` elsewhere
+  int64_t splits;
+  int64_t blocks_across;  // the blocks that cover all outputs once, in the column routes and slabs
+  Divisor by_fastest;     // by `blocks_across` in the column routes, by `splits` elsewhere
   int steps;
   Sync sync;
   int64_t line_outputs;  // the extent of the innermost kept axis
   Divisor by_line_packs;
-  char* followed;  // if set, block 0 is a follower, and the others publish their states here
+  char* followed;  // if set, blocks publish their states here for block 0; see chain.cuh
   Settings settings;
   Source source;
   Sink sink;
@@ -44,8 +45,8 @@ struct KernelArgs {
   Layout reduced;
   Layout written;
   union {
-    Tiling tiling;
-    Paneling paneling;
+    TileIndexing tile_indexing;
+    PanelIndexing panel_indexing;
   };
 };
 
@@ -61,8 +62,8 @@ struct MappedArgs : KernelArgs {
   OperandArgs others[2];
 };
 
-/// The shared memory that holds a staged tile: room to start off a pack boundary, in whole
-/// 128-byte lines because packs are permuted within those.
+/// The shared memory for a tile of the route `slabs`. It has a spare pack for a misaligned start,
+/// and is rounded up to 128 bytes because the swizzle permutes packs within those.
 SAMEBITS_SHARED constexpr int staged_bytes(int tile_bytes) {
   return ceil_div(tile_bytes + kPackBytes, 128) * 128;
 }

@@ -10,7 +10,7 @@
 
 namespace samebits::detail::cuda {
 
-// A followed state travels as one word, in which all ones means that it is still to come.
+// A state is published as one word, so it needs no flag or fence. All ones means not yet written.
 template <class State>
 using Word = std::conditional_t<sizeof(State) == 4, uint32_t, uint64_t>;
 template <class State>
@@ -23,7 +23,8 @@ __global__ void mark_pending(const __grid_constant__ KernelArgs args) {
   if (index < args.length) reinterpret_cast<Word<State>*>(args.followed)[index] = kPending<State>;
 }
 
-// All ones is a NaN, and so is its neighbour.
+// A state of all ones would look pending for ever. It is a NaN, so another NaN is sent in its
+// place.
 template <class State>
 __device__ __forceinline__ void publish(const KernelArgs& args, int64_t index, State state) {
   const auto word = bit_cast<Word<State>>(state);
@@ -97,8 +98,8 @@ __device__ __forceinline__ void follow(const KernelArgs& args, char* shared) {
   if (threadIdx.x >= kChainThreads) return;
 #pragma unroll 1
   for (int output = 0; output < args.packs; ++output) {
-    const char* row = args.followed + output * args.parts * kStride;
-    const auto total = fold_long_chain<Op, true>(row, kStride, args.parts, shared);
+    const char* row = args.followed + output * args.splits * kStride;
+    const auto total = fold_long_chain<Op, true>(row, kStride, args.splits, shared);
     if (threadIdx.x == 0) emit<Op, 1>(args, output, 0, {total});
   }
 }

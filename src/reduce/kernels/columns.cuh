@@ -1,5 +1,6 @@
-// Lanes across the kept axes. A thread owns one pack of neighbouring outputs and folds a run of
-// rows; the blockDim.y threads that share a pack make up one part.
+// The kernel of the column routes, whose lanes lie across the kept axes. A thread owns one pack of
+// neighbouring outputs and folds a run of rows. The blockDim.y threads that share a pack are a
+// team, and fold one split together.
 #pragma once
 
 #include "ops/kernels/outputs.cuh"
@@ -24,22 +25,23 @@ fold_columns(const __grid_constant__ typename Input::Args args) {
   extern __shared__ __align__(16) char shared[];
 
   const int threads = blockDim.x * blockDim.y;
-  States* slot = reinterpret_cast<States*>(shared) + threadIdx.y * blockDim.x + threadIdx.x;
-  const int64_t part = args.by_fastest.quotient(blockIdx.x);
+  States* shared_states =
+      reinterpret_cast<States*>(shared) + threadIdx.y * blockDim.x + threadIdx.x;
+  const int64_t split = args.by_fastest.quotient(blockIdx.x);
 
-  const int64_t pack = (blockIdx.x - part * args.tiles) * blockDim.x + threadIdx.x;
+  const int64_t pack = (blockIdx.x - split * args.blocks_across) * blockDim.x + threadIdx.x;
   const int run = Loads * args.steps;
-  const int64_t first = (part * blockDim.y + threadIdx.y) * run;
+  const int64_t first = (split * blockDim.y + threadIdx.y) * run;
   const int rows = pack < args.packs ? clamp_count(args.length - first, run) : 0;
   const Input top(args, pack);
   begin_pass(args.sync);
 
-  States states = fold_steps<Op>(rows, Loads, slot, threads, [&](int done, int left) {
+  States states = fold_steps<Op>(rows, Loads, shared_states, threads, [&](int done, int left) {
     // The same call twice, so that whole strips compile without masks.
     return left >= Loads ? fold_strip<Op, Input, Loads>(args, top, first + done, Loads)
                          : fold_strip<Op, Input, Loads>(args, top, first + done, left);
   });
-  fold_groups<Op>(states, slot);
+  fold_groups<Op>(states, shared_states);
 
   if (threadIdx.y == 0 && pack < args.packs) {
     int count = kWidth;
@@ -48,7 +50,7 @@ fold_columns(const __grid_constant__ typename Input::Args args) {
       const int64_t column = (pack - line * ceil_div(args.line_outputs, kWidth)) * kWidth;
       count = clamp_count(args.line_outputs - column, kWidth);
     }
-    emit<Op>(args, pack, part, states, count);
+    emit<Op>(args, pack, split, states, count);
   }
 }
 

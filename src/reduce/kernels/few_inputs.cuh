@@ -8,7 +8,8 @@
 
 namespace samebits::detail::cuda {
 
-// The tree over `count` equal inputs: its subtrees double, and join from the right.
+// The tree over `count` equal inputs, in log2(count) steps. It has one complete subtree for each
+// set bit of `count`, and they join from the right: 7 inputs give 4 + (2 + 1).
 template <class Op>
 __device__ __forceinline__ typename Op::State fold_repeats(typename Op::State subtree,
                                                            int64_t count) {
@@ -51,7 +52,8 @@ __device__ __forceinline__ void emit_few(const KernelArgs& args, int64_t first, 
                                          Complete complete) {
   uint64_t further[kFewOutputs];
   const int64_t offset = args.written.offsets(first, blockDim.x, further);
-  // The arrays shift along, so that the loop holds one copy of the finish and no local memory.
+  // Shifting the arrays keeps every index constant, so they stay in registers although the loop is
+  // not unrolled. Unrolling would repeat the code that finishes a result.
 #pragma unroll 1
   for (int done = 0; done < outputs; done += blockDim.x) {
     emit_at<Op, 1>(args, offset + static_cast<int64_t>(further[0]), 0, {complete(states[0])});

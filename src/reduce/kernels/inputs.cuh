@@ -67,7 +67,7 @@ class MappedInput : public InputLoader<Op, Width> {
   }
 
  private:
-  // Something with the operand's `source`, `kept` and `reduced`.
+  // The struct that has the operand's `source`, `kept` and `reduced`.
   template <class Operand>
   static __device__ __forceinline__ const auto& of(const Args& args) {
     if constexpr (Operand::kNumber == 0) {

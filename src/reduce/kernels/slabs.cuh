@@ -14,30 +14,30 @@ __device__ __forceinline__ unsigned swizzle(unsigned offset) {
   return offset ^ (offset >> 3 & 0x70);
 }
 
-// Copies `bytes` from `begin`, keeping their place within a pack, which is returned.
+// Copies `bytes` from `begin` to the tile. They keep their misalignment, which is returned.
 template <class T>
 __device__ __forceinline__ unsigned stage(char* tile, const char* begin, unsigned bytes) {
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
   const unsigned threads = blockDim.x * blockDim.y;
-  const unsigned skew = reinterpret_cast<std::uintptr_t>(begin) % kPackBytes;
-  const char* origin = begin - skew;
-  const unsigned end = skew + bytes;
-  const unsigned whole_begin = min(skew == 0 ? 0 : kPackBytes, end);
+  const unsigned misalignment = reinterpret_cast<std::uintptr_t>(begin) % kPackBytes;
+  const char* origin = begin - misalignment;
+  const unsigned end = misalignment + bytes;
+  const unsigned whole_begin = min(misalignment == 0 ? 0 : kPackBytes, end);
   const unsigned whole_end = max(end - end % kPackBytes, whole_begin);
   for (unsigned at = whole_begin + thread * kPackBytes; at < whole_end;
        at += threads * kPackBytes) {
     copy_async<kPackBytes>(tile + swizzle(at), origin + at);
   }
   commit_copies();
-  const unsigned head = whole_begin - skew;
+  const unsigned head = whole_begin - misalignment;
 #pragma unroll 1
   for (unsigned i = thread * sizeof(T); i < head + end - whole_end; i += threads * sizeof(T)) {
-    const unsigned at = i < head ? skew + i : whole_end + i - head;
+    const unsigned at = i < head ? misalignment + i : whole_end + i - head;
     *reinterpret_cast<T*>(tile + swizzle(at)) = *reinterpret_cast<const T*>(origin + at);
   }
   wait_for_copies();
   __syncthreads();
-  return skew;
+  return misalignment;
 }
 
 template <class Op, class T, int Loads>
@@ -48,22 +48,22 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
 
   const auto columns = static_cast<unsigned>(args.line_outputs);
   const unsigned pitch = columns * sizeof(T);
-  const int64_t tile = args.by_fastest.quotient(blockIdx.x);
-  const int64_t part = blockIdx.x - tile * args.parts;
-  const int64_t first_output = tile * blockDim.x * args.steps;
-  const int64_t first_row = part * blockDim.y * Loads;
+  const int64_t block_across = args.by_fastest.quotient(blockIdx.x);
+  const int64_t split = blockIdx.x - block_across * args.splits;
+  const int64_t first_output = block_across * blockDim.x * args.steps;
+  const int64_t first_row = split * blockDim.y * Loads;
   const int outputs = clamp_count(args.packs - first_output, blockDim.x * args.steps);
   const int rows = clamp_count(args.length - first_row, blockDim.y * Loads);
   const unsigned bytes = outputs * rows * sizeof(T);
   begin_pass(args.sync);
-  const unsigned skew = stage<T>(
+  const unsigned misalignment = stage<T>(
       shared, args.source.data + first_output * args.length * sizeof(T) + first_row * pitch, bytes);
 
-  States* slot = reinterpret_cast<States*>(shared + staged_bytes(bytes)) +
-                 threadIdx.y * blockDim.x + threadIdx.x;
+  States* shared_states = reinterpret_cast<States*>(shared + staged_bytes(bytes)) +
+                          threadIdx.y * blockDim.x + threadIdx.x;
   const int row = threadIdx.y * Loads;
-  unsigned at =
-      skew + (threadIdx.x / columns * rows + row) * pitch + threadIdx.x % columns * sizeof(T);
+  unsigned at = misalignment + (threadIdx.x / columns * rows + row) * pitch +
+                threadIdx.x % columns * sizeof(T);
 #pragma unroll 1
   for (int done = 0; done < outputs; done += blockDim.x, at += blockDim.x * rows * sizeof(T)) {
     const int output = done + threadIdx.x;
@@ -75,9 +75,9 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
     const auto run = live >= Loads ? fold_first<Op, Loads>(item, 0, Loads, args.settings)
                                    : fold_first<Op, Loads>(item, 0, live, args.settings);
     States states{moved<Op>(run, first_row + row)};
-    if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's slots have been read
-    fold_groups<Op>(states, slot);
-    if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, part, states);
+    if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's states have been read
+    fold_groups<Op>(states, shared_states);
+    if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, split, states);
   }
 }
 

@@ -1,3 +1,6 @@
+// Chooses the size of panels. A panel should fit shared memory, have rows long enough to read whole
+// sectors, and need little halo. So 20 x 30 matrices go several to a panel, a 100 x 3000 matrix is
+// cut into panels of whole columns, and a 3002 x 3002 matrix is cut both ways.
 #include "reduce/strided/panels.hpp"
 
 #include <array>
@@ -8,39 +11,41 @@
 namespace samebits::detail {
 namespace {
 
-// These figures are the best for 240 transposed sums on an H100.
+// These sizes were chosen by timing transposed sums.
 constexpr int kPanelThreads = 128;
 constexpr int kPanelBytes = 28'000;
-// Wide rows are read with much that lies beside and below them, so their panels are larger.
+// A wide panel has a large halo, so it is made larger to keep the halo's share small.
 constexpr int kWidePanelBytes = 42'000;
 constexpr int kPanelWidthBytes = 208;
 constexpr int kNarrowestBytes = 96;
 constexpr int64_t kLargest = int64_t{1} << 30;
-constexpr int kOverlap = kPanelSubtree - 1;
+constexpr int kHalo = kPanelSplit - 1;
 
-// At most `most`, in whole units, and as few as cut `extent` into as many pieces.
-int64_t even_piece(int64_t extent, int64_t most, int64_t unit = 1) {
+// Cuts `extent` into the fewest ranges of at most `most`, as evenly as whole units allow, and
+// returns their length.
+int64_t even_extent(int64_t extent, int64_t most, int64_t unit = 1) {
   return round_up(ceil_div(extent, ceil_div(extent, most / unit * unit)), unit);
 }
 
-class Paneler {
+class PanelPlanner {
  public:
-  explicit Paneler(const Problem& problem)
+  explicit PanelPlanner(const Problem& problem)
       : reduced_(problem.geometry.reduced),
         element_(reduced_[1].in_stride),
         rows_(reduced_[0].extent),
         columns_(reduced_[1].extent),
         stride_(reduced_[0].in_stride),
         matrices_(problem.geometry.length() / (rows_ * columns_)),
-        spare_columns_(ceil_div<int64_t>(kOverlap, rows_)) {}
+        halo_columns_(ceil_div<int64_t>(kHalo, rows_)) {}
 
-  // Whole columns leave the length of runs free. It decides how lanes fall on the banks.
-  Paneling choose() const {
+  // A panel of whole columns may have runs of any length, so search for one with few bank
+  // conflicts.
+  PanelIndexing choose() const {
     constexpr int kLongestRun = 12;
-    Paneling best = cut();
+    PanelIndexing best = size_panels();
     int least = bank_conflicts(best);
     for (int run = 2; best.has_whole_columns() && run <= kLongestRun && least > 2; ++run) {
-      const Paneling other = with_runs(best, run);
+      const PanelIndexing other = with_runs(best, run);
       if (const int conflicts = bank_conflicts(other); conflicts < least) {
         least = conflicts;
         best = other;
@@ -50,69 +55,69 @@ class Paneler {
   }
 
  private:
-  // The least pitch that gives each row packs of its own, unless the memory's is less.
+  // The bytes between rows in shared memory: the least that keeps two rows out of one pack and
+  // differs from the input's stride by whole sectors. Rows that lie closer than that keep their
+  // stride.
   int64_t pitch_for(int64_t columns) const {
-    const int64_t bytes =
-        (std::min(columns + spare_columns_, columns_) - 1) * element_ + kPackBytes;
+    const int64_t bytes = (std::min(columns + halo_columns_, columns_) - 1) * element_ + kPackBytes;
     return stride_ <= bytes ? stride_ : bytes + (stride_ - bytes) % kSectorBytes;
   }
 
-  Paneling cut() const {
+  PanelIndexing size_panels() const {
     const int64_t matrix_bytes = rows_ * pitch_for(columns_);
     if (matrix_bytes <= kLongestJump) {
       const bool stacked = reduced_.size() == 3 && reduced_[2].in_stride == rows_ * stride_;
       const int64_t most = stacked ? std::max<int64_t>(1, kPanelBytes / matrix_bytes) : 1;
-      return make(rows_, columns_, even_piece(matrices_, most));
+      return make(rows_, columns_, even_extent(matrices_, most));
     }
     const int64_t room = kLongestJump / rows_ - kPackBytes - kSectorBytes;
     if (room >= kNarrowestBytes) {
-      return make(rows_, even_piece(columns_, room / element_ - spare_columns_), 1);
+      return make(rows_, even_extent(columns_, room / element_ - halo_columns_), 1);
     }
     const bool whole_rows = pitch_for(columns_) <= kPanelWidthBytes * 3 / 2;
     const int64_t columns =
-        whole_rows ? columns_ : even_piece(columns_, kPanelWidthBytes / element_);
+        whole_rows ? columns_ : even_extent(columns_, kPanelWidthBytes / element_);
     const int64_t pitch = pitch_for(columns);
-    const int64_t most =
-        (pitch < kNarrowestBytes ? kPanelBytes : kWidePanelBytes) / pitch - kOverlap;
-    return make(even_piece(rows_, std::min(most, rows_ - 1), kPanelSubtree), columns, 1);
+    const int64_t most = (pitch < kNarrowestBytes ? kPanelBytes : kWidePanelBytes) / pitch - kHalo;
+    return make(even_extent(rows_, std::min(most, rows_ - 1), kPanelSplit), columns, 1);
   }
 
-  Paneling make(int64_t rows, int64_t columns, int64_t matrices) const {
+  PanelIndexing make(int64_t rows, int64_t columns, int64_t matrices) const {
     const int64_t pitch = pitch_for(columns);
     const int64_t period = kPackBytes / std::gcd<int64_t>(pitch, kPackBytes);
     const int64_t block_bytes = kPanelThreads * kPackBytes;
     const int64_t sweep_rows = period * std::max<int64_t>(1, block_bytes / (period * pitch));
-    const int64_t staged_rows = rows == rows_ ? rows * matrices : rows + kOverlap;
-    Paneling paneling{};
-    paneling.element = element_;
-    paneling.rows = Laps(rows_);
-    paneling.columns = columns_;
-    paneling.area = Laps(rows_ * columns_);
-    paneling.matrices = matrices_;
-    paneling.row_stride = stride_;
-    paneling.panel_rows = rows;
-    paneling.panel_columns = columns;
-    paneling.panel_matrices = matrices;
-    paneling.spare_columns = spare_columns_;
-    paneling.across = NearDivisor(ceil_div(columns_, columns));
-    paneling.down = NearDivisor(ceil_div(rows_, rows));
-    paneling.deep = NearDivisor(ceil_div(matrices_, matrices));
-    paneling.pitch = NearDivisor(pitch);
-    paneling.sweep = NearDivisor(pitch == stride_ ? block_bytes : sweep_rows * pitch);
-    paneling.sweep_stride = pitch == stride_ ? block_bytes : sweep_rows * stride_;
+    const int64_t staged_rows = rows == rows_ ? rows * matrices : rows + kHalo;
+    PanelIndexing indexing{};
+    indexing.element = element_;
+    indexing.rows = WrapCounter(rows_);
+    indexing.columns = columns_;
+    indexing.area = WrapCounter(rows_ * columns_);
+    indexing.matrices = matrices_;
+    indexing.row_stride = stride_;
+    indexing.panel_rows = rows;
+    indexing.panel_columns = columns;
+    indexing.panel_matrices = matrices;
+    indexing.halo_columns = halo_columns_;
+    indexing.across = NearDivisor(ceil_div(columns_, columns));
+    indexing.down = NearDivisor(ceil_div(rows_, rows));
+    indexing.deep = NearDivisor(ceil_div(matrices_, matrices));
+    indexing.pitch = NearDivisor(pitch);
+    indexing.sweep = NearDivisor(pitch == stride_ ? block_bytes : sweep_rows * pitch);
+    indexing.sweep_stride = pitch == stride_ ? block_bytes : sweep_rows * stride_;
     // Each of the two bands may start and end within a sector.
-    paneling.state_slot = round_up(staged_rows * pitch, kSectorBytes) + 4 * kSectorBytes;
-    return with_runs(paneling, 1);
+    indexing.states_offset = round_up(staged_rows * pitch, kSectorBytes) + 4 * kSectorBytes;
+    return with_runs(indexing, 1);
   }
 
-  // Runs of so many subtrees, unless each is a piece of a column.
-  Paneling with_runs(Paneling paneling, int64_t subtrees) const {
-    const bool whole = paneling.has_whole_columns();
-    const int64_t positions = rows_ * paneling.panel_columns * paneling.panel_matrices;
-    paneling.run_pitch = whole ? subtrees * kPanelSubtree : rows_;
-    paneling.runs = NearDivisor(ceil_div(positions, paneling.run_pitch));
-    paneling.run_subtrees = NearDivisor(whole ? subtrees : paneling.panel_rows / kPanelSubtree);
-    return paneling;
+  // With whole columns, a run has `splits` splits. Otherwise it is the panel's rows of one column.
+  PanelIndexing with_runs(PanelIndexing indexing, int64_t splits) const {
+    const bool whole = indexing.has_whole_columns();
+    const int64_t positions = rows_ * indexing.panel_columns * indexing.panel_matrices;
+    indexing.run_pitch = whole ? splits * kPanelSplit : rows_;
+    indexing.runs = NearDivisor(ceil_div(positions, indexing.run_pitch));
+    indexing.run_splits = NearDivisor(whole ? splits : indexing.panel_rows / kPanelSplit);
+    return indexing;
   }
 
   const PerAxis<Axis>& reduced_;
@@ -121,14 +126,14 @@ class Paneler {
   int64_t columns_;
   int64_t stride_;
   int64_t matrices_;
-  int64_t spare_columns_;
+  int64_t halo_columns_;
 };
 
 }  // namespace
 
-Laps::Laps(int64_t period)
+WrapCounter::WrapCounter(int64_t period)
     : period_(period),
-      span_(static_cast<uint32_t>(std::min<int64_t>(period, kPanelSubtree))),
+      span_(static_cast<uint32_t>(std::min<int64_t>(period, kPanelSplit))),
       step_(ceil_div(1U << 16, span_)) {}
 
 bool fits_panels(const Problem& problem) {
@@ -139,21 +144,23 @@ bool fits_panels(const Problem& problem) {
     return false;
   }
   const int64_t area = reduced[0].extent * reduced[1].extent;
-  return problem.geometry.length() > kPanelSubtree && area < kLargest &&
+  return problem.geometry.length() > kPanelSplit && area < kLargest &&
          problem.geometry.length() / area < kLargest;
 }
 
-Paneling choose_paneling(const Problem& problem) { return Paneler(problem).choose(); }
+PanelIndexing choose_panel_indexing(const Problem& problem) {
+  return PanelPlanner(problem).choose();
+}
 
-int bank_conflicts(const Paneling& paneling) {
-  const Panel panel = paneling.panel_at(0);
+int bank_conflicts(const PanelIndexing& indexing) {
+  const Panel panel = indexing.panel_at(0);
   // Lanes that read in opposite directions seldom meet.
   std::array<int, 2 * kWarpSize> loads{};
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    uint32_t subtree = lane;
-    const uint32_t run = paneling.runs.divide(subtree);
-    paneling.find_subtree(panel, run, subtree, [&](uint32_t position) {
-      const uint32_t word = paneling.slot_of(panel, {}, position) / 4;
+    uint32_t split = lane;
+    const uint32_t run = indexing.runs.divide(split);
+    indexing.find_split(panel, run, split, [&](uint32_t position) {
+      const uint32_t word = indexing.offset_of(panel, {}, position) / 4;
       ++loads[word % kWarpSize * 2 + (reads_backwards(lane) ? 1 : 0)];
     });
   }
@@ -161,13 +168,13 @@ int bank_conflicts(const Paneling& paneling) {
 }
 
 void lay_out_panels(const Problem& problem, Pass& pass) {
-  const Paneling& paneling = pass.args.paneling;
-  const uint32_t subtrees = paneling.runs.value() * paneling.run_subtrees.value();
+  const PanelIndexing& indexing = pass.args.panel_indexing;
+  const uint32_t splits = indexing.runs.value() * indexing.run_splits.value();
   pass.shape = {kPanelThreads, 1, 1};
-  pass.blocks = checked_blocks(problem.geometry.outputs() * paneling.deep.value() *
-                               paneling.down.value() * paneling.across.value());
+  pass.blocks = checked_blocks(problem.geometry.outputs() * indexing.deep.value() *
+                               indexing.down.value() * indexing.across.value());
   pass.shared_bytes =
-      static_cast<int>(paneling.state_slot + subtrees * problem.operation.state_bytes);
+      static_cast<int>(indexing.states_offset + splits * problem.operation.state_bytes);
 }
 
 }  // namespace samebits::detail

@@ -1,4 +1,6 @@
-// Plans the route `panels`.
+// Plans the route `panels`, which copies rectangles of a transposed matrix of 2-byte elements to
+// shared memory and folds down their columns, as in the sum of a whole transposed 3002 x 3002
+// float16 matrix. See kernels/panel_indexing.hpp.
 #pragma once
 
 #include "reduce/plan.hpp"
@@ -8,12 +10,12 @@ namespace samebits::detail {
 /// Whether the inputs are transposed matrices within reach of the route's 32-bit arithmetic.
 bool fits_panels(const Problem& problem);
 
-Paneling choose_paneling(const Problem& problem);
+PanelIndexing choose_panel_indexing(const Problem& problem);
 
-/// The turns that the shared memory takes for the loads of a warp's lanes that read one way.
-int bank_conflicts(const Paneling& paneling);
+/// Estimates how many ways a warp's loads from a panel conflict in the banks; 1 means no conflict.
+int bank_conflicts(const PanelIndexing& indexing);
 
-/// Sets the grid of a pass that has its paneling.
+/// Sets the grid and the shared memory of a pass whose `panel_indexing` is set.
 void lay_out_panels(const Problem& problem, Pass& pass);
 
 }  // namespace samebits::detail

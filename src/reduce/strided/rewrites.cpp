@@ -1,3 +1,4 @@
+// Rewrites of problems with awkward strides. rewrites.hpp gives an example of each.
 #include "reduce/strided/rewrites.hpp"
 
 #include <algorithm>
@@ -8,8 +9,8 @@
 
 namespace samebits::detail {
 
-std::optional<Problem> as_subtree_columns(const Problem& problem) {
-  constexpr int64_t kLongestSubtree = 256;
+std::optional<Problem> as_split_columns(const Problem& problem) {
+  constexpr int64_t kLongestSplit = 256;
   const auto& [kept, reduced] = problem.geometry;
   if (reduced.size() == 1 || problem.chained || problem.operation.positional ||
       kept.size() + reduced.size() > kMaxMergedAxes) {
@@ -18,12 +19,12 @@ std::optional<Problem> as_subtree_columns(const Problem& problem) {
   const int element = size_of(problem.conversion.stored);
   const int state = problem.operation.state_bytes;
   const Axis inner = reduced[0];
-  const int64_t subtree = std::min(inner.extent & -inner.extent, kLongestSubtree);
+  const int64_t split = std::min(inner.extent & -inner.extent, kLongestSplit);
   const auto is_wide_line = [&](const Axis& axis) {
     return axis.in_stride == element && axis.extent * element >= kSectorBytes;
   };
 
-  if (std::abs(inner.in_stride) < kSectorBytes || subtree * element < kInputPerScratch * state ||
+  if (std::abs(inner.in_stride) < kSectorBytes || split * element < kInputPerScratch * state ||
       std::none_of(reduced.begin(), reduced.end(), is_wide_line)) {
     return {};
   }
@@ -34,14 +35,14 @@ std::optional<Problem> as_subtree_columns(const Problem& problem) {
     if (extent > 1) axes.push_back({extent, in_stride, state_stride});
     state_stride *= extent;
   };
-  keep(inner.extent / subtree, inner.in_stride * subtree);
+  keep(inner.extent / split, inner.in_stride * split);
   for (int i = 1; i < reduced.size(); ++i) keep(reduced[i].extent, reduced[i].in_stride);
   for (const Axis& axis : kept) keep(axis.extent, axis.in_stride);
   sort_by_memory(axes);
 
-  Problem subtrees = problem;
-  subtrees.geometry = {axes, {{subtree, inner.in_stride, 0}}};
-  return subtrees;
+  Problem splits = problem;
+  splits.geometry = {axes, {{split, inner.in_stride, 0}}};
+  return splits;
 }
 
 std::optional<PerAxis<Axis>> interleaved_outputs(const Problem& problem) {
@@ -51,21 +52,21 @@ std::optional<PerAxis<Axis>> interleaved_outputs(const Problem& problem) {
     return std::abs(axis.out_stride) == written;
   });
   if (line == kept.begin() || line == kept.end() || kept.size() == kMaxMergedAxes) return {};
-  int64_t piece = kSectorBytes / written;
-  while (piece <= kLongestPiece && line->extent % piece != 0) ++piece;
-  if (piece > kLongestPiece) piece = line->extent;
-  // Writes to part of a sector make the memory read it first. Wide elements can afford the more
-  // scattered reads of a longer piece, which has fewer such ends.
+  int64_t patch = kSectorBytes / written;
+  while (patch <= kLongestPatch && line->extent % patch != 0) ++patch;
+  if (patch > kLongestPatch) patch = line->extent;
+  // Writing less than a sector makes the memory read it first, and that happens at the ends of a
+  // patch. A longer patch has fewer ends but more scattered reads, which wide elements can afford.
   const int element = size_of(problem.conversion.stored);
   const auto is_ragged = [&](int64_t n) {
     return n * written % kSectorBytes != 0 && n * written < 2 * kCacheLine;
   };
-  for (int64_t n = piece + 1; element >= 8 && is_ragged(piece) && n <= 8 * element; ++n) {
-    if (line->extent % n == 0) piece = n;
+  for (int64_t n = patch + 1; element >= 8 && is_ragged(patch) && n <= 8 * element; ++n) {
+    if (line->extent % n == 0) patch = n;
   }
-  PerAxis<Axis> axes{{piece, line->in_stride, line->out_stride}};
+  PerAxis<Axis> axes{{patch, line->in_stride, line->out_stride}};
   for (const Axis& axis : kept) {
-    const int64_t taken = &axis == line ? piece : 1;
+    const int64_t taken = &axis == line ? patch : 1;
     axes.push_back({axis.extent / taken, axis.in_stride * taken, axis.out_stride * taken});
   }
   return merged(axes, "kept");
@@ -79,9 +80,9 @@ std::optional<Rounds> as_rounds(const Problem& problem) {
     return {};
   }
   const int64_t period = problem.geometry.length() / outermost.extent;
-  const int64_t copies = Rounds::kSubtree / std::gcd(period, Rounds::kSubtree);
+  const int64_t copies = Rounds::kSplit / std::gcd(period, Rounds::kSplit);
   return Rounds{.count = outermost.extent / copies,
-                .subtrees = copies * period / Rounds::kSubtree,
+                .splits = copies * period / Rounds::kSplit,
                 .distinct = copies + outermost.extent % copies};
 }
 

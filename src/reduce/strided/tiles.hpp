@@ -1,4 +1,7 @@
-// Plans the route `tiles`.
+// Plans the route `tiles`, which reorders inputs in shared memory when the contract's order does
+// not follow the memory, as in the sum of a whole transposed 1001 x 1001 matrix. The planner
+// chooses where neighbouring lanes read and how long windows and splits are. See
+// kernels/tile_indexing.hpp.
 #pragma once
 
 #include "reduce/plan.hpp"
@@ -8,13 +11,14 @@ namespace samebits::detail {
 /// Whether the problem is within reach of the route's 32-bit arithmetic.
 bool fits_tiles(const Problem& problem);
 
-/// Whether lanes would best lie across an outer reduced axis.
+/// Whether the axis with the smallest stride is an outer reduced one, as in a transposed sum.
 bool runs_across_memory(const Geometry& geometry);
 
-Tiling choose_tiling(const Problem& problem);
+TileIndexing choose_tile_indexing(const Problem& problem);
 
-/// Sets the pass's grid, and makes its layouts map a team to its row, its window's origin and its
-/// sink. `written` has the kept axes with the sink's strides as `out_stride`.
+/// Sets the pass's grid, and makes its three layouts take a team's number: `kept` gives the offset
+/// of its output's inputs, `reduced` its window's first position, and `written` its offset in the
+/// sink. The argument `written` has the kept axes with the sink's strides as `out_stride`.
 void lay_out_teams(const Problem& problem, const PerAxis<Axis>& written, Pass& pass);
 
 }  // namespace samebits::detail
