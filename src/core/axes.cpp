@@ -1,3 +1,4 @@
+// Sorts and merges the axes of a call, so that kernels index as few of them as possible.
 #include "core/axes.hpp"
 
 #include <cstdlib>

@@ -18,7 +18,7 @@ struct Axis {
   int64_t second_stride;
   int64_t third_stride;
 
-  Axis() = default;  // leaves the 64 slots of a PerAxis unwritten
+  Axis() = default;  // uninitialised, so that making a PerAxis writes nothing
   Axis(int64_t extent, int64_t in, int64_t out, int64_t second = 0, int64_t third = 0)
       : extent(extent),
         in_stride(in),
@@ -44,8 +44,9 @@ inline int64_t element_count(const PerAxis<Axis>& axes) {
 /// Smallest input stride first, and broadcast axes last, so that neighbours are near in memory.
 void sort_by_memory(PerAxis<Axis>& axes);
 
-/// Joins neighbours whose strides allow it, and drops axes of extent 1. `axes` run from the
-/// innermost outward. Throws past the limit, calling them the `kind` axes.
+/// Merges neighbouring axes that one stride can walk, and drops axes of extent 1. `axes` run from
+/// the innermost outward. Throws if more than kMaxMergedAxes remain; `kind` names them in the
+/// error.
 PerAxis<Axis> merged(const PerAxis<Axis>& axes, const char* kind);
 
 /// The bitwise or of the strides from the `first` axis on. It is a multiple of a power of two only
@@ -55,7 +56,7 @@ uint64_t stride_bits(const PerAxis<Axis>& axes, int first, Stride stride = &Axis
 /// Whether the input is broadcast along all of the axes.
 bool is_repeated(const PerAxis<Axis>& axes);
 
-/// The nearest powers of two, once `n` is held to [1, limit].
+/// Clamp `n` to [1, limit], and then round it down or up to a power of two.
 template <class T = int64_t>
 constexpr T floor_pow2(int64_t n, T limit = std::numeric_limits<T>::max()) {
   return static_cast<T>(std::bit_floor<uint64_t>(std::clamp<int64_t>(n, 1, limit)));

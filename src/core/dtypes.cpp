@@ -1,3 +1,4 @@
+// Looks up the traits of a dtype, and checks that the lists of dtypes agree.
 #include "core/dtypes.hpp"
 
 #include <iterator>

@@ -1,3 +1,4 @@
+// Computes the constants with which layout.hpp divides and finds addresses.
 #include "core/layout.hpp"
 
 #include "core/axes.hpp"

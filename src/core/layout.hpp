@@ -15,6 +15,7 @@ struct Axis;
 /// The most axes of one kind that may be left after merging.
 inline constexpr int kMaxMergedAxes = 16;
 
+/// The upper half of the double-width product.
 template <class T>
 SAMEBITS_SHARED T high_product(T a, T b) {
 #ifdef __CUDA_ARCH__
@@ -24,7 +25,7 @@ SAMEBITS_SHARED T high_product(T a, T b) {
 #endif
 }
 
-/// Divides by a fixed number with a multiplication.
+/// Divides by a fixed number with a multiplication and a shift, since integer division is slow.
 class Divisor {
  public:
   Divisor() = default;
@@ -35,8 +36,9 @@ class Divisor {
     return static_cast<int64_t>(high_product(magic_, 2 * static_cast<uint64_t>(n)) >> shift_);
   }
 
-  /// How much the quotient grows from n to n + i * step, in 32-bit arithmetic. That distance is
-  /// below 2^30, so a larger divisor is crossed at most once and acts as 2^30 does.
+  /// Sets `result[i]` to `quotient(n + i * step) - quotient(n)`, in cheaper 32-bit arithmetic. `i *
+  /// step` must be below 2^30. So it crosses at most one multiple of a larger divisor, and 2^30 can
+  /// stand in for that divisor.
   template <int N>
   SAMEBITS_SHARED void growth(int64_t n, int step, uint32_t (&result)[N]) const {
     const int64_t room = (quotient(n) + 1) * divisor_ - n;
@@ -58,7 +60,7 @@ class Divisor {
   int shift_;
 };
 
-/// Divides numbers below 2^31.
+/// A cheaper Divisor, for numbers below 2^31.
 class NearDivisor {
  public:
   NearDivisor() = default;
@@ -116,7 +118,8 @@ class Layout {
     return offsets(position, 0, further);
   }
 
-  /// Returns the offset of `first`. The others are `further` from it.
+  /// Returns the byte offset of the position `first`, and sets `further[i]` to the bytes from there
+  /// to the position `first + i * step`.
   template <int N>
   SAMEBITS_SHARED int64_t offsets(int64_t first, int step, uint64_t (&further)[N]) const {
     uint64_t offset = first * stride_;
@@ -135,6 +138,7 @@ class Layout {
   }
 
  private:
+  /// Every `period` positions an axis wraps round, and the address moves by `jump` more bytes.
   struct Wrap {
     Divisor period;
     uint64_t jump;

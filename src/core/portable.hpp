@@ -1,5 +1,6 @@
-// The start of every header that compiles for both CPU and GPU. Such a header includes only others
-// of its kind, and the standard headers that runtime/kernels/standard.cuh stands in for.
+// The basics for headers that compile for both CPU and GPU. NVRTC has no standard library, so such
+// a header may include only other portable headers, and the standard ones that
+// runtime/kernels/standard.cuh stands in for.
 #pragma once
 
 #include <cstddef>

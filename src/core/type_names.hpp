@@ -7,7 +7,7 @@
 
 namespace samebits::detail {
 
-/// GCC and Clang both end this function's name with "T = the type]".
+/// Reads the type from __PRETTY_FUNCTION__, which GCC and Clang both end with "T = the type]".
 template <class T>
 constexpr auto type_name() {
   constexpr std::string_view kFunction = __PRETTY_FUNCTION__;

@@ -1,3 +1,4 @@
+// Checks the shapes, strides and address ranges of arrays, and whether two of them overlap.
 #include "core/validation.hpp"
 
 #include <algorithm>
@@ -25,8 +26,9 @@ void append_progressions(const View& view, PerAxis<Progression>& list) {
   std::sort(list.begin(), list.end(), [](auto a, auto b) { return a.step < b.step; });
 }
 
-// Whether one term from each of the first `count` progressions can add up to a value in
-// [low, high]. `reach` is their largest sum. Out of budget, the answer is yes.
+// Whether one term from each of the first `count` progressions can add up to a value in [low,
+// high]. `reach` is their largest sum. The search can be long, so once it has used up `budget`
+// steps it gives the safe answer, yes.
 bool can_sum_to(const PerAxis<Progression>& terms, int count, int64_t reach, int64_t low,
                 int64_t high, int& budget) {
   if (high < 0 || low > reach) return false;
@@ -43,7 +45,8 @@ bool can_sum_to(const PerAxis<Progression>& terms, int count, int64_t reach, int
   return false;
 }
 
-// Interleaved views, such as one column of a table and the others, share a range and no byte.
+// Comparing address ranges is not enough: interleaved views, such as two columns of one table, have
+// overlapping ranges but share no byte.
 bool may_share_bytes(const View& a, ByteRange a_range, const View& b, ByteRange b_range) {
   if (a_range.begin >= b_range.end || b_range.begin >= a_range.end) return false;
   PerAxis<Progression> all;

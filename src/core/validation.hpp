@@ -16,7 +16,8 @@ struct ByteRange {
 
 [[noreturn]] inline void refuse(const std::string& cause) { throw std::invalid_argument(cause); }
 inline bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
-/// An address that no array has, for validating and planning calls whose memory is elsewhere.
+/// A placeholder address that overlaps no real array. It lets a call be validated and planned
+/// before its memory exists.
 inline void* nowhere() { return reinterpret_cast<void*>(std::uintptr_t{1} << 61); }
 
 std::string to_string(const Dims& shape);

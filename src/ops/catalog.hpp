@@ -11,7 +11,8 @@
 
 namespace samebits::detail {
 
-/// Operations that differ only in their accumulator. recipes.cpp says which reduction is which.
+/// A family is the operations that differ only in their accumulator type. recipes.cpp says which
+/// family each reduction uses.
 enum class Family : std::uint8_t {
   sum,
   nansum,
@@ -37,7 +38,8 @@ struct Entry {
   using Op = Op_;
 };
 
-// The CPU's loops are dealt round several translation units, so neighbours should cost alike.
+// Entry i has its CPU loops compiled in translation unit i % kLoopUnits. Keeping entries of like
+// compile time together therefore balances the build.
 using Catalog = Types<Entry<Family::moments, Moments<float>>,                //
                       Entry<Family::moments, Moments<double>>,               //
                       Entry<Family::moments, Moments<float, Complex64>>,     //

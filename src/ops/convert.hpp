@@ -56,9 +56,10 @@ SAMEBITS_SHARED Half to_half(float x) {
   return {is_nan(x) ? std::uint16_t{0x7E00} : bits};
 }
 
-// Rounds to odd, after which rounding to a half type equals rounding there directly.
+// Converts to float by rounding to odd: an inexact result gets its lowest bit set. Rounding that to
+// a 16-bit type gives the same bits as rounding `x` there directly, with no double rounding.
 template <class T>
-SAMEBITS_SHARED float to_sticky_float(T x) {
+SAMEBITS_SHARED float to_float_round_to_odd(T x) {
   if constexpr (std::is_same_v<T, float>) {
     return x;
   } else if constexpr (std::is_same_v<T, double>) {
@@ -70,13 +71,14 @@ SAMEBITS_SHARED float to_sticky_float(T x) {
     const auto rounded = static_cast<double>(x);
     const bool exact = rounded > -0x1p53 && rounded < 0x1p53;
     const T sticky = (x & ~T{0x7FF}) | ((x & 0x7FF) != 0 ? 0x800 : 0);
-    return to_sticky_float(exact ? rounded : static_cast<double>(sticky));
+    return to_float_round_to_odd(exact ? rounded : static_cast<double>(sticky));
   } else {
-    return to_sticky_float(static_cast<double>(x));
+    return to_float_round_to_odd(static_cast<double>(x));
   }
 }
 
-// Toward zero, clamped to [-2^63, 2^64 - 1], then wrapped. NaN gives 0.
+// Truncates toward zero and clamps to [-2^63, 2^64 - 1]. A negative result is in two's complement,
+// and NaN gives 0. A plain cast would be undefined out of range.
 SAMEBITS_SHARED uint64_t to_integer(double x) {
   if (is_nan(x)) return 0;
   if (x >= 0x1p64) return ~uint64_t{0};
@@ -101,9 +103,9 @@ SAMEBITS_SHARED To convert(From x) {
   } else if constexpr (std::is_same_v<To, Bool>) {
     return {x != 0};
   } else if constexpr (std::is_same_v<To, Half>) {
-    return to_half(to_sticky_float(x));
+    return to_half(to_float_round_to_odd(x));
   } else if constexpr (std::is_same_v<To, BFloat16>) {
-    return to_bfloat16(to_sticky_float(x));
+    return to_bfloat16(to_float_round_to_odd(x));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     return static_cast<To>(to_integer(x));
   } else {
@@ -111,7 +113,7 @@ SAMEBITS_SHARED To convert(From x) {
   }
 }
 
-/// The last step of every result: one rounding, and the one NaN of the contract.
+/// The last step of every result: rounds once, and replaces any NaN by the canonical quiet NaN.
 template <class Out, class Value>
 SAMEBITS_SHARED Out to_result(Value x) {
   if constexpr (kIsComplex<Out>) {

@@ -47,7 +47,7 @@ struct Format<double> {
   }
 };
 
-// The polynomial from its term K on, times 2^-Shift. That factor changes no rounding.
+// Horner's rule for exp(r) from the term K on, scaled by 2^-Shift. The scaling is exact.
 template <class T, int Shift, int K = 0>
 SAMEBITS_SHARED T exp_polynomial(T r) {
   constexpr T kTerm = Format<T>::exp_term(K) * (Shift > 0 ? T{0x1p-63} : T{0x1p63});
@@ -59,7 +59,8 @@ SAMEBITS_SHARED T exp_polynomial(T r) {
   }
 }
 
-// exp(r) * 2^-Shift, times 2^(n + Shift): both are normal, so their product rounds once.
+// exp(x) = exp(r) * 2^n, where x = n ln 2 + r. It is computed as (exp(r) * 2^-Shift) * 2^(n +
+// Shift), so that both factors are normal numbers and even a subnormal result rounds only once.
 template <int Shift, class T>
 SAMEBITS_SHARED T exp_shifted(T x) {
   using F = Format<T>;
@@ -79,7 +80,8 @@ SAMEBITS_SHARED T exp_decay(T x) {
 #ifdef __CUDA_ARCH__
   return exp_shifted<63>(fmax(x, kLowest));
 #else
-  // Masks and padding are common, and a CPU is slow to underflow.
+  // Masks and padding often give -infinity, and underflow is slow on a CPU, so such inputs are
+  // replaced before the arithmetic.
   return pick(x > kLowest, exp_shifted<63>(pick(x > kLowest, x, 0)), 0);
 #endif
 }

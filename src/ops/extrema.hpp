@@ -1,5 +1,6 @@
-// Extrema and their positions. Flipped bits swap minimum and maximum, and signed integers into
-// unsigned ones.
+// Extrema and their positions. Inputs are XORed with `Settings::flipped`, which can reverse their
+// order or make signed integers compare as unsigned. So one operation serves both minimum and
+// maximum, of either signedness.
 #pragma once
 
 #include "ops/operation.hpp"
@@ -13,7 +14,7 @@ SAMEBITS_SHARED T flip(T x, const Settings& how) {
 
 /// The value that loses to all others in a maximum, or in a minimum.
 template <bool Max, class T>
-SAMEBITS_SHARED T least_extreme() {
+SAMEBITS_SHARED T extremum_identity() {
   if constexpr (std::is_integral_v<T>) {
     return Max ? T{0} : ~T{0};
   } else {
@@ -21,7 +22,8 @@ SAMEBITS_SHARED T least_extreme() {
   }
 }
 
-/// amin, amax, and with the sign cleared the norms of infinite order. CPUs find a minimum sooner.
+/// amin, amax and, with the sign bit cleared, the norms of infinite order. All are computed as a
+/// minimum, which takes a CPU fewer instructions than a maximum.
 template <class T>
 struct Lowest : Defaults {
   using Value = T;
@@ -31,17 +33,18 @@ struct Lowest : Defaults {
   static constexpr bool any_order = true;
   static constexpr bool ranks = true;
 
-  static SAMEBITS_SHARED T identity() { return least_extreme<false, T>(); }
+  static SAMEBITS_SHARED T identity() { return extremum_identity<false, T>(); }
   static SAMEBITS_SHARED T load(T x, const Settings& how) {
     return flip(bit_cast<T>(bit_cast<BitsOf<T>>(x) & static_cast<BitsOf<T>>(~how.cleared)), how);
   }
-  static SAMEBITS_SHARED T join(T a, T b) { return outermost<false>(a, b); }
+  static SAMEBITS_SHARED T join(T a, T b) { return extremum<false>(a, b); }
   template <class Out>
   static SAMEBITS_SHARED Out finish(T lowest, const Settings& how) {
     return to_result<Out>(flip(lowest, how));
   }
 };
 
+/// aminmax.
 template <class T>
 struct Range : Defaults {
   using Value = T;
@@ -55,13 +58,13 @@ struct Range : Defaults {
   static constexpr bool ranks = true;
 
   static SAMEBITS_SHARED State identity() {
-    return {least_extreme<false, T>(), least_extreme<true, T>()};
+    return {extremum_identity<false, T>(), extremum_identity<true, T>()};
   }
   static SAMEBITS_SHARED State load(T x, const Settings& how) {
     return {ranked(x, how), ranked(x, how)};
   }
   static SAMEBITS_SHARED State join(State a, State b) {
-    return {outermost<false>(a.low, b.low), outermost<true>(a.high, b.high)};
+    return {extremum<false>(a.low, b.low), extremum<true>(a.high, b.high)};
   }
   template <class Out>
   static SAMEBITS_SHARED Out finish(State range, const Settings& how) {
@@ -74,11 +77,12 @@ struct Range : Defaults {
   }
 };
 
-/// The first NaN, or else the first of the highest values. The zeros are equal here.
+/// The first NaN, or else the first of the highest values, with its position. -0.0 equals +0.0
+/// here.
 template <class T>
 struct FirstHighest : Defaults {
   using Value = T;
-  // In two words, so that the state of a float takes 12 bytes.
+  // The position is two 32-bit words, so that the state of a float takes 12 bytes and not 16.
   struct State {
     T value;
     uint32_t low, high;
@@ -91,7 +95,7 @@ struct FirstHighest : Defaults {
   static constexpr bool paired = true;
   static constexpr bool ranks = true;
 
-  static SAMEBITS_SHARED State identity() { return {least_extreme<true, T>(), 0, 0}; }
+  static SAMEBITS_SHARED State identity() { return {extremum_identity<true, T>(), 0, 0}; }
   static SAMEBITS_SHARED State load(T x, const Settings& how) { return {flip(x, how), 0, 0}; }
   static SAMEBITS_SHARED State moved(State state, int64_t by) {
     const uint64_t position = position_of(state) + by;

@@ -5,6 +5,7 @@
 
 namespace samebits::detail {
 
+/// Converts to any type, so that trial initialisations can count the fields of a struct.
 struct AnyField {
   template <class T>
   operator T() const;

@@ -41,7 +41,7 @@ struct IntegerMean : Defaults {
 
  private:
   static SAMEBITS_SHARED double nearest_double(State n) {
-    // Up to 104 bits are two exact doubles, whose sum rounds once.
+    // A number of up to 104 bits is the sum of two exact doubles, and adding them rounds once.
     if (n.high >> 40 == 0) {
       return static_cast<double>(n.high << 12 | n.low >> 52) * 0x1p52 +
              static_cast<double>(n.low << 12 >> 12);

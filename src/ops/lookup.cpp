@@ -1,3 +1,4 @@
+// Builds the run-time table of operations from the catalog.
 #include "ops/lookup.hpp"
 
 #include <array>

@@ -7,6 +7,7 @@
 
 namespace samebits::detail {
 
+/// The traits of an operation, as values. operation.hpp explains the flags.
 struct OperationInfo {
   /// Its place in the catalog. The masked form of each operation lies kCatalogSize further on.
   int index;
@@ -32,8 +33,8 @@ inline Conversion conversion_of(DType input, DType requested) {
   return {is_integral(requested) && input == DType::uint64 ? DType::int64 : input, requested};
 }
 
-/// Whether kernels that load whole packs of the stored type serve the operation. The others learn
-/// the conversion at run time, and load one element at a time.
+/// Whether the operation has kernels that load whole packs of the stored type. If not, its kernels
+/// load one element at a time.
 inline bool loads_packs(const OperationInfo& operation, Conversion conversion) {
   // Widening many narrow elements at once would make a heavy operation's kernel slow to compile.
   const bool widens =

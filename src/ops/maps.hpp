@@ -29,7 +29,7 @@ struct SelectedProduct {
   }
 };
 
-/// Calls `visitor(map)` with an empty struct from above, unless `kind` is none.
+/// Calls `visitor` with the map that `kind` names, unless that is none.
 template <class T, class Visitor>
 void visit_map(MapKind kind, Visitor visitor) {
   if (kind == MapKind::product) visitor(Product<T>{});

@@ -14,12 +14,13 @@ struct Selected {
 
 template <class Inner>
 struct CountedState {
-  Inner inner;  // without meaning where the count is 0
+  Inner inner;  // unspecified if the count is 0
   uint64_t count;
 };
 
-/// Counts the selected inputs beside the operation's state. The count divides a mean, and shows
-/// which subtrees are empty: an identity is only known to be harmless on the right of a join.
+/// Counts the selected inputs beside the operation's state. A mean divides by that count. It also
+/// marks empty subtrees, which a join must skip: an identity is only guaranteed to be harmless on
+/// the right, and a mask can put one on the left.
 template <class Op>
 struct Masked : Defaults {
   using Value = Selected<typename Op::Value>;
@@ -48,7 +49,7 @@ struct Masked : Defaults {
   static SAMEBITS_SHARED Out finish(State state, Settings how) {
     how.count = static_cast<int64_t>(state.count);
     if constexpr (Op::ranks && (std::is_integral_v<Out> || std::is_same_v<Out, Bool>)) {
-      if (state.count == 0) return integer_of_nothing<Out>(how);
+      if (state.count == 0) return empty_integer_result<Out>(how);
     }
     return Op::template finish<Out>(choose(state.count == 0, Op::identity(), state.inner), how);
   }
@@ -72,10 +73,10 @@ struct Masked : Defaults {
     }
   }
 
-  // No position is -1. An extremum's identity is an end of the 64-bit range, and its top bits are
-  // the same end of a narrower one.
+  // The result when the mask selects nothing. A position is then -1. An extremum is its identity,
+  // which is one end of the 64-bit range, and whose top bits are the same end of a narrower type's.
   template <class Out>
-  static SAMEBITS_SHARED Out integer_of_nothing(const Settings& how) {
+  static SAMEBITS_SHARED Out empty_integer_result(const Settings& how) {
     if (how.result == Result::position) return convert<Out>(~uint64_t{0});
     if constexpr (std::is_integral_v<typename Op::Value>) {
       return convert<Out>(Op::template finish<uint64_t>(Op::identity(), how) >>

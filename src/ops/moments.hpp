@@ -1,4 +1,5 @@
-// Variance and its mean, by joining the means and squared deviations of subtrees.
+// Variance and mean. A state holds a subtree's mean, sum of squared deviations and count, and two
+// states join by the pairwise update of Chan, Golub and LeVeque.
 #pragma once
 
 #include "ops/operation.hpp"
@@ -6,7 +7,8 @@
 namespace samebits::detail {
 
 #ifdef __CUDACC__
-// On a GPU only the tree's right edge divides, so the division stays out of line.
+// Only the joins on the tree's right edge have unequal counts and need this division, so it stays
+// out of line.
 inline __device__ __noinline__ double uneven_share(double right, double count) {
   return 2 * right / count;
 }
@@ -29,7 +31,8 @@ struct Moments : Defaults {
   static constexpr bool paired = true;
 
   static SAMEBITS_SHARED State identity() { return {}; }
-  // Adding -0.0 changes nothing, so the compiler drops those additions.
+  // The deviations start as -0.0: unlike adding +0.0, adding that changes no value, so the compiler
+  // can drop the addition.
   static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
     return {convert<Mean>(x), Squares<Real>{}.times(-1), 1};
   }
@@ -77,7 +80,8 @@ struct Moments : Defaults {
   }
 
  private:
-  // Halving first cannot overflow. For float32 inputs both ways are the same.
+  // (b - a) / 2. Halving doubles first keeps their difference from overflowing. Float32 inputs
+  // cannot overflow a double, and give the same bits either way.
   static SAMEBITS_SHARED double half_gap(double a, double b) {
     return std::is_same_v<Real, float> ? (b - a) * 0.5 : b * 0.5 - a * 0.5;
   }

@@ -52,17 +52,17 @@ struct SumOfPowers : Defaults {
     return {std::abs(x), 1, static_cast<T>(how.parameter)};
   }
 #ifdef __CUDACC__
-  // Too long to repeat for each input of a tile.
+  // Too long to inline at every join of an unrolled fold.
   static __host__ __device__ __noinline__
 #else
   static SAMEBITS_SHARED
 #endif
       State
       join(State a, State b) {
-    const T low = outermost<false>(a.anchor, b.anchor);
-    const T high = outermost<true>(a.anchor, b.anchor);
+    const T low = extremum<false>(a.anchor, b.anchor);
+    const T high = extremum<true>(a.anchor, b.anchor);
     const T ratio = low / high;
-    // A ratio that underflows still counts at a small order.
+    // At a small order even a ratio that underflows matters, so then the logarithms are subtracted.
     const bool tiny = ratio < std::numeric_limits<T>::min();
 #ifdef __CUDA_ARCH__
     const T log_ratio = tiny ? logarithm(low) - logarithm(high) : logarithm(ratio);
@@ -80,10 +80,12 @@ struct SumOfPowers : Defaults {
     const double anchor = state.anchor;
     if (anchor == 0 || !is_finite(anchor)) return to_result<Out>(anchor);
     const double power = logarithm<double>(state.total) / state.order;
-    // At a tiny order, exp of it could leave the range though the result does not.
-    const bool split = std::abs(power) > 700;
-    const double factor = exponential(split ? power / 4 : power);
-    return to_result<Out>(split ? anchor * factor * factor * factor * factor : anchor * factor);
+    // At a tiny order, exp(power) could overflow though the result does not. It is then applied as
+    // four equal factors.
+    const bool in_quarters = std::abs(power) > 700;
+    const double factor = exponential(in_quarters ? power / 4 : power);
+    return to_result<Out>(in_quarters ? anchor * factor * factor * factor * factor
+                                      : anchor * factor);
   }
 };
 
@@ -106,7 +108,7 @@ struct LogSumExp : Defaults {
     const T gap = a.peak - b.peak;
     const bool first = gap >= 0;
     return {
-        outermost<true>(a.peak, b.peak),
+        extremum<true>(a.peak, b.peak),
         std::fma(first ? b.total : a.total, exp_decay(-std::abs(gap)), first ? a.total : b.total)};
   }
   template <class Out>

@@ -70,14 +70,15 @@ SAMEBITS_SHARED bool is_finite(T x) {
 
 /// The larger or smaller. NaN propagates, and +0.0 ranks above -0.0.
 template <bool Max, class T>
-SAMEBITS_SHARED T outermost(T a, T b) {
+SAMEBITS_SHARED T extremum(T a, T b) {
   if constexpr (std::is_integral_v<T>) {
     return (Max ? a < b : b < a) ? b : a;
   } else {
 #ifdef __CUDA_ARCH__
     return extreme<Max>(a, b);
 #else
-    // These differ only in a zero's sign, or where one of them is NaN.
+    // x and y differ only for zeros of opposite sign, or if an input is NaN. Combining their bits
+    // settles both cases without a branch.
     const auto x = bit_cast<BitsOf<T>>((Max ? a > b : a < b) ? a : b);
     const auto y = bit_cast<BitsOf<T>>((Max ? b > a : b < a) ? b : a);
     if (!Max) return bit_cast<T>(x | y);  // which keeps a NaN

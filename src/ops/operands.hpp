@@ -8,7 +8,8 @@ namespace samebits::detail {
 struct Source {
   const char* data;
   const char* end;  // of the whole array
-  bool plain;       // aligned, and converted by a cast alone. The host chooses the loader by it.
+  /// Whether the elements are aligned and need only a cast. The host chooses the loader by it.
+  bool plain;
   Conversion conversion;
 };
 
@@ -17,14 +18,15 @@ struct SecondOutput {
   char* output;  // null if there is none
   DType written;
   Result result;
-  int shift;  // log2 of its element's size over the first one's
+  int shift;  // log2 of (its element size / the first output's)
 };
 
+/// Where a pass writes: the call's results, or states for a later pass.
 struct Sink {
   char* data;
-  int64_t split_stride;
-  int64_t lane_stride;  // between the outputs of one pack
-  bool takes_states;    // and not results
+  int64_t split_stride;  // between the states of one output's splits
+  int64_t lane_stride;   // between the outputs of one pack
+  bool takes_states;     // false if it takes finished results
   DType dtype;
   SecondOutput second;
 };

@@ -7,7 +7,7 @@
 
 namespace samebits::detail {
 
-/// What is made of an operation's last state.
+/// Which result `finish` computes from the final state.
 enum class Result : std::uint8_t {
   value,  // the operation's own
   mean,
@@ -15,33 +15,35 @@ enum class Result : std::uint8_t {
   all,
   lowest,
   position,
-  root,
+  root,        // a standard deviation instead of a variance
   peak,        // of logsumexp's inputs
-  reciprocal,  // of its scaled sum, or of a root mean square
-  logarithm,   // of its scaled sum
+  reciprocal,  // of logsumexp's scaled sum, or of a root mean square
+  logarithm,   // of logsumexp's scaled sum
 };
 
 /// What an operation learns at run time.
 struct Settings {
   int64_t count;
   double parameter;  // a correction, an order or an epsilon
-  // Extrema and bitwise operations see `x & ~cleared ^ flipped`, so one kernel serves both ways.
+  // Extrema and bitwise operations see `(x & ~cleared) ^ flipped`. So one kernel serves both
+  // minimum and maximum, or both "and" and "or".
   uint64_t cleared;
   uint64_t flipped;
   Result result;
   bool signed_input;
 };
 
+/// The traits of an operation. It inherits these, and redefines those that differ.
 struct Defaults {
   /// join(a, b) and join(b, a) give the same result, which saves a select in each shuffle.
   static constexpr bool commutative = true;
-  /// Every order gives the same result, so the planner may take the memory's.
+  /// Every order gives the same result, so the planner may read the inputs in memory order.
   static constexpr bool any_order = false;
   /// Order::inner_tree applies, and differs from the tree.
   static constexpr bool chains = false;
   /// One state can give two results.
   static constexpr bool paired = false;
-  /// `finish` is too long to repeat for each output of a pack.
+  /// `finish` is too long to inline for each output of a pack.
   static constexpr bool long_finish = false;
   /// The result is one of the inputs, chosen by rank.
   static constexpr bool ranks = false;
@@ -56,11 +58,13 @@ concept Operation = requires(typename Op::Value value, typename Op::State state,
   { Op::join(state, state) } -> std::same_as<typename Op::State>;
   // The types for which `finish<Out>(state, Settings)` exists.
   typename Op::Outputs;
-  // The operation with the same join and finish whose cross-block kernels this one shares.
+  // An operation with the same join and finish. Passes that read states use its kernels, so that
+  // operations that differ only in `load` share them.
   requires std::same_as<typename Op::Combiner::State, typename Op::State>;
 };
 
-/// `load` counts from position 0, and `moved` says that a state's inputs lie further on.
+/// An operation whose state holds a position, such as argmax. `load` gives position 0, and
+/// `moved(state, by)` adds `by` to it.
 template <class Op>
 concept Positional = requires(typename Op::State state) {
   Op::moved(state, int64_t{});
@@ -72,7 +76,8 @@ SAMEBITS_SHARED typename Op::State moved(typename Op::State state, [[maybe_unuse
   return state;
 }
 
-/// Whether inner_tree can hand the operation's states over as single words: see chain.cuh.
+/// Whether a state is a single word, so that under inner_tree one block can join states while the
+/// others still publish them: see reduce/kernels/chain.cuh.
 template <class Op>
 inline constexpr bool kFollowable = (Op::chains && std::is_floating_point_v<typename Op::State>);
 

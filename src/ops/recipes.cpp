@@ -1,3 +1,4 @@
+// The table of reductions, and the rules for their dtypes and settings.
 #include "ops/recipes.hpp"
 
 #include <algorithm>
@@ -30,11 +31,11 @@ constexpr Recipe kRecipes[kReductions] = {
     {"bitwise_and", bit_or, Takes::integers, Result::value, {}, true},
     {"bitwise_or", bit_or, Takes::integers},
     {"bitwise_xor", bit_xor, Takes::integers},
-    {"var", moments, Takes::fractions},
-    {"std", moments, Takes::fractions, Result::root},
-    {"var_mean", moments, Takes::fractions, Result::value, Result::mean},
-    {"std_mean", moments, Takes::fractions, Result::root, Result::mean},
-    {"vector_norm", squares, Takes::fractions},
+    {"var", moments, Takes::inexact},
+    {"std", moments, Takes::inexact, Result::root},
+    {"var_mean", moments, Takes::inexact, Result::value, Result::mean},
+    {"std_mean", moments, Takes::inexact, Result::root, Result::mean},
+    {"vector_norm", squares, Takes::inexact},
     {"logsumexp", logsumexp, Takes::reals},
 };
 
@@ -45,7 +46,7 @@ bool sum_may_wrap(DType dtype, int64_t count) {
 }
 
 bool takes(const Recipe& recipe, DType dtype) {
-  return !(recipe.takes == Takes::fractions && is_integral(dtype)) &&
+  return !(recipe.takes == Takes::inexact && is_integral(dtype)) &&
          !(recipe.takes == Takes::reals && is_complex(dtype)) &&
          !(recipe.takes == Takes::integers && !is_integral(dtype));
 }
@@ -53,7 +54,7 @@ bool takes(const Recipe& recipe, DType dtype) {
 DType converted_dtype(const Recipe& recipe, DType input, std::optional<DType> dtype) {
   const auto refuse = [&](const std::string& cause) { throw DTypeError(recipe.name + cause); };
   const bool converts =
-      recipe.sums_or_multiplies() || recipe.takes == Takes::fractions || recipe.family == logsumexp;
+      recipe.sums_or_multiplies() || recipe.takes == Takes::inexact || recipe.family == logsumexp;
   if (dtype && !converts) refuse(" takes no dtype");
   if (dtype && is_complex(input) && !is_complex(*dtype)) {
     throw DTypeError(std::string("converting ") + name_of(input) + " to the dtype " +
@@ -64,7 +65,7 @@ DType converted_dtype(const Recipe& recipe, DType input, std::optional<DType> dt
     refuse(std::string(" needs a floating-point or complex dtype, not ") + name_of(*dtype));
   }
   const DType converted = dtype.value_or(input);
-  if (recipe.takes == Takes::fractions && is_integral(converted)) {
+  if (recipe.takes == Takes::inexact && is_integral(converted)) {
     refuse(std::string(" needs floating-point or complex input, not ") + name_of(input) +
            "; set dtype to convert it");
   }

@@ -11,8 +11,9 @@ namespace samebits::detail {
 
 inline constexpr int kReductions = static_cast<int>(Reduction::logsumexp) + 1;
 
-/// The inputs that a reduction takes, after `dtype`.
-enum class Takes : std::uint8_t { all, reals, integers, fractions };
+/// The types that a reduction accepts, after conversion to `dtype=`. `reals` is all but complex,
+/// and `inexact` is floating-point or complex, as in NumPy.
+enum class Takes : std::uint8_t { all, reals, integers, inexact };
 
 struct Recipe {
   const char* name;
@@ -20,7 +21,7 @@ struct Recipe {
   Takes takes;
   Result result = Result::value;
   std::optional<Result> second = std::nullopt;
-  bool reversed = false;  // the opposite extreme, or an "and"
+  bool reversed = false;  // flips the inputs: a minimum becomes a maximum, an "or" an "and"
   bool absolute = false;
 
   bool sums() const {
@@ -45,6 +46,7 @@ DType requested_dtype(Reduction reduction, DType input, std::optional<DType> dty
 /// Each family that some reduction of such an input uses, and the type that it converts to first.
 std::vector<std::pair<Family, DType>> families_for(DType input);
 
+/// Throws if the reduction of no inputs is undefined.
 void check_has_empty_value(const Recipe& recipe, double ord);
 
 Settings settings_for(const Recipe& recipe, DType requested, int64_t count, const Options& options);

@@ -13,7 +13,8 @@ struct ScaledSum {
   SAMEBITS_SHARED double root() const { return std::sqrt(scaled) * unit; }
 };
 
-/// For inputs in the range of Real. Float64 holds the square of any float32.
+/// A sum of squares of values in the range of Real. For float32, one double is enough, since it
+/// holds the square of any float32.
 template <class Real>
 struct Squares {
   double plain;
@@ -30,9 +31,10 @@ struct Squares {
   SAMEBITS_SHARED ScaledSum sum() const { return {plain, 1}; }
 };
 
-// A CPU is many times slower over a product that is subnormal or has a subnormal factor. The next
-// two functions give such a product's exact bits from normal numbers. Both add a power of two whose
-// last place is the spacing of subnormals, so that the fma rounds there, and subtract its bits.
+// A CPU multiplies far more slowly if a factor or the product is subnormal. The next two functions
+// get the exact bits of such a product from normal numbers alone. An fma adds a power of two whose
+// last place is the spacing of subnormals, so that it rounds where the subnormal product would. The
+// bits of that power are then subtracted as an integer.
 
 /// `x * x`.
 SAMEBITS_SHARED double square_without_underflow(double x) {
@@ -54,9 +56,9 @@ SAMEBITS_SHARED double weigh_without_underflow(double square, double weight) {
                           pick(stays_subnormal, kTwoTo52, pick(subnormal, kScale, 0)));
 }
 
-/// Keeps the sum at three scales, of which one is always in range. The shrunk squares of values
-/// near 1e20 are subnormal. `Guarded` keeps such products from a CPU's multiplier, at the cost of
-/// more instructions. It changes no bit.
+/// Keeps the sum at three scales, of which one is always in range. A scale that is not needed can
+/// be subnormal, as `shrunk` is for values near 1e20, which slows a CPU down. `Guarded` avoids such
+/// products at the cost of more instructions, and gives the same bits.
 template <>
 struct Squares<double> {
   double plain, shrunk, grown;

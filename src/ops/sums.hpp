@@ -49,7 +49,8 @@ struct CountedSum {
   T total;
   int64_t count;
 };
-// Stored parts hold every byte of a state, so what would be padding is a field that stays 0.
+// A saved Partial holds every byte of its states. So these have a field that stays 0 in place of
+// padding, whose bytes would be arbitrary.
 template <>
 struct CountedSum<float> {
   float total;
@@ -81,7 +82,8 @@ struct NanMean : Defaults {
   static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) {
     return is_nan(x) ? identity() : state_of(x, 1);
   }
-  // Unsigned, because the CPU also joins spare lanes that hold anything.
+  // The counts add as unsigned, because the CPU also joins unused lanes, whose arbitrary contents
+  // could overflow.
   static SAMEBITS_SHARED State join(State a, State b) {
     return state_of(a.total + b.total,
                     static_cast<int64_t>(static_cast<uint64_t>(a.count) + b.count));
@@ -110,8 +112,9 @@ struct Prod : Defaults {
   }
 };
 
-// Multiplying by 1 + 0i changes infinities and signed zeros, so padding is a mark instead: a real
-// part that is a signalling NaN, which no arithmetic returns and which `load` removes.
+// Multiplying by 1 + 0i changes infinities and signed zeros, so that cannot be the identity. The
+// identity is instead a marker that `join` skips: a signalling NaN in the real part. No arithmetic
+// returns one, and `load` makes any in the input quiet.
 template <class Real>
 struct ComplexProd : Prod<Complex<Real>> {
   using State = Complex<Real>;

@@ -1,4 +1,5 @@
-// The pieces that every CPU reduction is made of.
+// The building blocks of every CPU reduction: reading inputs, folding them in the tree's order, and
+// writing results.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 
 namespace samebits::detail::cpu {
 
-/// The lanes that are converted or finished at a time.
+/// How many lanes are converted or finished at a time.
 inline constexpr int kRun = 256;
 inline constexpr int kRunBytes = kRun * sizeof(Complex128);
 
@@ -22,14 +23,14 @@ inline int at_most(int64_t count, int limit) {
   return static_cast<int>(std::min<int64_t>(count, limit));
 }
 
-/// Uninitialised memory, aligned to a cache line, in equal pieces.
+/// `count` uninitialised buffers of one size, each aligned to a cache line.
 class Buffers {
  public:
-  Buffers(int64_t pieces, int64_t bytes)
+  Buffers(int64_t count, int64_t bytes)
       : pitch_(ceil_div(bytes, kLine) * kLine),
-        memory_(new char[pieces * pitch_ + 2 * kLine]),
+        memory_(new char[count * pitch_ + 2 * kLine]),
         first_(memory_.get() + kLine - reinterpret_cast<std::uintptr_t>(memory_.get()) % kLine) {}
-  char* operator[](int64_t piece) const { return first_ + piece * pitch_; }
+  char* operator[](int64_t index) const { return first_ + index * pitch_; }
 
  private:
   static constexpr int kLine = 64;
@@ -38,7 +39,8 @@ class Buffers {
   char* first_;
 };
 
-/// Gives the kernels elements as accumulator values: in place where it can, and else in a buffer.
+/// Presents an array's elements to the loops as contiguous accumulator values. They are read in
+/// place where possible, and otherwise converted into a buffer.
 class Values {
  public:
   Values(DType accumulator, Conversion conversion, const char* end)
@@ -49,13 +51,14 @@ class Values {
                accumulator == DType::uint64)),
         end_(end) {}
 
-  /// Whether lines like this one hold accumulator values as the kernels want them.
+  /// Whether these elements already are contiguous, aligned accumulator values.
   bool are_plain(const char* from, int64_t stride, int count) const {
     return same_ && (stride == bytes_ || count == 1) &&
            (reinterpret_cast<std::uintptr_t>(from) & (bytes_ - 1)) == 0;
   }
 
-  /// Loops read whole `unit`s of lanes, which must not leave the array.
+  /// Whether a loop may read them in place. It rounds `count` up to a multiple of `unit`, and must
+  /// not read past the end of the array.
   bool are_in_place(const char* from, int64_t stride, int count, int unit = 2 * kGranule) const {
     return are_plain(from, stride, count) &&
            (count % unit == 0 || end_ - from >= (count + unit) * bytes_);
@@ -79,9 +82,10 @@ class Values {
   const char* end_;
 };
 
-/// Calls `visitor` with a value of so many bytes.
+/// Calls `visitor` with a value of some type that is `bytes` wide, so that copies have a constant
+/// size.
 template <class Visitor>
-void visit_unit(unsigned bytes, Visitor visitor) {
+void visit_type_of_size(unsigned bytes, Visitor visitor) {
   if (bytes == 1) visitor(std::uint8_t{});
   if (bytes == 2) visitor(std::uint16_t{});
   if (bytes == 4) visitor(uint32_t{});
@@ -91,7 +95,7 @@ void visit_unit(unsigned bytes, Visitor visitor) {
 
 inline void write_run(const char* results, int bytes, int count, char* to, int64_t stride) {
   if (stride == bytes || count == 1) return void(std::memcpy(to, results, count * bytes));
-  visit_unit(bytes, [&](auto unit) {
+  visit_type_of_size(bytes, [&](auto unit) {
     for (int i = 0; i < count; ++i)
       std::memcpy(to + i * stride, results + i * sizeof unit, sizeof unit);
   });
@@ -110,16 +114,18 @@ inline void write_results(const LoopTable& loops, const Planes& states, int64_t 
   }
 }
 
-/// Folds sequences side by side. Each arrives as subtrees of one size, in order; a stack holds one
-/// finished subtree for each set bit of their count.
+/// Builds one tree for each lane, from subtrees of equal size that are pushed in order. It works
+/// like a binary counter: the stack holds one finished subtree for each set bit of the number
+/// pushed so far, and a carry is a join.
 class alignas(kOwnLines) Subtrees {
  public:
-  /// After each `per_block` subtrees, their tree joins those before it from left to right.
+  /// `per_block` is for inner_tree: that many subtrees make a block, and blocks join from left to
+  /// right.
   Subtrees(const LoopTable& loops, int64_t max_count, int max_lanes,
            int64_t per_block = kMaxElements)
       : loops_(loops),
         per_block_(per_block),
-        // The odd granule keeps the planes from sharing cache sets.
+        // An odd number of granules keeps the planes out of each other's cache sets.
         capacity_(whole_granules(max_lanes) | kGranule),
         stack_(std::bit_width<uint64_t>(max_count) + 2, capacity_ * loops.state_bytes) {}
 
@@ -193,7 +199,8 @@ class StripFolder {
         values[i] = values_.at(rows[i] + done * stride, stride, count, buffers_[i], kGranule);
       }
       std::fill(values + live, values + kStripRows, values[0]);
-      // The kernel prefetches from what it reads, which a buffer does not help.
+      // The loop prefetches relative to what it reads, which here may be a buffer. So the rows are
+      // prefetched below instead.
       loops_.fold_strip(values, live, count, position, 0, to + done, how_);
       if (ahead != 0 && stride > 0 && stride <= loops_.value_bytes)
         prefetch_rows(rows, live, ahead + done * stride, count * stride);

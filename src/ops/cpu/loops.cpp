@@ -1,5 +1,6 @@
-// The folding loops of a part of the catalog, compiled once for each instruction set. They run
-// the operations that CUDA runs, a lane at a time, and the compiler makes vector code of that.
+// The CPU's folding loops, compiled once for each instruction set. They call the same operation
+// structs as the GPU's kernels, one lane at a time, and the compiler vectorises them.
+// SAMEBITS_LOOP_UNIT selects the operations that this translation unit compiles.
 #include <array>
 
 #include "ops/cpu/planes.hpp"
@@ -32,7 +33,8 @@ constexpr bool kIsAvx2 = true;
 #else
 constexpr bool kIsAvx2 = false;
 #endif
-// For plain doubles the compiler's way is the faster one.
+// Whether to separate neighbours with unzip.hpp. For doubles the compiler's own shuffles are
+// faster.
 template <class T>
 constexpr bool kUnzips = kIsAvx2 && !std::is_same_v<T, double>;
 
@@ -41,7 +43,8 @@ struct Loops {
   using State = typename Op::State;
   using Value = typename Op::Value;
 
-  // The tree over N values. `input(i)` gives a pointer and an index, and says whether it counts.
+  // The tree over N inputs. `inputs` gives the `value` and the position (`place`) of each, and says
+  // whether it `counts` or is padding. Only a Masked fold checks for padding.
   template <int N, bool Masked, int First = 0, class Inputs>
   static SAMEBITS_SHARED State fold(const Inputs& inputs, const Settings& how) {
     if constexpr (N > 1) {
@@ -59,7 +62,7 @@ struct Loops {
 
   // Values `Pitch` apart in one run.
   template <int Pitch>
-  struct Spaced {
+  struct StridedInputs {
     const char* values;
     int first;
     int count;
@@ -73,7 +76,7 @@ struct Loops {
   };
 
   // A pair of neighbours that have been unzipped.
-  struct Unzipped : Spaced<1> {
+  struct UnzippedInputs : StridedInputs<1> {
     int lane;
 
     SAMEBITS_SHARED Value value(int i) const {
@@ -82,7 +85,7 @@ struct Loops {
   };
 
   // One lane of a strip.
-  struct Stacked {
+  struct StripInputs {
     const std::array<const char*, kStripRows>& rows;
     const std::array<int, kStripRows>& live_lanes;
     int lane;
@@ -92,7 +95,7 @@ struct Loops {
     SAMEBITS_SHARED bool counts(int i) const { return lane < live_lanes[i]; }
   };
 
-  // Makes `Lanes` states from state `first` on, of the pairs in a run.
+  // Joins neighbouring values in pairs, into the `Lanes` states from number `first` on.
   template <int Lanes, bool Masked>
   static SAMEBITS_SHARED void join_pairs(const char* values, int first, int count, uint32_t start,
                                          const Planes& to, const Settings& how) {
@@ -103,16 +106,17 @@ struct Loops {
         SAMEBITS_LANES
         for (int i = 0; i < kGranule; ++i)
           put(to, done + i,
-              fold<2, Masked>(Unzipped{{apart, 2 * (done + i), count, start}, i}, how));
+              fold<2, Masked>(UnzippedInputs{{apart, 2 * (done + i), count, start}, i}, how));
       }
     } else {
       SAMEBITS_LANES
       for (int i = 0; i < Lanes; ++i)
-        put(to, first + i, fold<2, Masked>(Spaced<1>{values, 2 * (first + i), count, start}, how));
+        put(to, first + i,
+            fold<2, Masked>(StridedInputs<1>{values, 2 * (first + i), count, start}, how));
     }
   }
 
-  // Joins the neighbours among `count` values, and says how many states that has made.
+  // Joins `count` values in pairs. Returns the number of states written, in whole granules.
   static SAMEBITS_SHARED int fold_pairs(const char* values, int count, uint32_t start,
                                         const char* ahead, const Planes& to, const Settings& how) {
     int done = 0;
@@ -126,7 +130,8 @@ struct Loops {
     return done + kGranule;
   }
 
-  // The further levels come between the reads, so that the memory stays busy during them.
+  // Like fold_pairs, but folds kDeepLevels levels of the tree. The upper levels are computed
+  // between the reads, so that prefetches are in flight meanwhile.
   static SAMEBITS_SHARED int fold_deeply(const char* values, int count, uint32_t start,
                                          const char* ahead, const Planes& to, const Settings& how) {
     constexpr int kStep = kGranule << kDeepLevels;
@@ -162,7 +167,7 @@ struct Loops {
       for (int i = 0; i < kGranule; ++i) {
         put(to, i,
             Op::join(get<State>(to, i),
-                     fold<8, false>(Spaced<kGranule>{values, done + i, count, 0}, how)));
+                     fold<8, false>(StridedInputs<kGranule>{values, done + i, count, 0}, how)));
       }
     }
     for (; done < count; done += 2 * kGranule) {
@@ -171,12 +176,13 @@ struct Loops {
       for (int i = 0; i < kGranule; ++i) {
         put(to, i,
             Op::join(get<State>(to, i),
-                     fold<2, true>(Spaced<kGranule>{values, done + i, count, 0}, how)));
+                     fold<2, true>(StridedInputs<kGranule>{values, done + i, count, 0}, how)));
       }
     }
   }
 
-  // Arguments are copied, since the compiler must assume that each store could change them.
+  // The arguments are copied to locals. Otherwise the compiler must assume that any store could
+  // change them, and does not vectorise.
   static void fold_runs(const Runs& given, const Planes& planes, const Settings& settings) {
     const Runs runs = given;
     const Settings how = settings;
@@ -219,8 +225,8 @@ struct Loops {
   static SAMEBITS_SHARED void fold_rows(const char* const* values, int live, int lanes,
                                         int64_t ahead, Planes to, const Settings& how) {
     std::array<const char*, kStripRows> rows;
-    std::array<int, kStripRows>
-        live_lanes;  // compared with the lane, so that no branch is made of it
+    // A test against the lane becomes a vector mask, where `i < live` would become a branch.
+    std::array<int, kStripRows> live_lanes;
     for (int i = 0; i < kStripRows; ++i) {
       rows[i] = values[i];
       live_lanes[i] = i < live ? lanes : 0;
@@ -230,7 +236,7 @@ struct Loops {
         prefetch<kGranule * sizeof(Value)>(row + ahead + done * sizeof(Value));
       SAMEBITS_LANES
       for (int i = 0; i < kGranule; ++i)
-        put(to, done + i, fold<kStripRows, Masked>(Stacked{rows, live_lanes, done + i}, how));
+        put(to, done + i, fold<kStripRows, Masked>(StripInputs{rows, live_lanes, done + i}, how));
     }
   }
 
@@ -242,9 +248,9 @@ struct Loops {
     if (Positional<Op>) copy(to, to, lanes, position);
   }
 
-  static void join(const Planes& target, const Planes& source, int count) {
-    const Planes left = target;
-    const Planes right = source;
+  static void join(const Planes& given_left, const Planes& given_right, int count) {
+    const Planes left = given_left;
+    const Planes right = given_right;
     const int64_t lanes = whole_granules(count);
     SAMEBITS_LANES
     for (int64_t i = 0; i < lanes; ++i)
@@ -260,9 +266,9 @@ struct Loops {
 
   static void pad(const Planes& to, int lanes) { pad_granules(to, lanes); }
 
-  static void copy(const Planes& source, const Planes& target, int lanes, int64_t moved_by) {
-    const Planes from = source;
-    const Planes to = target;
+  static void copy(const Planes& given_from, const Planes& given_to, int lanes, int64_t moved_by) {
+    const Planes from = given_from;
+    const Planes to = given_to;
     SAMEBITS_LANES
     for (int64_t i = 0; i < lanes; ++i) put(to, i, moved<Op>(get<State>(from, i), moved_by));
   }
@@ -302,8 +308,9 @@ struct Loops {
 };
 
 #if defined(SAMEBITS_HIGHWAY) && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
-// The CPU notes when an operand was subnormal, and each call starts with that flag cleared. From
-// then on the thread takes the loops that are slower in general but do not stall on subnormals.
+// x86 sets a sticky flag when an operand is subnormal, and each call starts with it cleared. Once
+// it is set, the thread switches to the guarded loops, which are slower in general but do not stall
+// on subnormals.
 template <auto Usual, auto Guarded, class... Arguments>
 void guarded_after_subnormals(Arguments... arguments) {
   (_mm_getcsr() & _MM_EXCEPT_DENORM) != 0 ? Guarded(arguments...) : Usual(arguments...);

@@ -7,14 +7,16 @@
 
 namespace samebits::detail::cpu {
 
-/// Kernels work on whole granules of lanes, so they read and write up to 15 past a count.
+/// Loops work on multiples of this many lanes, a granule, so that they need no scalar tail. They
+/// may read and write up to 15 lanes past a count.
 inline constexpr int kGranule = 16;
 inline constexpr int kStripRows = 8;
 inline constexpr int kDeepLevels = 3;
 
 constexpr int64_t whole_granules(int64_t lanes) { return (lanes + kGranule - 1) & -kGranule; }
 
-/// States from lane `first` on, with each field in an array of `capacity` of its own.
+/// States as a structure of arrays: each field has its own array, or plane, of `capacity` elements.
+/// The view starts at lane `first`.
 struct Planes {
   char* base;
   int64_t capacity;
@@ -23,24 +25,26 @@ struct Planes {
   Planes operator+(int64_t lanes) const { return {base, capacity, first + lanes}; }
 };
 
-/// Runs of `count` values each, `stride` bytes apart. Their states go `slot` lanes apart.
+/// `runs` contiguous runs of `count` values each, `stride` bytes apart. Each run gets `slot` lanes
+/// of the output for its states.
 struct Runs {
   const char* values;
   int64_t stride;
   int runs;
   int count;
   int slot;
-  int position;  // of each run's first value
-  bool deep;     // a state stands for 2^kDeepLevels values, and not for two
-  const char* ahead;
+  int position;       // of each run's first value
+  bool deep;          // each state covers 2^kDeepLevels values instead of two
+  const char* ahead;  // the memory to prefetch
 };
 
-/// `values` are contiguous, aligned and of the accumulator's type. What is `ahead` is prefetched.
+/// The loops of one operation for one instruction set. `values` are contiguous, aligned and of the
+/// accumulator's type. `ahead` locates the memory to prefetch.
 struct LoopTable {
   int value_bytes;
   int state_bytes;
-  /// Joins the neighbours in each run and pads its slot, reading two granules at a time. For an
-  /// operation of any order, a slot is one granule.
+  /// Joins the neighbours in each run, and fills the rest of its `slot` lanes with the identity. It
+  /// reads two granules at a time. An `any_order` operation folds each run into one granule.
   void (*fold_runs)(const Runs& runs, const Planes& to, const Settings& how);
   /// Makes `count` states by joining neighbours.
   void (*halve)(const Planes& from, const Planes& to, int count);
@@ -49,9 +53,10 @@ struct LoopTable {
                      int64_t ahead, const Planes& to, const Settings& how);
   void (*join)(const Planes& left_and_result, const Planes& right, int lanes);
   void (*pad)(const Planes& to, int lanes);
-  /// Copies exactly `lanes` states, whose inputs lie `moved_by` positions further on.
+  /// Copies exactly `lanes` states, and adds `moved_by` to any position that they hold.
   void (*copy)(const Planes& from, const Planes& to, int lanes, int64_t moved_by);
-  /// Between planes and whole states, as a GPU has them. Both take exactly `lanes` states.
+  /// Convert exactly `lanes` states between planes and an array of structs, the layout that a GPU
+  /// and a Partial use.
   void (*pack)(const Planes& from, int lanes, int64_t moved_by, char* states, int64_t stride);
   void (*unpack)(const char* states, int lanes, const Planes& to);
   void (*finish)(const Planes& from, int lanes, DType written, const Settings& how, char* results);
@@ -60,16 +65,16 @@ struct LoopTable {
 /// Converts exactly `count` elements to the accumulator's type.
 using Reader = void (*)(const char* from, int64_t stride, int count, char* values);
 
-/// Makes `count` values from as many of each operand: accumulator values, and bytes for a mask.
+/// Applies a map at `count` positions. Operands are accumulator values, or bytes for a mask.
 using Mapper = void (*)(const char* const* operands, int count, char* values);
 
-// These answer for the instruction set in use.
+// Each returns the version for the instruction set in use.
 const LoopTable& loops_for(const OperationInfo& operation);
 Reader reader_for(DType accumulator, Conversion conversion);
 Mapper mapper_for(MapKind kind, DType accumulator);
 
-/// loops.cpp is compiled as so many translation units, which build in parallel. One more has the
-/// masked operations, for the baseline alone.
+/// loops.cpp is compiled as this many translation units, so that they build in parallel. One more
+/// unit holds most masked operations, for the baseline instruction set only.
 inline constexpr int kLoopUnits = 4;
 inline constexpr int kMaskedUnit = kLoopUnits;
 

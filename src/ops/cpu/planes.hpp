@@ -6,6 +6,7 @@
 
 namespace samebits::detail::cpu {
 
+/// A visitor for `each_field` that stores or loads one lane, stepping from plane to plane.
 template <bool Writes>
 struct FieldMover {
   char* plane;
@@ -34,7 +35,8 @@ SAMEBITS_SHARED void put(const Planes& to, int64_t lane, State state) {
   each_field(state, mover);
 }
 
-// Gathers the fields of one state as words, and then blends another's with them.
+// A visitor that is run twice: first it records the fields of one state, and then it picks between
+// those and the fields of another.
 struct FieldPicker {
   bool keep;
   bool gathering = true;
@@ -63,7 +65,7 @@ SAMEBITS_SHARED State pick_state(bool keep, State state, State other) {
   return state;
 }
 
-/// A contiguous value, field by field.
+/// Reads `values[index]` field by field, since the compiler does not vectorise a copy of a struct.
 template <class Value>
 SAMEBITS_SHARED Value value_at(const char* values, int64_t index) {
   if constexpr (kIsComplex<Value>) {

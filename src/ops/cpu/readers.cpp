@@ -15,7 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace samebits::detail::cpu::HWY_NAMESPACE {
 namespace {
 
-// Widens whole vectors of float16 where an instruction does that, and says how many it has done.
+// Widens whole vectors of float16 if the target has an instruction for it. Returns how many
+// elements it converted.
 int widen_halves([[maybe_unused]] const char* from, [[maybe_unused]] int count,
                  [[maybe_unused]] float* values) {
   int done = 0;
@@ -34,7 +35,7 @@ int widen_halves([[maybe_unused]] const char* from, [[maybe_unused]] int count,
 
 template <class Value, class Stored, class Through>
 SAMEBITS_SHARED Value read_one(const char* at) {
-  // Vector code comes only of plain numbers.
+  // Load a built-in type, since the compiler does not vectorise loads of structs.
   using Loaded =
       std::conditional_t<kIsHalf<Stored>, std::uint16_t,
                          std::conditional_t<std::is_same_v<Stored, Bool>, std::uint8_t, Stored>>;

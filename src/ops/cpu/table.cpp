@@ -1,4 +1,5 @@
-// Finds an operation's loops among the translation units that they are dealt round.
+// Collects the loops of all operations, which are spread over several translation units, into one
+// table.
 #include <array>
 
 #include "ops/cpu/loops.hpp"

@@ -1,5 +1,6 @@
-// Parts neighbours for AVX2. The compiler does that by permuting across the halves of vectors,
-// which is slow, most of all on AMD. Loading the halves apart needs no such step.
+// Separates even and odd elements (deinterleaves them) with AVX2. The compiler would permute across
+// the 128-bit halves of a vector, which is slow, most of all on AMD. Loading each half on its own
+// avoids that.
 #pragma once
 
 #include <array>
@@ -15,7 +16,7 @@
 
 namespace samebits::detail::cpu {
 
-/// Of two granules of elements, the even ones make the first granule and the odd ones the second.
+/// Reads two granules of elements. Writes the even ones, and then the odd ones.
 template <int Bytes>
 SAMEBITS_AVX2 void unzip(const char* from, char* to);
 
@@ -37,7 +38,7 @@ SAMEBITS_AVX2 void unzip(const char* from, char* to) {
 }
 #endif
 
-/// The bytes of each field of a state, and then zeros.
+/// The size of each field of a state. Unused entries are 0.
 template <class State>
 inline constexpr auto kFieldBytes = [] {
   std::array<int, 8> bytes{};
@@ -47,7 +48,7 @@ inline constexpr auto kFieldBytes = [] {
   return bytes;
 }();
 
-/// The same for states, into planes whose capacity is two granules.
+/// Unzips each field of two granules of states, into planes whose capacity is two granules.
 template <class State, int Field = 0>
 SAMEBITS_AVX2 void unzip_states(Planes from, char* to) {
   if constexpr (constexpr int kBytes = kFieldBytes<State>[Field]; kBytes > 0) {

@@ -7,12 +7,14 @@
 #include "runtime/kernels/launch_order.cuh"
 #include "samebits/detail/fold.cuh"
 
-// Two blocks of the largest size on a multiprocessor leave a thread 64 registers.
+// Declares a kernel. For small states it asks that two blocks of the largest size fit a
+// multiprocessor, which limits a thread to 64 registers.
 #define SAMEBITS_KERNEL(Op) \
   __global__ __launch_bounds__(kMaxThreads, sizeof(typename Op::State) <= 8 ? 2 : 1) void
 
 namespace samebits::detail::cuda {
 
+/// Adapts an operation to the folds of samebits/detail/fold.cuh.
 template <class Op>
 struct Join {
   using State = typename Op::State;
@@ -35,8 +37,10 @@ __device__ __forceinline__ Pack<typename Op::State, N> join_packs(
   return right;
 }
 
-/// The tree over `count` inputs, of which `strip(first, left)` folds up to `per_step`, a power of
-/// two. `stack` holds a finished subtree for each set bit of the step count, `pitch` apart.
+/// The tree over `count` inputs, taken in steps of `per_step`, a power of two. `strip(first, left)`
+/// folds one step, which starts at input `first` with `left` inputs remaining. `stack` works like a
+/// binary counter: it holds a finished subtree for each set bit of the number of steps done. Its
+/// entries are `pitch` apart.
 template <class Op, class States, class Strip>
 __device__ __forceinline__ States fold_steps(int count, int per_step, States* stack, int pitch,
                                              Strip strip) {
@@ -55,18 +59,18 @@ __device__ __forceinline__ States fold_steps(int count, int per_step, States* st
   }
 }
 
-/// The tree over threadIdx.y, which ends in the threads of y = 0. `slot` is the calling thread's
-/// own, in an array of one for each thread of the block.
+/// Joins the states of threads along threadIdx.y, and leaves the result in those with y = 0. `own`
+/// is the calling thread's element of a shared array that has one for each thread of the block.
 template <class Op, int N>
 __device__ __forceinline__ void fold_groups(Pack<typename Op::State, N>& states,
-                                            Pack<typename Op::State, N>* slot) {
+                                            Pack<typename Op::State, N>* own) {
 #pragma unroll 1
   for (unsigned gap = 1; gap < blockDim.y; gap *= 2) {
     const unsigned place = threadIdx.y & (2 * gap - 1);
-    if (place == gap) *slot = states;
+    if (place == gap) *own = states;
     __syncthreads();
     if (place == 0 && threadIdx.y + gap < blockDim.y) {
-      states = join_packs<Op>(states, slot[gap * blockDim.x]);
+      states = join_packs<Op>(states, own[gap * blockDim.x]);
     }
   }
 }

@@ -1,5 +1,6 @@
-// The ways to read global memory. A loader turns N addresses into N packs of kWidth items, with
-// every load issued before any is used. Packs from `live` on are not read, and hold no meaning.
+// The ways to read global memory. A loader turns N addresses into N packs of kWidth items. It
+// issues every load before it uses any, so that their latencies overlap. Only the first `live`
+// packs are read, and the others are unspecified.
 #pragma once
 
 #include "ops/kernels/fold.cuh"
@@ -13,8 +14,8 @@ struct InputLoader {
   /// Whether a line always ends where a pack does.
   static constexpr bool kWholePacks = true;
 
-  /// `place` counts within a thread's run, and `placed` then says where that starts. So positions
-  /// are small constants until the run is folded.
+  /// Makes the state of one input. `place` is relative to the thread's run of inputs, and `placed`
+  /// adds the run's start after the fold. Until then, positions are compile-time constants.
   template <class T>
   static __device__ __forceinline__ typename Op::State to_state(T item, int place,
                                                                 const Settings& how) {
@@ -51,7 +52,8 @@ __device__ __forceinline__ typename Op::State fold_first(Item item, int first, i
   }
 }
 
-/// The tree over the first `live` of N packs, for each place in a pack. The first is input `row`.
+/// Folds the first `live` of N packs element by element, giving one tree for each element of a
+/// pack. The first pack is at the position `row`.
 template <class Op, class Loader, int N>
 __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_packs(
     const typename Loader::Items (&packs)[N], int64_t row, int live, const Settings& how) {
@@ -68,8 +70,9 @@ __device__ __forceinline__ Pack<typename Op::State, Loader::kWidth> fold_packs(
   return states;
 }
 
-/// The tree over Loads packs from each of `lanes` lanes. The calling lane's first input is at
-/// `position`, and `left` remain from there, in `live` packs. A Full tile needs no masks.
+/// The tree over one burst: Loads packs from each of `lanes` lanes, where neighbouring lanes hold
+/// neighbouring packs. The calling lane's first input is at `position`, and `left` inputs remain
+/// from there. Only the first `live` packs count. A Full burst needs no bounds checks.
 template <class Op, class Loader, bool Full, int Loads>
 __device__ __forceinline__ typename Op::State fold_striped_packs(
     const typename Loader::Items (&packs)[Loads], int64_t position, int left, int live, int lanes,
@@ -117,6 +120,7 @@ struct alignas(Width * sizeof(T)) Elements {
   __device__ __forceinline__ T operator[](int i) const { return at[i]; }
 };
 
+/// For packs that are aligned to their size: one load each.
 template <class Op, class T, int Width>
 struct AlignedLoader : InputLoader<Op, Width> {
   using Items = std::conditional_t<(Width * sizeof(T) < 4), Elements<T, Width>, Words<T, Width>>;
@@ -128,7 +132,7 @@ struct AlignedLoader : InputLoader<Op, Width> {
   }
 };
 
-// A pack at the end of the array, where whole loads would pass it.
+// Loads element by element, for a pack that may reach past the end of the array.
 template <class T, int Width>
 __device__ __noinline__ Words<T, Width> load_last_pack(const T* at, const T* end) {
   T items[Width];
@@ -137,9 +141,10 @@ __device__ __noinline__ Words<T, Width> load_last_pack(const T* at, const T* end
   return bit_cast<Words<T, Width>>(items);
 }
 
-/// Peeling a head off would move the tree, so this loads the aligned words that a pack lies in and
-/// shifts it into place. The cache merges them, which costs less than picking words out of wider
-/// loads. Items past the end of a line hold no meaning.
+/// For packs that are not aligned to their size. The usual remedy, handling the first few elements
+/// apart, would change the tree. So this loads the aligned 32-bit words that cover a pack and
+/// shifts them into place. The cache merges those loads, which is cheaper than picking words out of
+/// wider ones. Items past the end of a line are unspecified.
 template <class Op, class T, int Width>
 struct MisalignedLoader : InputLoader<Op, Width> {
   static constexpr bool kWholePacks = false;
@@ -203,7 +208,7 @@ struct ElementLoader : InputLoader<Op, 1> {
   }
 };
 
-// Any conversion at any address.
+// Loads one element of any type and alignment, and converts it.
 template <class Value>
 __device__ __noinline__ Value load_converting(const char* at, Conversion conversion) {
   Value value{};
@@ -214,7 +219,8 @@ __device__ __noinline__ Value load_converting(const char* at, Conversion convers
   return value;
 }
 
-/// For elements that are misaligned, or that `dtype` rounds. It learns the types at run time.
+/// The fallback, for elements that are misaligned or that `dtype=` rounds first. It learns the
+/// types at run time.
 template <class Op>
 struct ConvertingLoader : InputLoader<Op, 1> {
   using Value = typename Op::Value;

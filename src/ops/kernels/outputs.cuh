@@ -6,6 +6,8 @@
 
 namespace samebits::detail::cuda {
 
+/// Stores the first `count` items of a pack, `stride` bytes apart, with one instruction if
+/// possible.
 template <class T, int N>
 __device__ __forceinline__ void store(char* address, int64_t stride, const Pack<T, N>& pack,
                                       int count) {
@@ -25,22 +27,24 @@ __device__ __forceinline__ void store(char* address, int64_t stride, const Pack<
   }
 }
 
+/// Not inlined, so that a kernel holds one copy of a long `finish`.
 template <class Op, class Out>
-__device__ __noinline__ Out finish_apart(typename Op::State state, const Settings& how,
-                                         Result result) {
+__device__ __noinline__ Out finish_out_of_line(typename Op::State state, const Settings& how,
+                                               Result result) {
   Settings chosen = how;
   chosen.result = result;
   return Op::template finish<Out>(state, chosen);
 }
 
-/// Writes one part of the first `count` outputs of a pack: as states, or finished. `args` has
-/// the `sink` and the `settings`.
+/// Writes the first `count` states of a pack at the byte `offset` of `args.sink`. If a later pass
+/// is to join them, they are stored as the states of split number `split`. Otherwise they are
+/// finished with `args.settings`, into one output or two.
 template <class Op, int N, class Args>
-__device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_t part,
+__device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_t split,
                                         const Pack<typename Op::State, N>& states, int count = N) {
   const Sink& sink = args.sink;
   if (sink.takes_states) {
-    return store(sink.data + offset + part * sink.split_stride, sink.lane_stride, states, count);
+    return store(sink.data + offset + split * sink.split_stride, sink.lane_stride, states, count);
   }
   Settings how = args.settings;
   char* data = sink.data;
@@ -54,7 +58,7 @@ __device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_
 #pragma unroll
       for (int i = 0; i < N; ++i) {
         if constexpr (Op::long_finish) {
-          results.at[i] = finish_apart<Op, Out>(states.at[i], args.settings, how.result);
+          results.at[i] = finish_out_of_line<Op, Out>(states.at[i], args.settings, how.result);
         } else {
           results.at[i] = Op::template finish<Out>(states.at[i], how);
         }
@@ -71,9 +75,9 @@ __device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_
 
 /// The same for the outputs of pack number `pack`, which `args.written` locates.
 template <class Op, int N, class Args>
-__device__ __forceinline__ void emit(const Args& args, int64_t pack, int64_t part,
+__device__ __forceinline__ void emit(const Args& args, int64_t pack, int64_t split,
                                      const Pack<typename Op::State, N>& states, int count = N) {
-  emit_at<Op>(args, args.written.offset(pack), part, states, count);
+  emit_at<Op>(args, args.written.offset(pack), split, states, count);
 }
 
 }  // namespace samebits::detail::cuda
