@@ -1,3 +1,5 @@
+// The public row-wise functions. Each validates its call and sends it to the back end of its
+// device.
 #include "rowwise/api.hpp"
 
 #include "rowwise/cpu.hpp"

@@ -1,3 +1,5 @@
+// A row-wise operation on the CPU takes two passes: a reduction finds the factors of each row, and
+// then the epilogue is applied to every element.
 #include "rowwise/cpu.hpp"
 
 #include "ops/cpu/fold.hpp"
@@ -14,7 +16,7 @@ class RunScaler {
         accumulator_(problem.factors.written),
         values_(accumulator_, problem.factors.conversion,
                 reinterpret_cast<const char*>(problem.factors.input_range.end)),
-        read_own_(reader_for(accumulator_, {accumulator_, accumulator_})),
+        copy_values_(reader_for(accumulator_, {accumulator_, accumulator_})),
         scale_(scaler_for(problem.kind, accumulator_)),
         factors_(factors),
         inputs_(problem.rows, &Axis::in_stride),
@@ -36,7 +38,8 @@ class RunScaler {
     }
   }
 
-  /// The positions from `first` up to `end` of `rows` rows, which are 1 unless they go `across`.
+  /// Scales the positions from `first` up to `end`. With `across`, the lanes are the `rows` rows
+  /// from `row` on. Otherwise they lie along the one row.
   void scale(int64_t row, int rows, bool across, int64_t first, int64_t end) const {
     const Axis along = problem_.along;
     const Axis lanes = across ? problem_.rows[0] : along;
@@ -46,8 +49,9 @@ class RunScaler {
     auto& [values, factors, peaks, weights, results] = buffers;
     const int most = across ? rows : at_most(end - first, kRun);
     const bool weighted = problem_.kind == RowwiseKind::rms_norm;
-    read_own_(factors_ + 2 * row * bytes, across ? 2 * bytes : 0, most, factors);
-    if (!weighted) read_own_(factors_ + (2 * row + 1) * bytes, across ? 2 * bytes : 0, most, peaks);
+    copy_values_(factors_ + 2 * row * bytes, across ? 2 * bytes : 0, most, factors);
+    if (!weighted)
+      copy_values_(factors_ + (2 * row + 1) * bytes, across ? 2 * bytes : 0, most, peaks);
     const char* from = problem_.input + inputs_.offset(row);
     char* to = problem_.output + outputs_.offset(row);
     const bool direct = lanes.out_stride == written &&
@@ -55,7 +59,7 @@ class RunScaler {
     for (int64_t position = first; position < end; position += across ? 1 : kRun) {
       const int count = across ? rows : at_most(end - position, kRun);
       char* output = to + position * along.out_stride;
-      if (weighted && across) read_own_(weights_at(position), 0, count, weights);
+      if (weighted && across) copy_values_(weights_at(position), 0, count, weights);
       const ScaledRun run{
           values_.at(from + position * along.in_stride, lanes.in_stride, count, values), factors,
           peaks, across ? weights : weights_at(position)};
@@ -72,7 +76,7 @@ class RunScaler {
   const RowwiseProblem& problem_;
   DType accumulator_;
   Values values_;
-  Reader read_own_;
+  Reader copy_values_;
   Scaler scale_;
   const char* factors_;
   Layout inputs_;
@@ -95,16 +99,16 @@ void normalize(const RowwiseProblem& problem) {
   const int64_t length = problem.along.extent;
   const int64_t line = across ? problem.rows[0].extent : 1;
   const int64_t per_line = ceil_div(line, kRun);
-  const int64_t stretch = across ? kRun : 16 * kRun;
-  const int64_t stretches = ceil_div(length, stretch);
-  share_out(rows / line * per_line * stretches, threads_for(rows * length),
+  const int64_t task_length = across ? kRun : 16 * kRun;
+  const int64_t tasks_along = ceil_div(length, task_length);
+  share_out(rows / line * per_line * tasks_along, threads_for(rows * length),
             [&](int /*thread*/, int64_t task, int64_t end) {
               for (; task < end; ++task) {
-                const int64_t strip = task / stretches;
-                const int64_t first = task % stretches * stretch;
-                const int64_t column = strip % per_line * kRun;
-                scaler.scale(strip / per_line * line + column, at_most(line - column, kRun), across,
-                             first, std::min(length, first + stretch));
+                const int64_t row_run = task / tasks_along;
+                const int64_t first = task % tasks_along * task_length;
+                const int64_t column = row_run % per_line * kRun;
+                scaler.scale(row_run / per_line * line + column, at_most(line - column, kRun),
+                             across, first, std::min(length, first + task_length));
               }
             });
 }

@@ -7,7 +7,7 @@ namespace samebits::detail::cpu {
 
 void normalize(const RowwiseProblem& problem);
 
-/// Each array has a value for each lane.
+/// The operands of an epilogue. Each array has one accumulator value for each lane.
 struct ScaledRun {
   const char* values;
   const char* factors;

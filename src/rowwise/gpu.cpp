@@ -1,3 +1,4 @@
+// Names the kernels of row-wise operations, and launches them as the plan says.
 #include "rowwise/gpu.hpp"
 
 #include "ops/loader_name.hpp"

@@ -1,15 +1,20 @@
+// Chooses the route and block shape of a row-wise call. It fuses the reduction with the epilogue if
+// rows are contiguous and fit shared memory.
 #include "rowwise/plan.hpp"
 
 namespace samebits::detail {
 namespace {
 
-// Blocks of this many tiles leave room for five on a multiprocessor, whose phases then overlap.
-constexpr int kUsualBlockTiles = 20;
-constexpr int kResidentTiles = 5 * kUsualBlockTiles;
-constexpr int kFewestBlockTiles = 8;
-constexpr int kMostRowTiles = kWarpSize * kWarpSize;
+// With this many bursts in a block, five blocks fit a multiprocessor, so that some can load while
+// others compute.
+constexpr int kUsualBlockBursts = 20;
+constexpr int kResidentBursts = 5 * kUsualBlockBursts;
+constexpr int kFewestBlockBursts = 8;
+// The kernel joins the bursts of a row in two rounds of one warp each.
+constexpr int kMostRowBursts = kWarpSize * kWarpSize;
 
-// The low bits that addresses set, but for the strides of `rows` before `first_row_axis`.
+// The bitwise or of the base address and the row strides from `first_row_axis` on, for testing
+// their alignment.
 uint64_t address_bits(const RowwiseProblem& problem, int first_row_axis) {
   return reinterpret_cast<std::uintptr_t>(problem.input) |
          stride_bits(problem.rows, first_row_axis);
@@ -59,7 +64,7 @@ class RowwisePlanner {
            line.out_stride == written_;
   }
 
-  int64_t tiles() const { return ceil_div(length_ * element_, kFusedTileBytes); }
+  int64_t bursts() const { return ceil_div(length_ * element_, kFusedBurstBytes); }
 
   bool can_fuse() const {
     const Weight& weight = problem_.weight;
@@ -70,65 +75,67 @@ class RowwisePlanner {
          weight.stride == weight_bytes &&
          reinterpret_cast<std::uintptr_t>(weight.data) % weight_bytes == 0);
     return is_dense(problem_.along) && plain_weight && address_bits(problem_, 0) % element_ == 0 &&
-           output_bits(problem_, 0) % written_ == 0 && tiles() <= kMostRowTiles;
+           output_bits(problem_, 0) % written_ == 0 && bursts() <= kMostRowBursts;
   }
 
   Shape fused_shape() const {
-    const auto tiles = static_cast<int>(this->tiles());
-    if (tiles == 1) {
+    const auto bursts = static_cast<int>(this->bursts());
+    if (bursts == 1) {
       const auto x = static_cast<int>(
           std::bit_ceil<uint64_t>(ceil_div(length_ * element_, kRowwiseLoads * kPackBytes)));
       return {x, kRowwiseThreads / x, 1};
     }
     const int64_t rows = plan_.args.rows;
-    const bool full = rows * tiles > int64_t{gpu_.multiprocessors} * kResidentTiles;
-    const auto most_tiles = [&](int blocks) {
+    const bool full = rows * bursts > int64_t{gpu_.multiprocessors} * kResidentBursts;
+    const auto most_bursts = [&](int blocks) {
       if (rows * blocks < 2 * gpu_.multiprocessors && rows < gpu_.multiprocessors)
-        return kFewestBlockTiles;
+        return kFewestBlockBursts;
       // The largest clusters leave multiprocessors idle, so a full GPU takes larger blocks first.
-      return full && blocks >= 8 ? 2 * kUsualBlockTiles : kUsualBlockTiles;
+      return full && blocks >= 8 ? 2 * kUsualBlockBursts : kUsualBlockBursts;
     };
     int blocks = 1;
-    while (blocks < gpu_.cluster_blocks && ceil_div(tiles, blocks) > most_tiles(blocks))
+    while (blocks < gpu_.cluster_blocks && ceil_div(bursts, blocks) > most_bursts(blocks))
       blocks *= 2;
-    // More tiles to a warp spread its fixed costs, once the GPU is full without them.
-    const int block_tiles = ceil_div(tiles, blocks);
+    // Once the GPU is full, giving each warp more bursts amortises its fixed costs.
+    const int block_bursts = ceil_div(bursts, blocks);
     const int wanted_steps = blocks > 1 ? 4 : 2;
     const int steps =
-        std::max(full ? wanted_steps : 1, ceil_div(block_tiles, kMaxThreads / kWarpSize));
-    const int x = ceil_div(block_tiles, steps) * kWarpSize;
+        std::max(full ? wanted_steps : 1, ceil_div(block_bursts, kMaxThreads / kWarpSize));
+    const int x = ceil_div(block_bursts, steps) * kWarpSize;
     return {x, blocks > 1 ? 1 : std::max(1, kRowwiseThreads / x), blocks};
   }
 
+  // Plans fused_rows with this shape. Returns false if the shape does not fit.
   bool fuse(Shape shape) {
     const auto [x, y, blocks] = shape;
     if (x < 1 || y < 1 || int64_t{x} * y > kMaxThreads || x * y % kWarpSize != 0 ||
         blocks > gpu_.cluster_blocks || !std::has_single_bit<unsigned>(blocks))
       return false;
-    const int tile_bytes = std::min(x, kWarpSize) * kRowwiseLoads * kPackBytes;
+    const int burst_bytes = std::min(x, kWarpSize) * kRowwiseLoads * kPackBytes;
     const bool is_short = x < kWarpSize;
     if (is_short
-            ? !std::has_single_bit<unsigned>(x) || length_ * element_ > tile_bytes || blocks > 1
+            ? !std::has_single_bit<unsigned>(x) || length_ * element_ > burst_bytes || blocks > 1
             : x % kWarpSize != 0)
       return false;
     RowwiseArgs& args = plan_.args;
-    args.tiles = static_cast<int>(tiles());
-    args.block_tiles = ceil_div(args.tiles, blocks);
+    args.bursts = static_cast<int>(bursts());
+    args.block_bursts = ceil_div(args.bursts, blocks);
     args.cluster_bits = std::countr_zero<unsigned>(blocks);
     args.aligned =
         (address_bits(problem_, 0) | output_bits(problem_, 0) | length_ * element_) % kPackBytes ==
         0;
     args.weight_aligned = reinterpret_cast<std::uintptr_t>(problem_.weight.data) % kPackBytes == 0;
-    const int states = is_short ? 0 : args.tiles + ceil_div(args.tiles, kWarpSize);
+    const int states = is_short ? 0 : args.bursts + ceil_div(args.bursts, kWarpSize);
     plan_.route = RowwiseRoute::fused_rows;
     plan_.shape = shape;
     plan_.shared_bytes =
-        y * (args.block_tiles * tile_bytes + states * problem_.factors.operation.state_bytes);
+        y * (args.block_bursts * burst_bytes + states * problem_.factors.operation.state_bytes);
     if (plan_.shared_bytes > gpu_.shared_bytes) return false;
     plan_.blocks = checked_blocks(ceil_div(args.rows, y) * blocks);
     return true;
   }
 
+  // Plans the epilogue as a pass of its own, after the reduction.
   void scale() {
     RowwiseArgs& args = plan_.args;
     const Axis inner = problem_.rows[0];

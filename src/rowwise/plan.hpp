@@ -12,13 +12,15 @@ enum class RowwiseRoute : std::uint8_t { fused_rows, scale_packs, scale_elements
 
 struct RowwisePlan {
   RowwiseRoute route;
-  Shape shape;  // for fused_rows: x threads a row in each of `steps` blocks, and y rows a block
+  /// For fused_rows, a block takes y rows with x threads each, and `steps` blocks share a row.
+  Shape shape;
   int64_t blocks;
   int shared_bytes;
   RowwiseArgs args;
 };
 
-/// A forced route is the reduction's, so nothing is fused. A forced shape alone is fused_rows'.
+/// A forced route applies to the reduction, and so rules out fused_rows. A forced shape without a
+/// route applies to fused_rows.
 RowwisePlan plan_rowwise(const RowwiseProblem& problem, const GpuLimits& gpu,
                          const Forced& forced = {});
 

@@ -1,3 +1,4 @@
+// Validates a row-wise call, and sets up the reduction that finds each row's factors.
 #include "rowwise/problem.hpp"
 
 namespace samebits::detail {

@@ -9,7 +9,7 @@ namespace samebits::detail {
 
 inline constexpr const char* kRowwiseNames[] = {"softmax", "log_softmax", "rms_norm"};
 
-/// Calls `visitor(epilogue)` with an empty struct from above.
+/// Calls `visitor` with the epilogue that `kind` names.
 template <class Visitor>
 void visit_epilogue(RowwiseKind kind, DType accumulator, Visitor visitor) {
   visit_type(Types<float, double>{}, accumulator, [&]<class T>(T) {
@@ -26,10 +26,11 @@ inline bool has_packed_kernels(DType stored, DType written) {
 
 struct RowwiseProblem {
   RowwiseKind kind;
-  /// Makes a RowFactors for each row, counted along `rows`, once `place_factors` has said where.
+  /// The reduction that writes a RowFactors for each row, in the order of `rows`. It has no output
+  /// until `place_factors` gives it one.
   Problem factors;
-  PerAxis<Axis> rows;
-  Axis along;
+  PerAxis<Axis> rows;  // the kept axes
+  Axis along;          // the reduced axis
   const char* input;
   char* output;
   DType written;

@@ -8,7 +8,8 @@
 
 namespace samebits::detail {
 
-/// `scatter_reduce` for an index that does not fit one sort. `for_each_batch` has the arguments.
+/// `scatter_reduce` for an index that is too large for one sort. The arguments are as in
+/// `for_each_batch`.
 void scatter_in_batches(const GroupProblem& whole, GroupReduction reduction, int64_t axis,
                         const View& index, const View& src, const View& out,
                         const GroupOptions& options, int64_t most_entries);

@@ -1,3 +1,4 @@
+// Folds groups on the CPU. Wide rows are folded here, and narrow ones in cpu_narrow.cpp.
 #include "scatter/cpu.hpp"
 
 #include <deque>
@@ -9,7 +10,7 @@ namespace samebits::detail::cpu {
 namespace {
 
 constexpr int kWidestStrip = 4 * kRun;
-// So many sources are on their way from memory.
+// How many sources ahead to prefetch.
 constexpr int kLookahead = 16;
 
 void copy_original(const GroupProblem& problem) {
@@ -19,7 +20,7 @@ void copy_original(const GroupProblem& problem) {
   const Layout from(problem.copied, &Axis::in_stride);
   const Layout to(problem.copied, &Axis::out_stride);
   for (int64_t i = 0, count = element_count(problem.copied); i < count; i += run) {
-    std::memcpy(problem.target + to.offset(i), problem.original + from.offset(i), run * element);
+    std::memcpy(problem.output + to.offset(i), problem.original + from.offset(i), run * element);
   }
 }
 
@@ -33,7 +34,7 @@ const char* end_of(const char* data, const PerAxis<Axis>& a, const PerAxis<Axis>
   return data + element;
 }
 
-// The lanes of a vector lie along a row.
+// Folds one group at a time, with a column in each lane of a vector.
 class WideGroupFolder : SlotFolder {
  public:
   WideGroupFolder(const GroupProblem& problem, const Groups& groups)
@@ -42,37 +43,37 @@ class WideGroupFolder : SlotFolder {
         sources_(values_before(
             end_of(problem.source, problem.positions, problem.lanes, &Axis::in_stride, element_))),
         source_strips_(loops_, sources_, problem.settings),
-        source_lanes_(problem.lanes, &Axis::in_stride, kWidestStrip),
-        target_lanes_(problem.lanes, &Axis::out_stride, kWidestStrip) {}
+        source_columns_(problem.lanes, &Axis::in_stride, kWidestStrip),
+        output_columns_(problem.lanes, &Axis::out_stride, kWidestStrip) {}
 
   void fold(int64_t first_group, int64_t end_group) {
     const int64_t per_line = ceil_div(line_.extent, kWidestStrip);
-    const int64_t strips = element_count(problem_.lanes) / line_.extent * per_line;
+    const int64_t runs = element_count(problem_.lanes) / line_.extent * per_line;
     for (int64_t group = first_group; group < end_group; ++group) {
-      for (int64_t strip = 0; strip < strips; ++strip) {
-        const int64_t column = (strips > 1 ? strip % per_line : 0) * kWidestStrip;
-        fold_strip(group, strip, at_most(line_.extent - column, kWidestStrip));
+      for (int64_t run = 0; run < runs; ++run) {
+        const int64_t column = (runs > 1 ? run % per_line : 0) * kWidestStrip;
+        fold_columns(group, run, at_most(line_.extent - column, kWidestStrip));
       }
     }
   }
 
  private:
-  void fold_strip(int64_t group, int64_t strip, int lanes) {
+  void fold_columns(int64_t group, int64_t run, int columns) {
     const int64_t begin = lists_.bounds[group];
     const int64_t end = lists_.bounds[group + 1];
     if (begin == end && !problem_.fills_empty) return;
-    const char* from = problem_.source + source_lanes_.offset(strip);
-    char* to = slot_of(group) + target_lanes_.offset(strip);
+    const char* from = problem_.source + source_columns_.offset(run);
+    char* to = slot_of(group) + output_columns_.offset(run);
     if (begin == end) {
-      for (int lane = 0; lane < lanes; ++lane)
-        std::memcpy(to + lane * line_.out_stride, problem_.fill, element_);
+      for (int column = 0; column < columns; ++column)
+        std::memcpy(to + column * line_.out_stride, problem_.fill, element_);
       return;
     }
 
     const auto offset_of = source_offsets();
     const int64_t last = lists_.bounds[lists_.count] - 1;
-    const int64_t prefetched = std::clamp<int64_t>(lanes * line_.in_stride, 1, 512);
-    subtrees_.start(lanes);
+    const int64_t prefetched = std::clamp<int64_t>(columns * line_.in_stride, 1, 512);
+    subtrees_.start(columns);
     for (int64_t first = begin; first < end; first += kStripRows) {
       const int live = at_most(end - first, kStripRows);
       const char* rows[kStripRows];
@@ -81,25 +82,26 @@ class WideGroupFolder : SlotFolder {
         const char* later = from + offset_of(std::min(first + i + kLookahead, last));
         for (int64_t line = 0; line < prefetched; line += 64) __builtin_prefetch(later + line);
       }
-      source_strips_.fold(rows, live, line_.in_stride, lanes, 0, lanes * element_ > 512 ? 512 : 0,
-                          subtrees_.next());
+      source_strips_.fold(rows, live, line_.in_stride, columns, 0,
+                          columns * element_ > 512 ? 512 : 0, subtrees_.next());
       subtrees_.push();
     }
-    finish(end - begin, lanes, to, line_.out_stride);
+    finish(end - begin, columns, to, line_.out_stride);
   }
 
   Axis line_;
   Values sources_;
   StripFolder source_strips_;
-  Layout source_lanes_;
-  Layout target_lanes_;
+  Layout source_columns_;
+  Layout output_columns_;
 };
 
 template <class Folder>
 void fold_groups(const GroupProblem& problem, const Groups& groups, int threads) {
   std::deque<Folder> folders;
   for (int i = 0; i < threads; ++i) folders.emplace_back(problem, groups);
-  // Shares are even in sources, since groups are not: a task is one of them, or an empty group.
+  // Groups differ in size, so the work is divided by sources instead. Each source is a task, and
+  // each group is one more, so that empty groups count too.
   const GroupLists& lists = groups.lists;
   const auto group_at = [&](int64_t task) {
     const auto is_before = [&](const int64_t& bound) {
@@ -117,11 +119,12 @@ void fold_groups(const GroupProblem& problem, const Groups& groups, int threads)
 
 void reduce_groups(const GroupProblem& problem, const Groups& groups) {
   if (problem.original != nullptr) copy_original(problem);
-  const int64_t lanes = element_count(problem.lanes);
-  if (lanes == 0) return;
-  const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(lanes));
-  lanes <= NarrowGroupFolder::kMaxLanes ? fold_groups<NarrowGroupFolder>(problem, groups, threads)
-                                        : fold_groups<WideGroupFolder>(problem, groups, threads);
+  const int64_t columns = element_count(problem.lanes);
+  if (columns == 0) return;
+  const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(columns));
+  columns <= NarrowGroupFolder::kMaxColumns
+      ? fold_groups<NarrowGroupFolder>(problem, groups, threads)
+      : fold_groups<WideGroupFolder>(problem, groups, threads);
 }
 
 }  // namespace samebits::detail::cpu

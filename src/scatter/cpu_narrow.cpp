@@ -1,28 +1,29 @@
+// Gathers the sources of narrow rows into a buffer, in which the vector loops can fold them.
 #include "scatter/cpu_narrow.hpp"
 
 #include <utility>
 
 namespace samebits::detail::cpu {
 
-// Each buffer has a granule to spare, since kernels read and write whole ones.
+// Each buffer has a granule to spare, since the loops read and write whole ones.
 NarrowGroupFolder::NarrowGroupFolder(const GroupProblem& problem, const Groups& groups)
     : SlotFolder(problem, groups, kBatch),
-      lanes_(static_cast<int>(element_count(problem.lanes))),
+      columns_(static_cast<int>(element_count(problem.lanes))),
       rows_(kShort, (kBatch + kGranule) * element_),
       gathered_(values_before(rows_[kShort])),
       strips_(loops_, gathered_, problem.settings),
       levels_(2, (kBatch + kGranule) * loops_.state_bytes),
       waiting_(std::make_unique_for_overwrite<Task[]>(kShort * kBatch)) {
   const Layout sources(problem.lanes, &Axis::in_stride);
-  const Layout targets(problem.lanes, &Axis::out_stride);
-  for (int lane = 0; lane < lanes_; ++lane) {
-    source_lanes_[lane] = sources.offset(lane);
-    target_lanes_[lane] = targets.offset(lane);
+  const Layout outputs(problem.lanes, &Axis::out_stride);
+  for (int column = 0; column < columns_; ++column) {
+    source_columns_[column] = sources.offset(column);
+    output_columns_[column] = outputs.offset(column);
   }
 }
 
 void NarrowGroupFolder::fold(int64_t first_group, int64_t end_group) {
-  visit_unit(element_, [&](auto unit) { fold_as<sizeof unit>(first_group, end_group); });
+  visit_type_of_size(element_, [&](auto unit) { fold_as<sizeof unit>(first_group, end_group); });
 }
 
 template <int Bytes>
@@ -32,8 +33,9 @@ void NarrowGroupFolder::fold_as(int64_t first_group, int64_t end_group) {
     const int64_t length = lists_.bounds[group + 1] - begin;
     if (length == 0 && !problem_.fills_empty) continue;
     char* slot = slot_of(group);
-    for (int lane = 0; lane < lanes_; ++lane) {
-      const Task task{begin, problem_.source + source_lanes_[lane], slot + target_lanes_[lane]};
+    for (int column = 0; column < columns_; ++column) {
+      const Task task{begin, problem_.source + source_columns_[column],
+                      slot + output_columns_[column]};
       if (length == 0) {
         std::memcpy(task.to, problem_.fill, Bytes);
       } else if (length > kShort) {
@@ -50,6 +52,7 @@ void NarrowGroupFolder::fold_as(int64_t first_group, int64_t end_group) {
   }
 }
 
+// Folds the waiting tasks of one length together, one in each lane.
 template <int Bytes>
 void NarrowGroupFolder::fold_waiting(int length) {
   const int count = std::exchange(waiting_counts_[length], 0);

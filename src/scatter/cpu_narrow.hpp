@@ -1,4 +1,4 @@
-// Groups whose rows would leave most of a vector's lanes idle.
+// Folds groups whose rows have too few columns to fill a vector.
 #pragma once
 
 #include <array>
@@ -7,10 +7,11 @@
 
 namespace samebits::detail::cpu {
 
-/// Short groups of one length are folded side by side, and so are the subtrees of a long one.
+/// Fills the lanes in another way: with several short groups of one length, or with the subtrees of
+/// one long group.
 class NarrowGroupFolder : SlotFolder {
  public:
-  static constexpr int kMaxLanes = 3;
+  static constexpr int kMaxColumns = 3;
 
   NarrowGroupFolder(const GroupProblem& problem, const Groups& groups);
 
@@ -20,7 +21,7 @@ class NarrowGroupFolder : SlotFolder {
   static constexpr int kShort = 4 * kStripRows;
   static constexpr int kBatch = 4 * kGranule;
 
-  /// One lane of one group.
+  /// One column of one group.
   struct Task {
     int64_t begin;
     const char* from;
@@ -35,9 +36,9 @@ class NarrowGroupFolder : SlotFolder {
   void fold_long(const Task& task, int64_t length);
   void fold_rows(int first_row, int live, int first_lane, int lanes, Planes to) const;
 
-  int lanes_;
-  std::array<int64_t, kMaxLanes> source_lanes_{};
-  std::array<int64_t, kMaxLanes> target_lanes_{};
+  int columns_;
+  std::array<int64_t, kMaxColumns> source_columns_{};
+  std::array<int64_t, kMaxColumns> output_columns_{};
   Buffers rows_;  // gathered elements
   Values gathered_;
   StripFolder strips_;

@@ -1,4 +1,5 @@
-// What both ways to fold groups share: where sources and slots are, and how a slot is finished.
+// The base of the CPU's wide and narrow group folders. It locates sources and slots, and finishes a
+// slot.
 #pragma once
 
 #include "ops/cpu/fold.hpp"
@@ -16,7 +17,8 @@ class alignas(kOwnLines) SlotFolder {
         subtrees_(loops_, groups.longest, max_lanes),
         positions_(problem.positions, &Axis::in_stride),
         slots_(problem.slots, &Axis::out_stride),
-        olds_(values_before(nullptr)),  // nothing past a slot is read: other threads write there
+        // A null end forbids reading past a slot, where other threads may be writing.
+        olds_(values_before(nullptr)),
         old_strips_(loops_, olds_, problem.settings) {}
 
   Values values_before(const char* end) const {
@@ -33,10 +35,11 @@ class alignas(kOwnLines) SlotFolder {
   }
 
   char* slot_of(int64_t group) const {
-    return problem_.target + slots_.offset(lists_.slots != nullptr ? lists_.slots[group] : group);
+    return problem_.output + slots_.offset(lists_.slots != nullptr ? lists_.slots[group] : group);
   }
 
-  /// Replaces the old values at `to` by the results of the subtrees, of `sources` inputs each.
+  /// Finishes the trees in `subtrees_`, of `sources` inputs each, into the slots at `to`. With
+  /// include_self, the values that were there join first.
   void finish(int64_t sources, int lanes, char* to, int64_t stride) {
     const Planes total = subtrees_.total();
     if (problem_.include_self) {

@@ -1,3 +1,4 @@
+// Names the kernels of grouped reductions, and launches the passes of a plan.
 #include "scatter/gpu.hpp"
 
 #include "ops/loader_name.hpp"
@@ -21,7 +22,7 @@ struct FoldKernel {
   }
 };
 
-// Moves elements as unsigned words of so many bytes.
+// A kernel that only moves data, and so needs to know only the size of a word.
 struct MoveKernel {
   bool stages;  // or else copies
   int word_bytes;
@@ -41,13 +42,13 @@ void copy_original(const GroupProblem& problem, Stream stream) {
   const int64_t count = element_count(axes);
   if (count == 0) return;
   if (axes.size() == 1 && axes[0].in_stride == element && axes[0].out_stride == element) {
-    return copy(problem.target, problem.original, count * element, problem.device.index, stream);
+    return copy(problem.output, problem.original, count * element, problem.device.index, stream);
   }
   const uint64_t bits = reinterpret_cast<std::uintptr_t>(problem.original) |
-                        reinterpret_cast<std::uintptr_t>(problem.target) | element |
+                        reinterpret_cast<std::uintptr_t>(problem.output) | element |
                         stride_bits(axes, 0) | stride_bits(axes, 0, &Axis::out_stride);
   const CopyArgs args{problem.original,
-                      problem.target,
+                      problem.output,
                       count,
                       element,
                       Layout(axes, &Axis::in_stride),
@@ -62,7 +63,8 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
   const auto scratch =
       take_scratch(plan.scratch_bytes(), device, options.stream, options.allocator);
   plan.args.scratch = static_cast<char*>(scratch.get());
-  // First, so that a kernel that cannot be compiled leaves the output as it was.
+  // The kernel is fetched before anything is written, so that a failure to compile it leaves the
+  // output as it was.
   const LoaderName loader = plan.width > 0 ? LoaderName::of_packs(problem.stored, plan.width)
                                            : LoaderName::of_elements(plan.args.source);
   const Kernel& kernel = kernel_for(FoldKernel{problem.operation.index, loader}, device);
@@ -76,20 +78,20 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
 void stage_and_fold(const GroupProblem& problem, Groups groups, const GroupOptions& options) {
   const int device = problem.device.index;
   const int element = size_of(problem.stored);
-  const auto lanes = static_cast<int>(element_count(problem.lanes));
+  const auto columns = static_cast<int>(element_count(problem.lanes));
   const auto staged =
-      take_scratch(groups.sources * lanes * element, device, options.stream, options.allocator);
+      take_scratch(groups.sources * columns * element, device, options.stream, options.allocator);
   const StagingArgs args{problem.source,
                          problem.positions[0].in_stride,
                          groups.sources,
-                         lanes,
+                         columns,
                          groups.tile_order,
                          staged.get(),
                          Layout(problem.lanes, &Axis::in_stride)};
   enqueue(kernel_for(MoveKernel{true, element}, device),
           {ceil_div(groups.sources, kStagedTile), kStagingThreads}, &args, options.stream);
   groups.lists.order = groups.staged_order;
-  fold(with_sources_at(problem, static_cast<char*>(staged.get()), lanes * element), groups,
+  fold(with_sources_at(problem, static_cast<char*>(staged.get()), columns * element), groups,
        options);
 }
 

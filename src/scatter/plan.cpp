@@ -1,12 +1,13 @@
+// Chooses the pack width, the chunk size and the passes of a grouped call on a GPU.
 #include "scatter/plan.hpp"
 
 namespace samebits::detail {
 namespace {
 
-// Chunks grow with the input to keep their states near this many.
+// Chunks grow with the input, so that scratch holds about this many states at most.
 constexpr int64_t kStateBudget = 1 << 22;
 constexpr int kStepsInChunk = 16;
-// A warp takes about as long over this many steps as a whole small call does.
+// Up to this many steps, one warp folds a group about as fast as a small call runs anyway.
 constexpr int kMostStepsWithoutChunks = 64;
 constexpr int64_t kMostWarpBlocks = 2048;
 // A call with fewer bytes than this is bound by latency.
@@ -14,19 +15,21 @@ constexpr int64_t kSmallCallBytes = 8 << 20;
 // Random reads of less than this stay in the L2 cache.
 constexpr int64_t kCachedBytes = 24 << 20;
 
-uint64_t source_bits(const GroupProblem& problem, int first_lane) {
+uint64_t source_bits(const GroupProblem& problem, int first_axis) {
   return reinterpret_cast<std::uintptr_t>(problem.source) | stride_bits(problem.positions, 0) |
-         stride_bits(problem.lanes, first_lane);
+         stride_bits(problem.lanes, first_axis);
 }
 
-// The low bits that the source's and target's addresses set, from the lane axis `first_lane` on.
-uint64_t address_bits(const GroupProblem& problem, int first_lane) {
-  return source_bits(problem, first_lane) | reinterpret_cast<std::uintptr_t>(problem.target) |
+// The bitwise or of the base addresses and strides, for testing their alignment. It leaves out the
+// column axes before `first_axis`.
+uint64_t address_bits(const GroupProblem& problem, int first_axis) {
+  return source_bits(problem, first_axis) | reinterpret_cast<std::uintptr_t>(problem.output) |
          stride_bits(problem.slots, 0, &Axis::out_stride) |
-         stride_bits(problem.lanes, first_lane, &Axis::out_stride);
+         stride_bits(problem.lanes, first_axis, &Axis::out_stride);
 }
 
-// A warp reads whole cache lines of each row, unless more seats would finish sooner.
+// How many packs of a row a warp takes side by side. A large call reads whole cache lines. A small
+// one is bound by latency, and finishes sooner with more lanes along the sources.
 int packs_across(int64_t packs, int pack_bytes, int64_t source_bytes) {
   const int wanted = (source_bytes <= kSmallCallBytes ? kPackBytes : 128) / pack_bytes;
   return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>({packs, wanted, 16})));
@@ -55,8 +58,8 @@ int pack_width(const OperationInfo& operation, DType stored) {
 GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
   const int element = size_of(problem.stored);
   const Axis line = problem.lanes[0];
-  const int64_t lanes = element_count(problem.lanes);
-  const int64_t elements = groups.sources * lanes;
+  const int64_t columns = element_count(problem.lanes);
+  const int64_t elements = groups.sources * columns;
   GroupPlan plan{};
   const int packed = pack_width(problem.operation, problem.stored);
   if (packed > 0 && line.in_stride == element && line.out_stride == element &&
@@ -69,11 +72,11 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
   args.lists = groups.lists;
   args.long_groups = groups.long_groups;
   args.long_count = groups.long_count;
-  args.packs = lanes / width;
+  args.packs = columns / width;
   args.across = packs_across(args.packs, width * element, elements * element);
-  args.tiles = ceil_div(args.packs, args.across);
+  args.warps_per_row = ceil_div(args.packs, args.across);
   args.by_packs = Divisor(args.packs);
-  args.by_tiles = Divisor(args.tiles);
+  args.by_warps_per_row = Divisor(args.warps_per_row);
   args.chunk_bits = chunk_bits(kWarpSize / args.across * kGroupLoads, groups, elements);
   args.include_self = problem.include_self;
   args.fills_empty = problem.fills_empty;
@@ -83,22 +86,22 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
                  nullptr,
                  address_bits(problem, 0) % element == 0,
                  {problem.stored, problem.stored}};
-  args.target = problem.target;
+  args.output = problem.output;
   std::memcpy(args.fill, problem.fill, sizeof args.fill);
   args.positions = Layout(problem.positions, &Axis::in_stride);
   args.slots = Layout(problem.slots, &Axis::out_stride);
-  args.source_lanes = Layout(problem.lanes, &Axis::in_stride, width);
-  args.target_lanes = Layout(problem.lanes, &Axis::out_stride, width);
+  args.source_columns = Layout(problem.lanes, &Axis::in_stride, width);
+  args.output_columns = Layout(problem.lanes, &Axis::out_stride, width);
 
   int& level = plan.levels;
   for (; groups.longest >> (level + 1) * args.chunk_bits > 0; ++level) {
     const int64_t windows = groups.sources >> (level + 1) * args.chunk_bits;
-    const int blocks = warp_blocks(windows * args.tiles);
+    const int blocks = warp_blocks(windows * args.warps_per_row);
     plan.passes[level] = {level, false, windows, blocks, blocks};
     args.level_starts[level + 1] =
-        args.level_starts[level] + windows * lanes * problem.operation.state_bytes;
+        args.level_starts[level] + windows * columns * problem.operation.state_bytes;
   }
-  const int for_long = warp_blocks(groups.most_long_groups * args.tiles);
+  const int for_long = warp_blocks(groups.most_long_groups * args.warps_per_row);
   const int64_t for_short = ceil_div(groups.lists.count * args.packs, kGroupThreads);
   plan.passes[level] = {level, true, 0, for_long, checked_blocks(for_long + for_short)};
   return plan;
@@ -121,9 +124,9 @@ GroupProblem with_sources_at(GroupProblem problem, const char* sources, int64_t 
   problem.source = sources;
   problem.positions = {{element_count(problem.positions), pitch, 0}};
   int64_t stride = size_of(problem.stored);
-  for (Axis& lane : problem.lanes) {
-    lane.in_stride = stride;
-    stride *= lane.extent;
+  for (Axis& axis : problem.lanes) {
+    axis.in_stride = stride;
+    stride *= axis.extent;
   }
   return problem;
 }

@@ -1,12 +1,15 @@
 // Plans the launches that fold grouped sources on a GPU. Pure host code.
 //
-// A thread folds one pack of lanes of a short group. A warp folds a long one: its lanes are
-// `across` packs side by side, and as many seats along the sources as are left.
+// One thread folds one pack of columns of a short group. A warp folds a long group: it takes
+// `across` packs side by side, and the 32 / `across` lanes of each pack divide the sources.
 //
-// So that a hot slot costs no more than cold ones, earlier passes fold the whole chunks of long
-// groups: level 0 those of C sources, level 1 those of C chunks, and so on. Chunks of one length do
-// not overlap, so at most one starts in each window of that length, and the window's number is its
-// place in that level's states.
+// A slot with very many sources would keep one warp busy long after the rest. So earlier passes
+// fold the whole chunks of long groups in parallel. With C = 2^chunk_bits, level 0 folds chunks of
+// C sources, level 1 chunks of C such chunks, and so on.
+//
+// Chunks need no list. Cut the sorted sources into windows as long as a level's chunks. Chunks do
+// not overlap, so at most one starts in each window, and its state is stored under that window's
+// number.
 #pragma once
 
 #include "runtime/cuda/api.hpp"
@@ -15,27 +18,27 @@
 namespace samebits::detail {
 
 struct GroupPlan {
-  GroupArgs args;  // but for `pass` and `scratch`
-  int width;       // the lanes in one aligned pack, or 0 where they go one by one
-  int levels;      // one more pass finishes
+  GroupArgs args;  // `pass` and `scratch` are set at launch
+  int width;       // the columns in an aligned pack, or 0 if they are loaded one by one
+  int levels;      // the passes that fold chunks; one more finishes the groups
   GroupPass passes[kMaxLevels + 1];
 
   int64_t scratch_bytes() const { return args.level_starts[levels]; }
 };
 
-/// The lanes that a thread folds side by side where they are aligned, or 0 if there is no such
-/// kernel.
+/// How many aligned columns a thread loads at once, or 0 if no kernel loads packs of this type.
 int pack_width(const OperationInfo& operation, DType stored);
 
 GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups);
 
-/// Whether each source is one small element, which can be sorted in place of its position.
+/// Whether each source is one element of up to 4 bytes. The sort then carries the source itself
+/// instead of its position, which saves a gather.
 bool sorts_sources(const GroupProblem& problem);
 
-/// A smaller plan's narrow rows fit the cache, and need no staging.
+/// A ScatterPlan with fewer entries prepares no staging, since its narrow rows fit the cache.
 inline constexpr int64_t kFewestStaged = 1 << 21;
 
-/// Whether a planned call sorts its rows within tiles first: see scatter/kernels/staging.cuh.
+/// Whether a call with a ScatterPlan stages its rows first: see scatter/kernels/staging.cuh.
 bool stages_sources(const GroupProblem& problem, const Groups& groups);
 
 /// The same call on a dense copy of the sources, whose rows are `pitch` bytes apart.

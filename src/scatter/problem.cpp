@@ -1,3 +1,4 @@
+// Validates scatter, index and segment calls, and reduces all three to one GroupProblem.
 #include "scatter/problem.hpp"
 
 #include <array>
@@ -16,6 +17,7 @@ View with_an_axis(View view) {
   return view;
 }
 
+// Checks that `view` is on the device of `out`, and does not overlap it.
 void check_beside(const View& view, const char* name, const View& out) {
   if (view.device != out.device) {
     refuse(std::string(name) + " is on the device " + to_string(view.device) +
@@ -97,7 +99,7 @@ GroupProblem start_problem(GroupReduction reduction, const View& src, const View
   problem.settings = settings_for(recipe_of(reduction), src.dtype, 0, {});
   problem.device = out.device;
   problem.source = static_cast<const char*>(src.data);
-  problem.target = static_cast<char*>(const_cast<void*>(out.data));
+  problem.output = static_cast<char*>(const_cast<void*>(out.data));
   return problem;
 }
 
@@ -106,7 +108,7 @@ PerAxis<Axis> in_memory_order(PerAxis<Axis> axes, const char* kind) {
   return merged(axes, kind);
 }
 
-// The axes of `in` and `out` together, but for `skipped`.
+// Pairs the strides of `in` and `out` along each axis except `skipped`, and merges those axes.
 PerAxis<Axis> paired(const View& in, const View& out, int skipped = -1) {
   PerAxis<Axis> axes;
   for (int axis = 0; axis < in.shape.size(); ++axis) {
@@ -125,6 +127,7 @@ void set_original(GroupProblem& problem, const View& x, const View& out) {
   problem.copied = paired(x, out);
 }
 
+// For a 1-D index or offsets, where each entry moves a whole slice of `src`.
 void set_slices(GroupProblem& problem, const View& src, int axis, const View& out) {
   Dims expected = out.shape;
   if (src.shape.size() == expected.size()) expected[axis] = src.shape[axis];
@@ -137,6 +140,8 @@ void set_slices(GroupProblem& problem, const View& src, int axis, const View& ou
   problem.lanes = paired(src, out, axis);
 }
 
+// For an index with an entry for each element. An axis along which it is broadcast becomes an axis
+// of columns, so that each entry is sorted only once.
 void set_elements(GroupProblem& problem, const View& index, const View& src, int axis,
                   const View& out) {
   const int rank = out.shape.size();
@@ -197,25 +202,25 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named
   const int axis = checked_axis(named_axis, x.shape.size());
   check_output(out, x.shape, x.dtype, x.device);
   const View source = with_an_axis(src);
-  const View target = with_an_axis(out);
-  GroupProblem problem = start_problem(reduction, source, target);
+  const View output = with_an_axis(out);
+  GroupProblem problem = start_problem(reduction, source, output);
   problem.include_self = options.include_self;
-  set_original(problem, with_an_axis(x), target);
+  set_original(problem, with_an_axis(x), output);
   if (index != nullptr) {
-    check_beside(*index, "the index", target);
+    check_beside(*index, "the index", output);
     check_index_type(*index, "the index", false);
   }
   if (elementwise) {
-    set_elements(problem, with_an_axis(*index), source, axis, target);
+    set_elements(problem, with_an_axis(*index), source, axis, output);
     return problem;
   }
 
-  set_slices(problem, source, axis, target);
+  set_slices(problem, source, axis, output);
   if (index != nullptr) {
-    problem.index = make_plan_index(with_an_axis(*index), target.shape[axis]);
-  } else if (planned->device != out.device || planned->size != target.shape[axis]) {
+    problem.index = make_plan_index(with_an_axis(*index), output.shape[axis]);
+  } else if (planned->device != out.device || planned->size != output.shape[axis]) {
     refuse("the plan is for " + std::to_string(planned->size) + " slots on " +
-           to_string(planned->device) + " but x has " + std::to_string(target.shape[axis]) +
+           to_string(planned->device) + " but x has " + std::to_string(output.shape[axis]) +
            " on " + to_string(out.device));
   }
   const int64_t entries = index != nullptr ? problem.index.count : planned->sources;
@@ -233,9 +238,9 @@ void for_each_batch(const GroupProblem& whole, GroupReduction reduction, int64_t
   const char* original = whole.original;
   // Halves the outermost axis that holds several lines, until the batch is small enough.
   const auto run_halving = [&](auto& self, std::array<View, 3> views) -> void {
-    const auto& [entries, sources, targets] = views;
-    GroupProblem batch = make_scatter(reduction, targets, along, &entries, nullptr, true, sources,
-                                      targets, {.include_self = whole.include_self});
+    const auto& [entries, sources, outputs] = views;
+    GroupProblem batch = make_scatter(reduction, outputs, along, &entries, nullptr, true, sources,
+                                      outputs, {.include_self = whole.include_self});
     int cut = 0;
     while (cut < out.shape.size() && (cut == along || batch.index_shape[cut] == 1)) ++cut;
     if (cut == out.shape.size() ||

@@ -26,20 +26,23 @@ struct Fault {
   bool is_unsigned;  // of `value`
 };
 
-/// The commonest come first. An unsigned entry from 2^63 on reads as negative, which is as bad.
+/// The most common types come first, since they are tested in order. An unsigned entry from 2^63 on
+/// reads as negative, and so is still out of range.
 using IndexTypes = Types<int64_t, std::int32_t, std::int16_t, std::int8_t, uint64_t, uint32_t,
                          std::uint16_t, std::uint8_t>;
 
-/// An index as `outer x length x inner` positions. Each of its `outer x inner` lines points into
-/// `size` slots of its own. Or the offsets of segments, in a source of `size` slices.
+/// An index, seen as an array of the shape (outer, length, inner) with the scattered axis in the
+/// middle. Each of its `outer * inner` lines points into `size` slots of its own.
+///
+/// With `offsets`, it holds the boundaries of segments instead, in a source of `size` slices.
 struct Index {
   const char* data;
   DType dtype;
   bool offsets;
   bool aligned;
-  int64_t count;
+  int64_t count;  // entries in all
   int64_t size;
-  int64_t slots;
+  int64_t slots;  // of all lines together
   int64_t length;
   int64_t inner;
   Divisor by_length;
@@ -71,6 +74,7 @@ struct Index {
     return value < 0 || value > size || (position > 0 && value < at(position - 1));
   }
 
+  /// The slot that an entry points to, numbered across all lines.
   SAMEBITS_SHARED uint32_t slot(int64_t position, int64_t value) const {
     const int64_t row = by_inner.quotient(position);
     const int64_t line = (by_length.quotient(row) - row) * inner + position;
@@ -84,8 +88,9 @@ struct Index {
     return (outer * (length - 1) + entry - line * length) * inner + line;
   }
 
-  /// Where slots outnumber positions, there is a group for each position, so that memory follows
-  /// the index and not the target. Only the first position of a slot then has sources.
+  /// A sparse index has more slots than entries. It gets a group for each sorted entry instead of
+  /// each slot, so that memory grows with the index and not with the output. The first entry of a
+  /// slot then has all of its sources, and the groups of the others are empty.
   SAMEBITS_SHARED bool is_sparse() const { return !offsets && slots > count; }
   SAMEBITS_SHARED int64_t groups() const { return is_sparse() ? count : slots; }
 
@@ -101,54 +106,58 @@ struct Index {
   }
 };
 
+/// An index that has been checked and sorted by slot.
 struct Groups {
   GroupLists lists;
   Device device;
   int64_t sources;
   int64_t size;
-  int64_t longest;  // no group that fills a chunk has more sources
+  int64_t longest;  // an upper bound for the groups that hold a whole chunk
   std::shared_ptr<void> memory;
 
   // The rest is set on a GPU alone.
   const uint32_t* long_groups = nullptr;  // in no order
   const uint32_t* long_count = nullptr;
   int64_t most_long_groups = 0;
-  const char* sorted_sources =
-      nullptr;  // single elements that were sorted with the index, a word each
+  /// If the sort carried the sources themselves, they are here, in a 32-bit word each.
+  const char* sorted_sources = nullptr;
+  /// For staging: the order of the rows within each tile, and `lists.order` for the staged copy.
   const std::uint16_t* tile_order = nullptr;
   const uint32_t* staged_order = nullptr;
-  LastingMemory* lasting = nullptr;  // a plan's `memory`
+  LastingMemory* lasting = nullptr;  // the owner of `memory`, for a ScatterPlan
 };
 
-/// `shape` turns the position into coordinates; without it the position stands as it is.
+/// Throws the error for a bad entry. With `shape`, the message gives its position as coordinates.
 [[noreturn]] void throw_fault(const Fault& fault, const Dims& shape = {});
 
-/// Lanes are the axes along which the index does not change.
+/// A validated grouped call. Each index entry moves one row of the source into one row of the
+/// output.
 struct GroupProblem {
   OperationInfo operation;
   DType stored;
   DType written;
-  Settings settings;  // but for its count
+  Settings settings;  // its count is set for each slot
   bool include_self;
   bool fills_empty;
   alignas(16) char fill[16];
   Device device;
   const char* source;
-  char* target;
+  char* output;
   PerAxis<Axis> positions;  // in_stride is the source's
-  PerAxis<Axis> slots;      // out_stride is the target's
-  PerAxis<Axis> lanes;
-  // What `out` starts as, unless it is in place.
+  PerAxis<Axis> slots;      // out_stride is the output's
+  PerAxis<Axis> lanes;      // the columns: the axes along which the index does not change
+  // `x`, which is first copied to the output along the axes `copied`. Null for a call in place.
   const char* original;
   PerAxis<Axis> copied;
   Index index;
-  Dims index_shape;  // with extent 1 along the lanes
+  Dims index_shape;  // with extent 1 along the columns
 };
 
 /// The operation that reduces slots of this dtype. Throws if there is none.
 const OperationInfo& operation_for(GroupReduction reduction, DType dtype);
 
-/// Without `index`, the slices of `src` are those of `planned`.
+/// Validates a scatter_reduce (`elementwise`) or an index_reduce. If `index` is null, `planned`
+/// takes its place.
 GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t axis, const View* index,
                           const Groups* planned, bool elementwise, const View& src, const View& out,
                           const GroupOptions& options);
@@ -156,8 +165,8 @@ GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t ax
                            const View& offsets, const View& out, const GroupOptions& options);
 Index make_plan_index(const View& index, int64_t size);
 
-/// An element-wise index that does not fit one sort goes in batches of lines, with at most so many
-/// entries unless one line has more.
+/// An element-wise index that is too large for one sort is run in batches of whole lines. A batch
+/// has at most this many entries, unless a single line has more.
 inline constexpr int64_t kBatchEntries = int64_t{1} << 28;
 
 /// Calls `run` on problems that do the work of `whole`, which was made from these arguments.

@@ -1,3 +1,4 @@
+// Implements Partial, and sends each of its steps to the back end of its device.
 #include "shard/api.hpp"
 
 #include "runtime/cuda/memory.hpp"

@@ -1,5 +1,5 @@
-// Sends the steps of a partial reduction to the back end of their device. The states are the
-// caller's.
+// The steps of a partial reduction: fold a shard, merge parts and finish. The caller owns the
+// memory of the states.
 #pragma once
 
 #include "shard/problem.hpp"

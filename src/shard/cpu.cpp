@@ -1,3 +1,4 @@
+// Folds, merges and finishes parts on the CPU. shard/problem.hpp describes pieces.
 #include "shard/cpu.hpp"
 
 #include "ops/cpu/fold.hpp"
@@ -9,7 +10,7 @@ namespace {
 // Deep enough for the pieces of any axis.
 constexpr int kDepth = std::bit_width<uint64_t>(kMaxElements) + 2;
 
-// The states of up to kRun outputs, at each level.
+// The stack that `walk_merge` drives. Each level holds the states of up to kRun outputs.
 class Stack {
  public:
   Stack(const OperationInfo& operation, int64_t piece_bytes)

@@ -1,3 +1,4 @@
+// Launches the kernels that fold, merge and finish parts. shard/problem.hpp describes pieces.
 #include "shard/gpu.hpp"
 
 #include "ops/loader_name.hpp"
@@ -9,8 +10,8 @@ namespace samebits::detail {
 namespace cuda {
 namespace {
 
-constexpr int64_t kShortestBlock = 64;
-// With fewer threads than this for each piece, more of them share a piece.
+constexpr int64_t kShortestSplit = 64;
+// About this many threads keep a GPU busy. With fewer outputs, several threads share each one.
 constexpr int64_t kBusyThreads = 1 << 16;
 constexpr int kOutputThreads = 128;
 
@@ -32,7 +33,8 @@ struct PieceKernel {
   }
 };
 
-struct Recorder {
+// Records the steps of `walk_merge`, for the kernel to replay.
+struct MergeRecorder {
   MergeArgs& args;
   int64_t piece_bytes;
 
@@ -43,7 +45,7 @@ struct Recorder {
   void pop() { args.steps[args.count - 1] += 1; }
 };
 
-// How many spans from the end one launch takes.
+// How many of the last spans fit the arguments of one launch.
 int64_t last_that_fit(const std::vector<HeldSpan>& spans) {
   int pieces = 0;
   const auto overflows = [&](const HeldSpan& held) {
@@ -54,36 +56,37 @@ int64_t last_that_fit(const std::vector<HeldSpan>& spans) {
 
 }  // namespace
 
-// The dense kernels fold the aligned blocks that the shard holds whole. One more launch makes all
-// pieces: the long ones from those blocks, and the short ones from the inputs at both ends.
+// The dense reduction first folds the splits that lie wholly in the shard. One more launch then
+// makes all pieces: the long ones from the states of those splits, and the short ones from the
+// inputs at both ends.
 void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allocator) {
   const Problem& problem = shard.problem;
   const int device = problem.device.index;
   const auto [begin, end] = shard.span;
-  const int64_t block =
-      std::max(kShortestBlock, int64_t{1} << std::bit_width<uint64_t>(end - begin) / 2);
-  const int64_t first_block = ceil_div(begin, block) * block;
-  const int64_t blocks = std::max<int64_t>(0, (end - first_block) / block);
-  const auto scratch = take_scratch(blocks * shard.part.piece_bytes, device, stream, allocator);
-  auto* block_states = static_cast<char*>(scratch.get());
-  if (blocks > 0) {
-    run(runs_of(shard, first_block - begin, block, blocks, block_states), stream, allocator);
+  const int64_t split_length =
+      std::max(kShortestSplit, int64_t{1} << std::bit_width<uint64_t>(end - begin) / 2);
+  const int64_t first_split = ceil_div(begin, split_length) * split_length;
+  const int64_t splits = std::max<int64_t>(0, (end - first_split) / split_length);
+  const auto scratch = take_scratch(splits * shard.part.piece_bytes, device, stream, allocator);
+  auto* split_states = static_cast<char*>(scratch.get());
+  if (splits > 0) {
+    run(runs_of(shard, first_split - begin, split_length, splits, split_states), stream, allocator);
   }
 
   const int64_t outputs = problem.geometry.outputs();
   const PieceArgs args{shard.span,
-                       block,
-                       first_block,
+                       split_length,
+                       first_split,
                        outputs,
                        problem.geometry.reduced[0].in_stride,
                        shard.part.piece_bytes,
-                       block_states + shard.first_output,
+                       split_states + shard.first_output,
                        states + shard.first_output,
                        problem.settings,
                        input_source(problem),
                        Layout(problem.geometry.kept, &Axis::in_stride),
                        Layout(problem.geometry.kept, &Axis::out_stride)};
-  const int64_t most_items = std::max(std::min(block / 2, end - begin), blocks);
+  const int64_t most_items = std::max(std::min(split_length / 2, end - begin), splits);
   const int along =
       floor_pow2(std::min(kBusyThreads / outputs, most_items / kPieceLoads), kPieceThreads);
   const int across = kPieceThreads / along;
@@ -102,7 +105,7 @@ void merge_spans(const Part& part, const std::vector<HeldSpan>& given, char* sta
   const int state_bytes = part.operation.state_bytes;
   const auto merge_few = [&](const HeldSpan* first, int64_t count, char* to) {
     MergeArgs args{part.piece_bytes / state_bytes, to, 0, {}, {}};
-    Recorder recorder{args, part.piece_bytes};
+    MergeRecorder recorder{args, part.piece_bytes};
     walk_merge(first, count, recorder);
     const int stack_bytes =
         state_bytes *
@@ -112,7 +115,7 @@ void merge_spans(const Part& part, const std::vector<HeldSpan>& given, char* sta
             {checked_blocks(ceil_div(args.outputs, threads)), threads, 1, threads * stack_bytes},
             &args, stream);
   };
-  // Too many for one launch merge from the end, into scratch.
+  // While there are too many pieces for one launch, the last spans are merged into one, in scratch.
   std::vector<HeldSpan> spans = given;
   std::shared_ptr<void> scratch;
   for (int64_t count = last_that_fit(spans); count < std::ssize(spans);

@@ -1,3 +1,4 @@
+// Validates shards and parts, and works out the merges and the finishing of a partial reduction.
 #include "shard/problem.hpp"
 
 #include "ops/recipes.hpp"
@@ -37,9 +38,10 @@ Part::Part(const Task& task, std::vector<Span> given) : task(task), spans(std::m
   if (task.shape.empty() || task.axis < 0 ||
       task.shape[checked_axis(task.axis, task.shape.size())] != 1)
     refuse("a shard must have the axis that is cut");
+  // Throws for an unknown dtype, which a stored part could hold.
   size_of(task.input);
   const DType requested = requested_dtype(task.reduction, task.input, task.dtype);
-  // Any number of inputs may join this part's later.
+  // Merges can add any number of inputs later, so choose the operation for the largest count.
   const Family family =
       recipe_for(task.reduction, task.parameter).family_for(requested, kMaxElements);
   operation = find_operation(family, requested);

@@ -1,7 +1,8 @@
 // What a partial reduction holds, and how parts merge.
 //
-// A span of positions is covered by the largest aligned subtrees that fit it, its pieces. A part's
-// memory has a state for each piece of each span, in order, and within that for each output, in
+// A span of positions is covered by the largest aligned subtrees that fit it, its pieces. For
+// example, the span from 3 up to 12 has the pieces [3, 4), [4, 8) and [8, 12). A part's memory
+// holds the pieces of its spans in order, and each piece holds a state for every output, in
 // row-major order. That is also the stored format.
 #pragma once
 
@@ -14,7 +15,7 @@ namespace samebits::detail {
 
 int count_pieces(Span span);
 
-/// All that parts must have in common.
+/// The reduction that a part belongs to. Only parts of the same task can merge.
 struct Task {
   Reduction reduction;
   DType input;
@@ -45,17 +46,18 @@ struct Part {
 struct Shard {
   Part part;
   Span span;
-  Problem problem;       // keeps states, but has no place for them
+  Problem problem;       // writes states; `runs_of` gives it their address
   int64_t first_output;  // where in a piece the problem's first state goes
 };
 
 Shard make_shard(Reduction reduction, const View& shard, int64_t axis, int64_t offset,
                  const Options& options);
 
-/// The problem that folds `count` runs of `length` inputs from `first` on, into a piece's bytes
-/// each.
+/// The problem that folds `count` runs of `length` inputs, from the shard's input `first` on. The
+/// states of each run take `piece_bytes` of `states`.
 Problem runs_of(const Shard& shard, int64_t first, int64_t length, int64_t count, char* states);
 
+/// A span, and the address of its pieces.
 struct HeldSpan {
   Span span;
   const char* states;
@@ -73,6 +75,8 @@ struct HeldPart {
   Device device;
 };
 
+/// Returns the merged part, and a Merge for each of its spans. Throws if the parts differ in task
+/// or device, or overlap.
 std::pair<Part, std::vector<Merge>> make_merges(const std::vector<HeldPart>& parts);
 
 /// Calls `stack.push(span, piece)` for each piece of neighbouring spans, `stack.join()` where the
@@ -98,9 +102,9 @@ void walk_merge(const HeldSpan* spans, int64_t count, Stack& stack) {
   }
 }
 
-/// A problem for each result, whose inputs are states: the pieces of a whole axis, which join from
-/// right to left. With `factors`, a logsumexp gives the
-/// logarithm of its total and its peak, in the accumulator's type.
+/// Returns a problem for each result. Its inputs are the states of the pieces of the whole axis,
+/// which join from right to left. With `factors`, a logsumexp gives two results in the
+/// accumulator's type: the logarithm of its total, and its peak.
 std::vector<Problem> make_finishings(const HeldPart& held, const View& first,
                                      const std::optional<View>& second, bool factors = false);
 

@@ -1,4 +1,4 @@
-// A scaling turns each input of a row into an output, given two results of the row's reduction.
+// An epilogue turns each input of a row into an output, given the results of the row's reduction.
 #pragma once
 
 #include "ops/norms.hpp"

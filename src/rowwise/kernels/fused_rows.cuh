@@ -1,5 +1,8 @@
-// Reduces and scales contiguous rows in one read. A row's tiles wait in shared memory, dealt round
-// the blocks of a cluster, and every block gets the state of every tile.
+// Reduces and scales contiguous rows while reading them from global memory only once.
+//
+// A row is cut into bursts, which wait in shared memory between the two steps. A long row is spread
+// over the blocks of a cluster. Every block then receives the state of every burst, and folds them
+// to the row's factors for itself.
 #pragma once
 
 #include "rowwise/kernels/scale.cuh"
@@ -7,19 +10,20 @@
 
 namespace samebits::detail::cuda {
 
-// One tile of a row, for the warp or the fewer lanes that own it.
+// One burst of a row, as seen by one of the lanes that share it: a warp, or fewer for a short row.
 template <class Epilogue, class In, class Out>
-class Tile {
+class Burst {
  public:
   using Op = typename Epilogue::Op;
   using Value = typename Op::Value;
   static constexpr int kWidth = kPackBytes / sizeof(In);
   static constexpr int kItems = kRowwiseLoads * kWidth;  // of one lane
 
-  // The tile starts at the position `first`, and `count` inputs remain from there.
-  __device__ Tile(const RowwiseArgs& args, In* staged, int first, int count)
+  // The burst starts at the position `first`, and `count` inputs of the row remain from there.
+  __device__ Burst(const RowwiseArgs& args, In* staged, int first, int count)
       : args_(args), staged_(staged), first_(first), count_(count) {}
 
+  // Starts copying the burst to shared memory.
   __device__ __forceinline__ void stage(const In* row) const {
     if (args_.aligned) {
 #pragma unroll
@@ -36,7 +40,7 @@ class Tile {
   }
 
   __device__ __forceinline__ typename Op::State fold() const {
-    using Loader = MisalignedLoader<Op, In, kWidth>;  // whose packs may end early
+    using Loader = MisalignedLoader<Op, In, kWidth>;  // since the last pack may be partial
     typename Loader::Items packs[kRowwiseLoads];
 #pragma unroll
     for (int i = 0; i < kRowwiseLoads; ++i) packs[i] = packed<In>(staged_ + pack(i));
@@ -50,6 +54,8 @@ class Tile {
                                                  args_.settings);
   }
 
+  // Applies the epilogue and writes the burst to `row`. Misaligned results go back through shared
+  // memory where they fit, so that the stores coalesce.
   __device__ __forceinline__ void scale(Out* row, RowFactors<Value> factors) const {
 #pragma unroll
     for (int i = 0; i < kRowwiseLoads; ++i) {
@@ -90,7 +96,8 @@ class Tile {
   static __device__ int item(int i) { return i * lanes() + threadIdx.x % kWarpSize; }
   static __device__ int pack(int i) { return item(i) * kWidth; }
 
-  // Calls `visitor(place, i)` for the lane's items. A whole warp's places are constant offsets.
+  // Calls `visitor(place, i)` for each of this lane's items. A whole warp has a branch of its own,
+  // in which the places are compile-time offsets.
   template <class Visitor>
   __device__ __forceinline__ void each_item(Visitor visitor) const {
     const int lane = threadIdx.x % kWarpSize;
@@ -130,7 +137,7 @@ class Tile {
   int count_;
 };
 
-// The tree over up to 32 states, for every lane of a warp.
+// The tree over up to 32 states. Every lane of the warp gets the result.
 template <class Op>
 __device__ __forceinline__ typename Op::State fold_few(const typename Op::State* states,
                                                        int count) {
@@ -149,37 +156,38 @@ __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows
   using Op = typename Epilogue::Op;
   using State = typename Op::State;
   using Value = typename Op::Value;
-  using Own = Tile<Epilogue, In, Out>;
+  using RowBurst = Burst<Epilogue, In, Out>;
   extern __shared__ __align__(16) char shared[];
 
   const int blocks = 1 << args.cluster_bits;
   const int warp = threadIdx.x / kWarpSize;
   const int warps = ceil_div(blockDim.x, kWarpSize);
-  const int tile_items = Own::lanes() * Own::kItems;
-  const int first_tile = (blockIdx.x & (blocks - 1)) * args.block_tiles;
-  const int tiles = min(args.block_tiles, args.tiles - first_tile);
+  const int burst_items = RowBurst::lanes() * RowBurst::kItems;
+  const int first_burst = (blockIdx.x & (blocks - 1)) * args.block_bursts;
+  const int bursts = min(args.block_bursts, args.bursts - first_burst);
   const int64_t row = int64_t{blockIdx.x >> args.cluster_bits} * blockDim.y + threadIdx.y;
   // Teams past the last row still take part in shuffles and barriers.
   const int length = row < args.rows ? args.length : 0;
   const auto* input = reinterpret_cast<const In*>(args.source.data + args.row_inputs.offset(row));
   auto* output = reinterpret_cast<Out*>(args.output + args.row_outputs.offset(row));
   In* staged = reinterpret_cast<In*>(shared);
-  const int runs = ceil_div(args.tiles, kWarpSize);
-  State* states = reinterpret_cast<State*>(staged + blockDim.y * args.block_tiles * tile_items) +
-                  threadIdx.y * (args.tiles + runs);
-  const auto tile = [&](int i) {
-    const int first = (first_tile + i) * tile_items;
-    return Own(args, staged + (threadIdx.y * args.block_tiles + i) * tile_items, first,
-               length - first);
+  const int runs = ceil_div(args.bursts, kWarpSize);
+  State* states = reinterpret_cast<State*>(staged + blockDim.y * args.block_bursts * burst_items) +
+                  threadIdx.y * (args.bursts + runs);
+  const auto burst = [&](int i) {
+    const int first = (first_burst + i) * burst_items;
+    return RowBurst(args, staged + (threadIdx.y * args.block_bursts + i) * burst_items, first,
+                    length - first);
   };
-  const bool alone = args.tiles == 1 && blocks == 1 && warps == 1;
+  const bool one_burst = args.bursts == 1 && blocks == 1 && warps == 1;
 
 #if __CUDA_ARCH__ >= 900
-  if (blocks > 1) __cluster_barrier_arrive_relaxed();  // no block is written to before it starts
+  // A block's shared memory must not be written before that block has started.
+  if (blocks > 1) __cluster_barrier_arrive_relaxed();
 #endif
   begin_pass(Sync::first);
 #pragma unroll 1
-  for (int i = warp; i < tiles; i += warps) tile(i).stage(input);
+  for (int i = warp; i < bursts; i += warps) burst(i).stage(input);
   commit_copies();
   wait_for_copies();
   __syncwarp();
@@ -187,18 +195,21 @@ __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows
   if (blocks > 1) __cluster_barrier_wait();
 #endif
 
+  // Fold each burst. Lane b hands its state to block b of the cluster.
   State total;
 #pragma unroll 1
-  for (int i = warp; __any_sync(kAllLanes, i < tiles); i += warps) {
-    total = tile(i).fold();
-    State* slot = states + first_tile + i;
-    if (alone || lane_id() >= blocks) continue;
+  for (int i = warp; __any_sync(kAllLanes, i < bursts); i += warps) {
+    total = burst(i).fold();
+    State* destination = states + first_burst + i;
+    if (one_burst || lane_id() >= blocks) continue;
 #if __CUDA_ARCH__ >= 900
-    if (blocks > 1) slot = static_cast<State*>(__cluster_map_shared_rank(slot, lane_id()));
+    if (blocks > 1)
+      destination = static_cast<State*>(__cluster_map_shared_rank(destination, lane_id()));
 #endif
-    *slot = total;
+    *destination = total;
   }
-  if (!alone) {
+  // Join the states of all bursts: in runs of 32, and then the totals of those runs.
+  if (!one_burst) {
 #if __CUDA_ARCH__ >= 900
     if (blocks > 1) {
       __cluster_barrier_arrive();
@@ -209,17 +220,17 @@ __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows
     if (runs > 1) {
 #pragma unroll 1
       for (int run = warp; __any_sync(kAllLanes, run < runs); run += warps) {
-        total = fold_few<Op>(states + run * kWarpSize, args.tiles - run * kWarpSize);
-        if (lane_id() == 0) states[args.tiles + run] = total;
+        total = fold_few<Op>(states + run * kWarpSize, args.bursts - run * kWarpSize);
+        if (lane_id() == 0) states[args.bursts + run] = total;
       }
       __syncthreads();
     }
-    total = runs > 1 ? fold_few<Op>(states + args.tiles, runs) : fold_few<Op>(states, args.tiles);
+    total = runs > 1 ? fold_few<Op>(states + args.bursts, runs) : fold_few<Op>(states, args.bursts);
   }
 
   const RowFactors<Value> factors = factors_of<Epilogue>(total, args.settings);
 #pragma unroll 1
-  for (int i = warp; i < tiles; i += warps) tile(i).scale(output, factors);
+  for (int i = warp; i < bursts; i += warps) burst(i).scale(output, factors);
 }
 
 }  // namespace samebits::detail::cuda

@@ -18,20 +18,21 @@ inline constexpr bool kRoundsPairs = false;
 template <class Out, class Value, int N>
 __device__ __forceinline__ Pack<Out, N> to_results(const Value (&values)[N]) {
   if constexpr (kRoundsPairs && kIsHalf<Out> && N % 2 == 0) {
-    constexpr bool kBrain = std::is_same_v<Out, BFloat16>;
+    constexpr bool kIsBFloat16 = std::is_same_v<Out, BFloat16>;
     Pack<uint32_t, N / 2> pairs;
 #pragma unroll
     for (int i = 0; i < N / 2; ++i) {
       uint32_t pair;
-      if (kBrain)
+      if (kIsBFloat16)
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
             : "=r"(pair)
             : "f"(values[2 * i + 1]), "f"(values[2 * i]));
-      if (!kBrain)
+      if (!kIsBFloat16)
         asm("cvt.rn.f16x2.f32 %0, %1, %2;"
             : "=r"(pair)
             : "f"(values[2 * i + 1]), "f"(values[2 * i]));
-      pairs.at[i] = __vmins2(pair, kBrain ? 0x7FC07FC0 : 0x7E007E00);  // cvt's NaN is 0x7FFF
+      // cvt gives the NaN 0x7FFF, which a signed minimum turns into the canonical one.
+      pairs.at[i] = __vmins2(pair, kIsBFloat16 ? 0x7FC07FC0 : 0x7E007E00);
     }
     return bit_cast<Pack<Out, N>>(pairs);
   } else {
@@ -42,7 +43,7 @@ __device__ __forceinline__ Pack<Out, N> to_results(const Value (&values)[N]) {
   }
 }
 
-// With Out = void, the type is known at run time.
+// With Out = void, the output type is `args.written`, chosen at run time.
 template <class Epilogue, class Loader, class Out>
 __global__ __launch_bounds__(kRowwiseThreads) void scale_rows(
     const __grid_constant__ RowwiseArgs args) {

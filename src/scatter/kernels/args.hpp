@@ -9,11 +9,12 @@ namespace samebits::detail {
 
 /// A thread folds a group of up to this many sources. Longer ones take a warp.
 inline constexpr int kShortGroup = 32;
-/// A plan can have narrow rows sorted within tiles of this many: see scatter/kernels/staging.cuh.
+/// The rows in one tile of scatter/kernels/staging.cuh.
 inline constexpr int kStagedTile = 4096;
 
-/// Group g reduces the sources `order[bounds[g]]` up to `order[bounds[g + 1]]` into `slots[g]`. A
-/// null list is 0, 1, 2 and so on.
+/// The groups in compressed sparse row form. Group g reduces the sources `order[i]`, for i from
+/// `bounds[g]` up to `bounds[g + 1]`, into the slot `slots[g]`. A null list stands for 0, 1, 2 and
+/// so on.
 struct GroupLists {
   const int64_t* bounds;
   const uint32_t* order;
@@ -27,11 +28,14 @@ inline constexpr int kMinChunkBits = 8;
 inline constexpr int kMaxChunkBits = 12;
 inline constexpr int kMaxLevels = 48 / kMinChunkBits;
 
+/// One launch. scatter/plan.hpp explains levels and windows.
 struct GroupPass {
-  int level;      // the levels below it are ready
-  bool finishes;  // folds groups into their slots, and not chunks into states
+  int level;      // earlier passes have written the levels below it
+  bool finishes;  // folds groups into slots; otherwise chunks into states
   int64_t windows;
-  int warp_blocks;  // these come first, and take the windows or the long groups in turn
+  /// The first blocks of the grid give a warp to each window or long group, in a grid-stride loop.
+  /// The other blocks give a thread to each pack of a short group.
+  int warp_blocks;
   int64_t blocks;
 };
 
@@ -40,25 +44,25 @@ struct GroupArgs {
   GroupLists lists;
   const uint32_t* long_groups;
   const uint32_t* long_count;
-  int64_t packs;
-  int64_t tiles;  // of `across` packs
+  int64_t packs;          // in a row
+  int64_t warps_per_row;  // each takes `across` packs
   Divisor by_packs;
-  Divisor by_tiles;
-  int across;
-  int chunk_bits;
+  Divisor by_warps_per_row;
+  int across;      // the packs of a row that a warp takes side by side
+  int chunk_bits;  // log2 of the items in a chunk
   bool include_self;
   bool fills_empty;
   DType written;
   Settings settings;
   Source source;
-  char* target;
+  char* output;
   alignas(16) char fill[16];
   char* scratch;
-  int64_t level_starts[kMaxLevels + 1];
+  int64_t level_starts[kMaxLevels + 1];  // byte offsets in `scratch`
   Layout positions;
   Layout slots;
-  Layout source_lanes;
-  Layout target_lanes;
+  Layout source_columns;
+  Layout output_columns;
 };
 
 inline constexpr int kStagingThreads = 512;
@@ -67,10 +71,10 @@ struct StagingArgs {
   const char* source;
   int64_t row_stride;
   int64_t rows;
-  int lanes;
+  int columns;
   const std::uint16_t* tile_order;
   void* staged;
-  Layout source_lanes;
+  Layout source_columns;
 };
 
 struct CopyArgs {
@@ -79,7 +83,7 @@ struct CopyArgs {
   int64_t count;
   int bytes;
   Layout source;
-  Layout target;
+  Layout output;
 };
 
 }  // namespace samebits::detail

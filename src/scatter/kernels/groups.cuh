@@ -7,7 +7,8 @@
 
 namespace samebits::detail::cuda {
 
-// Folds one pack of lanes. `across` is kWarpSize for a thread that works alone.
+// Folds one pack of columns over a group or a chunk. Lanes that are `across` apart in a warp share
+// that work, so `across` is kWarpSize for a thread that works alone.
 template <class Op, class Loader>
 class GroupFolder {
  public:
@@ -17,7 +18,9 @@ class GroupFolder {
   __device__ GroupFolder(const GroupArgs& args, int64_t pack, int across)
       : args_(args), pack_(pack), across_(across) {}
 
-  // Each level's leftover items fold with all that follows them as one more item.
+  // The tree over `length` sources from `begin` on. It starts at the right end, with the sources
+  // that fill no chunk. Each higher level folds its chunks that fill no larger one, with the total
+  // so far as one more item after them.
   __device__ __forceinline__ States fold(int64_t begin, int64_t length, int top_level) const {
     States stack[kMaxChunkBits];
     States total;
@@ -41,9 +44,9 @@ class GroupFolder {
            window * args_.packs + pack_;
   }
 
-  __device__ __forceinline__ void finish(States total, char* target, int64_t length) const {
+  __device__ __forceinline__ void finish(States total, char* output, int64_t length) const {
     if (args_.include_self) {
-      const char* const at[] = {target};
+      const char* const at[] = {output};
       total = join_packs<Op>(load(at, 1), total);
     }
     Settings how = args_.settings;
@@ -56,7 +59,7 @@ class GroupFolder {
         results.at[i] = length == 0 ? *reinterpret_cast<const Out*>(args_.fill)
                                     : Op::template finish<Out>(total.at[i], how);
       }
-      store(target, sizeof(Out), results, kWidth);
+      store(output, sizeof(Out), results, kWidth);
     });
   }
 
@@ -68,9 +71,10 @@ class GroupFolder {
     return fold_packs<Op, Loader>(packs, 0, live, args_.settings);
   }
 
-  // In each step, every seat's `strip` folds Loads items, and then the seats join.
+  // The tree over `count` items. In each step, each lane that shares the pack folds Loads items
+  // with `strip`, and shuffles then join those lanes.
   template <int Loads, class Strip>
-  __device__ __forceinline__ States fold_seated(int count, States* stack, Strip strip) const {
+  __device__ __forceinline__ States fold_in_warp(int count, States* stack, Strip strip) const {
     const int across_bits = 31 - __clz(across_);
     const int mine = (threadIdx.x % kWarpSize >> across_bits) * Loads;
     const int per_step = Loads * kWarpSize >> across_bits;
@@ -87,16 +91,16 @@ class GroupFolder {
   }
 
   __device__ __forceinline__ States fold_sources(int64_t begin, int count, States* stack) const {
-    const char* lane = args_.source.data + args_.source_lanes.offset(pack_);
+    const char* column = args_.source.data + args_.source_columns.offset(pack_);
     const uint32_t* order = args_.lists.order;
-    return fold_seated<kGroupLoads>(count, stack, [&](int first, int left) {
+    return fold_in_warp<kGroupLoads>(count, stack, [&](int first, int left) {
       uint32_t sorted[kGroupLoads];
 #pragma unroll
       for (int i = 0; i < kGroupLoads; ++i) {
         sorted[i] = order != nullptr && i < left ? order[begin + first + i] : i;
       }
       const char* at[kGroupLoads];
-      args_.positions.gather(lane, order != nullptr ? 0 : begin + first, sorted, at);
+      args_.positions.gather(column, order != nullptr ? 0 : begin + first, sorted, at);
       return load(at, left);
     });
   }
@@ -104,7 +108,7 @@ class GroupFolder {
   __device__ __forceinline__ States fold_chunks(const States* chunks, int count, States rest,
                                                 States* stack) const {
     constexpr int kLoads = 4;
-    return fold_seated<kLoads>(count + 1, stack, [&](int first, int left) {
+    return fold_in_warp<kLoads>(count + 1, stack, [&](int first, int left) {
       States items[kLoads];
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
@@ -122,11 +126,12 @@ class GroupFolder {
   int across_;
 };
 
-// For a whole warp: the start of the whole chunk of 2^bits sources that begins in `window`, or -1.
-// Such a chunk holds the window's last position.
+// Returns the start of the whole chunk of 2^bits sources that begins in `window`, or -1 if there is
+// none. Such a chunk must hold the window's last position, so the warp looks for that position's
+// group in a 32-way search. All lanes must call it.
 __device__ __forceinline__ int64_t find_chunk(const GroupLists& lists, int64_t window, int bits) {
   const int64_t position = ((window + 1) << bits) - 1;
-  int64_t low = 0;  // so many bounds are at most `position`
+  int64_t low = 0;  // how many bounds are known to be at most `position`
   for (int shift = (63 - __clzll(lists.count + 1)) / 5 * 5; shift >= 0; shift -= 5) {
     const int64_t probe = low + (int64_t{lane_id() + 1} << shift) - 1;
     const bool below = probe <= lists.count && lists.bounds[probe] <= position;
@@ -150,13 +155,13 @@ __global__ __launch_bounds__(kGroupThreads,
   int64_t tasks = lists.count * args.packs;
   if (by_warp) {
     task = (blockIdx.x * kGroupThreads + threadIdx.x) / kWarpSize;
-    tasks = (pass.finishes ? *args.long_count : pass.windows) * args.tiles;
+    tasks = (pass.finishes ? *args.long_count : pass.windows) * args.warps_per_row;
   }
 #pragma unroll 1
   for (; task < tasks; task += by_warp ? pass.warp_blocks * (kGroupThreads / kWarpSize) : tasks) {
-    int64_t unit = (by_warp ? args.by_tiles : args.by_packs).quotient(task);
+    int64_t unit = (by_warp ? args.by_warps_per_row : args.by_packs).quotient(task);
     int64_t pack = task - unit * args.packs;
-    if (by_warp) pack = (task - unit * args.tiles) * across + (threadIdx.x & (across - 1));
+    if (by_warp) pack = (task - unit * args.warps_per_row) * across + (threadIdx.x & (across - 1));
     // Lanes past the last pack repeat it, since they take part in the shuffles.
     const bool writes = pack < args.packs && threadIdx.x % kWarpSize < across;
     pack = min(pack, args.packs - 1);
@@ -168,17 +173,17 @@ __global__ __launch_bounds__(kGroupThreads,
     if (begin < 0 || (length == 0 && !args.fills_empty) || (!by_warp && length > kShortGroup))
       continue;
 
-    char* target = nullptr;
+    char* output = nullptr;
     if (pass.finishes) {
       const int64_t slot = lists.slots != nullptr ? lists.slots[unit] : unit;
-      target = args.target + args.slots.offset(slot) + args.target_lanes.offset(pack);
-      if (args.include_self) asm volatile("prefetch.L2 [%0];" ::"l"(target));
+      output = args.output + args.slots.offset(slot) + args.output_columns.offset(pack);
+      if (args.include_self) asm volatile("prefetch.L2 [%0];" ::"l"(output));
     }
     const GroupFolder<Op, Loader> folder(args, pack, across);
     const auto total = folder.fold(begin, length, by_warp ? pass.level : 0);
     if (!writes) continue;
     if (pass.finishes) {
-      folder.finish(total, target, length);
+      folder.finish(total, output, length);
     } else {
       *folder.states(pass.level, unit) = total;
     }

@@ -1,5 +1,6 @@
-// Narrow rows at random addresses waste most of each read from memory. So a planned call first
-// sorts them by slot within tiles. Rows that share a sector are then wanted at about the same time.
+// Reading narrow rows at random addresses wastes most of each 32-byte memory sector. So a call with
+// a ScatterPlan first stages them: it makes a copy in which each tile of rows is sorted by slot.
+// Rows that share a sector are then needed at about the same time, while it is still in the cache.
 #pragma once
 
 #include "runtime/kernels/launch_order.cuh"
@@ -21,8 +22,8 @@ __global__ __launch_bounds__(kStagingThreads) void stage_rows(
     order[i] = i * kStagingThreads < left ? args.tile_order[first + i * kStagingThreads] : 0;
   }
 #pragma unroll 1
-  for (int lane = 0; lane < args.lanes; ++lane) {
-    const char* from = args.source + first * args.row_stride + args.source_lanes.offset(lane);
+  for (int column = 0; column < args.columns; ++column) {
+    const char* from = args.source + first * args.row_stride + args.source_columns.offset(column);
     Element items[kItems];
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
@@ -30,14 +31,14 @@ __global__ __launch_bounds__(kStagingThreads) void stage_rows(
           reinterpret_cast<const Element*>(from + i * kStagingThreads * args.row_stride);
       items[i] = i * kStagingThreads < left ? *item : 0;
     }
-    if (lane > 0) __syncthreads();  // the last lane has been read
+    if (column > 0) __syncthreads();  // the previous column has been read
 #pragma unroll
     for (int i = 0; i < kItems; ++i) tile[i * kStagingThreads + threadIdx.x] = items[i];
     __syncthreads();
-    Element* to = static_cast<Element*>(args.staged) + first * args.lanes + lane;
+    Element* to = static_cast<Element*>(args.staged) + first * args.columns + column;
 #pragma unroll
     for (int i = 0; i < kItems; ++i) {
-      if (i * kStagingThreads < left) to[i * kStagingThreads * args.lanes] = tile[order[i]];
+      if (i * kStagingThreads < left) to[i * kStagingThreads * args.columns] = tile[order[i]];
     }
   }
 }

@@ -1,4 +1,4 @@
-// How the host learns of a bad index without a copy in the stream.
+// A flag in mapped host memory, by which a kernel reports a bad index without a copy in the stream.
 #pragma once
 
 #include <mutex>

@@ -1,3 +1,5 @@
+// Checks an index and sorts it by slot. The sorts are stable, since a group is folded in source
+// order.
 #include "scatter/sort/cpu.hpp"
 
 #include <algorithm>
@@ -19,13 +21,13 @@ struct Lists {
   std::vector<uint32_t> slots;
 };
 
-// Calls `take(position, value)` for each entry, and throws for the first that is bad.
+// Calls `take(index, position, value)` for each entry, and throws for the first that is bad.
 template <class Take>
 void read_entries(const Index& index, const Dims& shape, Take take) {
   const int threads = threads_for(index.count);
   std::vector<Fault> faults(threads, {index.count, 0, 0, false, false});
   share_out(index.count, threads, [&](int thread, int64_t first, int64_t end) {
-    const Index local = index;  // which no store below can change
+    const Index local = index;  // a copy, so that the compiler knows that no store changes it
     for (int64_t i = first; i < end; ++i) {
       const int64_t value = local.at(i);
       if (local.is_bad(i, value)) {
@@ -39,40 +41,39 @@ void read_entries(const Index& index, const Dims& shape, Take take) {
   if (fault.position < index.count) throw_fault(fault, shape);
 }
 
-// Each thread counts and places a stretch of the positions, after those of the stretches before it.
+// A parallel counting sort. Each thread takes one range of positions. Within a slot, its entries go
+// after those of earlier ranges, which keeps the sort stable.
 void sort_by_counting(std::span<const uint32_t> slots, int64_t slot_count, Lists& lists) {
   const int64_t count = std::ssize(slots);
-  const auto stretches = static_cast<int>(
+  const auto ranges = static_cast<int>(
       std::clamp<int64_t>(count / std::max<int64_t>(slot_count, 1), 1, threads_for(count)));
-  std::vector<uint32_t> all_places(stretches * slot_count);
-  const auto for_each_stretch = [&](auto visit) {
-    share_out(stretches, stretches, [&](int, int64_t first, int64_t end) {
+  std::vector<uint32_t> all_places(ranges * slot_count);
+  const auto for_each_range = [&](auto visit) {
+    share_out(ranges, ranges, [&](int, int64_t first, int64_t end) {
       for (int64_t i = first; i < end; ++i) {
-        visit(all_places.data() + i * slot_count, count * i / stretches,
-              count * (i + 1) / stretches);
+        visit(all_places.data() + i * slot_count, count * i / ranges, count * (i + 1) / ranges);
       }
     });
   };
 
-  for_each_stretch([slots](uint32_t* counts, int64_t first, int64_t end) {
+  for_each_range([slots](uint32_t* counts, int64_t first, int64_t end) {
     for (int64_t position = first; position < end; ++position) ++counts[slots[position]];
   });
   lists.bounds.resize(slot_count + 1);
   uint32_t placed = 0;
   for (int64_t slot = 0; slot < slot_count; ++slot) {
-    for (int64_t i = 0; i < stretches; ++i) {
+    for (int64_t i = 0; i < ranges; ++i) {
       placed += std::exchange(all_places[i * slot_count + slot], placed);
     }
     lists.bounds[slot + 1] = placed;
   }
-  for_each_stretch(
-      [slots, order = lists.order.get()](uint32_t* places, int64_t first, int64_t end) {
-        for (int64_t position = first; position < end; ++position) {
-          __builtin_prefetch(&places[slots[std::min(position + 48, end - 1)]]);
-          __builtin_prefetch(order + places[slots[std::min(position + 24, end - 1)]], 1);
-          order[places[slots[position]]++] = position;
-        }
-      });
+  for_each_range([slots, order = lists.order.get()](uint32_t* places, int64_t first, int64_t end) {
+    for (int64_t position = first; position < end; ++position) {
+      __builtin_prefetch(&places[slots[std::min(position + 48, end - 1)]]);
+      __builtin_prefetch(order + places[slots[std::min(position + 24, end - 1)]], 1);
+      order[places[slots[position]]++] = position;
+    }
+  });
 }
 
 // For far more slots than entries: only those that have sources become groups.

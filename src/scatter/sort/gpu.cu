@@ -1,4 +1,5 @@
-// Checks an index and sorts it by slot. CUB's sorts are compiled here alone.
+// Checks an index and sorts it by slot on a GPU. No other file instantiates CUB's device-wide sort,
+// which is slow to compile.
 #include <cub/device/device_radix_sort.cuh>
 #include <utility>
 
@@ -11,10 +12,10 @@ namespace {
 
 int bits_for(int64_t keys) { return std::bit_width<uint64_t>(std::max<int64_t>(keys - 1, 1)); }
 
-// Hands out aligned pieces of one allocation. Without memory it only measures.
-class Pieces {
+// Hands out aligned arrays from one allocation. Without memory, it only adds up their sizes.
+class Arena {
  public:
-  explicit Pieces(void* memory = nullptr) : base_(reinterpret_cast<std::uintptr_t>(memory)) {}
+  explicit Arena(void* memory = nullptr) : base_(reinterpret_cast<std::uintptr_t>(memory)) {}
   template <class T>
   T* take(int64_t count) {
     const std::size_t start = std::exchange(bytes_, bytes_ + ceil_div(count * sizeof(T), 16) * 16);
@@ -28,17 +29,19 @@ class Pieces {
   std::size_t bytes_ = 0;
 };
 
-// Calls `carve(pieces)` to measure, and again on the memory that `allocate(bytes)` gives.
-template <class Allocate, class Carve>
-std::shared_ptr<void> carved(Allocate allocate, Carve carve) {
-  Pieces measured;
-  carve(measured);
+// Calls `lay_out(arena)` twice: once to find the size, and again on the memory that
+// `allocate(bytes)` gives.
+template <class Allocate, class LayOut>
+std::shared_ptr<void> allocate_arena(Allocate allocate, LayOut lay_out) {
+  Arena measured;
+  lay_out(measured);
   const std::shared_ptr<void> memory = allocate(measured.bytes());
-  Pieces pieces(memory.get());
-  carve(pieces);
+  Arena arena(memory.get());
+  lay_out(arena);
   return memory;
 }
 
+// Chooses a sort for an index, and launches the kernels that turn it into Groups.
 class Grouper {
  public:
   Grouper(const Index& index, int device, const GroupOptions& options)
@@ -63,7 +66,7 @@ class Grouper {
 
   std::shared_ptr<void> check_alone(bool checked, const Dims& shape) {
     const auto memory =
-        take_scratch_for([&](Pieces& pieces) { args_.findings = pieces.take<Findings>(1); });
+        take_scratch_for([&](Arena& arena) { args_.findings = arena.take<Findings>(1); });
     args_.unreported = !checked;
     clear_findings();
     launch(check_entries, checked_blocks(ceil_div(args_.index.count, kGroupingThreads)),
@@ -84,9 +87,9 @@ class Grouper {
                            problem.positions.size() == 1 && problem.positions[0].in_stride == 4;
       if (sources_are_words_) args_.source_bytes = 0;
     }
-    const auto memory = take_scratch_for([&](Pieces& pieces) {
-      carve_lists(pieces);
-      carve_work(pieces);
+    const auto memory = take_scratch_for([&](Arena& arena) {
+      lay_out_lists(arena);
+      lay_out_work(arena);
     });
     run(checked, problem.index_shape);
     Groups groups = groups_in(memory);
@@ -108,12 +111,12 @@ class Grouper {
       lasting = take_lasting(bytes, device_, stream_, allocator_);
       return std::shared_ptr<void>(lasting, lasting->data);
     };
-    const auto memory = carved(take, [&](Pieces& pieces) {
-      carve_lists(pieces);
-      tile_order = pieces.take<std::uint16_t>(staged);
-      staged_order = pieces.take<uint32_t>(staged);
+    const auto memory = allocate_arena(take, [&](Arena& arena) {
+      lay_out_lists(arena);
+      tile_order = arena.take<std::uint16_t>(staged);
+      staged_order = arena.take<uint32_t>(staged);
     });
-    const auto work = take_scratch_for([&](Pieces& pieces) { carve_work(pieces); });
+    const auto work = take_scratch_for([&](Arena& arena) { lay_out_work(arena); });
     run(true, {});
     find_shuffled<<<blocks, kGroupingThreads, 0, stream_>>>(args_.sorted.values, count,
                                                             args_.findings);
@@ -141,33 +144,35 @@ class Grouper {
   }
 
  private:
+  // `lines`: each line fits a tile, so sorting the tiles is enough. `merged_tiles`: a few tiles are
+  // sorted and then merged. `whole`: CUB's radix sort.
   enum class Sort : std::uint8_t { none, lines, merged_tiles, whole };
 
   int64_t sources() const { return args_.index.offsets ? args_.index.size : args_.index.count; }
 
-  template <class Carve>
-  std::shared_ptr<void> take_scratch_for(Carve carve) const {
-    return carved(
+  template <class LayOut>
+  std::shared_ptr<void> take_scratch_for(LayOut lay_out) const {
+    return allocate_arena(
         [&](std::size_t bytes) { return take_scratch(bytes, device_, stream_, allocator_); },
-        carve);
+        lay_out);
   }
 
-  void carve_lists(Pieces& pieces) {
-    args_.findings = pieces.take<Findings>(1);
-    args_.bounds = pieces.take<int64_t>(args_.index.groups() + 1);
-    args_.long_groups = pieces.take<uint32_t>(args_.most_long_groups);
-    args_.sorted = pieces.take_entries(sort_ == Sort::none ? 0 : args_.index.count);
+  void lay_out_lists(Arena& arena) {
+    args_.findings = arena.take<Findings>(1);
+    args_.bounds = arena.take<int64_t>(args_.index.groups() + 1);
+    args_.long_groups = arena.take<uint32_t>(args_.most_long_groups);
+    args_.sorted = arena.take_entries(sort_ == Sort::none ? 0 : args_.index.count);
   }
 
-  void carve_work(Pieces& pieces) {
+  void lay_out_work(Arena& arena) {
     if (sort_ == Sort::none || sort_ == Sort::lines) return;
     const int64_t count = args_.index.count;
 
-    args_.unsorted = {pieces.take<uint32_t>(count),
-                      pieces.take<uint32_t>(sources_are_words_ ? 0 : count)};
+    args_.unsorted = {arena.take<uint32_t>(count),
+                      arena.take<uint32_t>(sources_are_words_ ? 0 : count)};
     if (sort_ != Sort::whole) return;
-    if (sort_bytes_ == 0) sort_pairs(nullptr, nullptr, {}, 0, 32);  // measures, for any bits
-    sort_work_ = pieces.take<char>(static_cast<int64_t>(sort_bytes_));
+    if (sort_bytes_ == 0) sort_pairs(nullptr, nullptr, {}, 0, 32);  // only asks CUB for the size
+    sort_work_ = arena.take<char>(static_cast<int64_t>(sort_bytes_));
   }
 
   void sort_pairs(const uint32_t* keys, const uint32_t* values, Entries to, int first_bit,
@@ -196,7 +201,8 @@ class Grouper {
     check(cudaMemsetAsync(args_.findings, 0, sizeof(Findings), stream_), "start checking an index");
   }
 
-  // The host waits for the first kernel alone, and meanwhile the GPU has the others to run.
+  // Checks and sorts. If `checked`, the host waits only for the first kernel, which checks the
+  // entries, so the GPU stays busy with the others meanwhile.
   void run(bool checked, const Dims& shape) {
     const int64_t count = args_.index.count;
     const int64_t tiles = ceil_div(count, args_.tile_entries);
@@ -225,6 +231,7 @@ class Grouper {
     const BesideCaptures beside;
     check(cudaEventSynchronize(read.get()), "check an index");
     if (*std::exchange(args_.alarm, nullptr) == 0) return;
+    // Some entry is bad. Check again without the alarm, to learn which.
     clear_findings();
     launch_read();
     launch_bounds();

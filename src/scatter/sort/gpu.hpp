@@ -1,4 +1,5 @@
-// Checks an index on a GPU and sorts it by slot. This alone is compiled ahead of time, for CUB.
+// Checks an index on a GPU and sorts it by slot. Unlike the other kernels, these are compiled ahead
+// of time, because they use CUB.
 #pragma once
 
 #include "scatter/problem.hpp"
@@ -14,7 +15,8 @@ Groups group(const GroupProblem& problem, const GroupOptions& options,
 /// Checks an index of any size as `group` would, and leaves the verdict in scratch.
 std::shared_ptr<void> check_index(const GroupProblem& problem, const GroupOptions& options);
 
-/// Groups an index in memory that lasts, and waits until that is done.
+/// Groups an index for a ScatterPlan, in memory that outlives the call, and waits until that is
+/// done.
 Groups plan(const Index& index, int device, const GroupOptions& options);
 
 void check_indices(int device);

@@ -12,23 +12,26 @@ namespace samebits::detail::cuda {
 inline constexpr int kGroupingThreads = 256;
 inline constexpr int kTileThreads = 512;
 inline constexpr int kTileItems = 8;
-/// One block sorts so many entries.
+/// How many entries one block sorts.
 inline constexpr int kSortedTile = kTileThreads * kTileItems;
-/// Up to so many sorted tiles are merged in one launch, by blocks of so many entries.
+/// One launch merges up to kMostMergedTiles sorted tiles. Each of its blocks places kMergedEntries
+/// entries.
 inline constexpr int kMostMergedTiles = 16;
 inline constexpr int kMergedEntries = 64;
 
 using Wide = unsigned long long;
 
+/// What the kernels learn about an index. It starts as zeros.
 struct Findings {
-  Wide inverted_first_bad;
+  Wide inverted_first_bad;  // ~position, so that atomicMax finds the first and 0 means none
   Wide longest;
   uint32_t long_count;
-  uint32_t shuffled;
+  uint32_t shuffled;  // nonzero if the index was not already sorted
   Fault fault;
 };
 
-// An entry is its slot, and its position or the source that is there.
+// The pairs to sort. A key is a slot, and a value is the position of a source, or the source
+// itself.
 struct Entries {
   uint32_t* keys;
   uint32_t* values;
@@ -36,12 +39,13 @@ struct Entries {
 
 struct GroupingArgs {
   Index index;
-  // In host memory. If it is set, a bad entry only raises it, and the host looks for that entry.
+  // A flag in host memory, or null. With it, a bad entry only sets the flag, and the host checks
+  // again to find that entry.
   int* alarm;
   bool unreported;  // a fault is kept for check_indices
   bool asserts;
   Findings* findings;
-  const Findings* verdict;  // for a batch, on the whole index; else null
+  const Findings* verdict;  // for a batch, the findings on the whole index; else null
   Entries unsorted;         // null where they are not needed
   Entries sorted;
   int64_t* bounds;
@@ -70,7 +74,7 @@ __device__ __noinline__ void report_bad(int* alarm, Findings* findings, Wide pos
   }
 }
 
-// With an alarm the first kernel makes no findings, so it can clear them and save a launch.
+// With an alarm, the first kernel writes no findings. So it can clear them, which saves a memset.
 __device__ __forceinline__ void begin_check(const GroupingArgs& args) {
   begin_pass(Sync::first);
   if (args.alarm != nullptr && blockIdx.x == 0 && threadIdx.x == 0) *args.findings = {};
@@ -86,7 +90,8 @@ __device__ __noinline__ int64_t read_uncommon(const char* at, DType dtype) {
   return Index{.dtype = dtype, .aligned = false}.read(at);
 }
 
-// Every choice is made once for all N, so that their loads overlap. A bad entry counts as 0.
+// Loads N entries as keys and values. The branches stand outside the loops, so that the loads
+// overlap. A bad entry is reported, and then read as 0.
 template <int N>
 __device__ __forceinline__ void load_entries(const GroupingArgs& args,
                                              const uint32_t (&positions)[N], uint32_t (&keys)[N],
@@ -160,7 +165,8 @@ struct DigitAt {
   __device__ uint32_t Digit(uint32_t key) const { return key >> shift & ((1 << kDigitBits) - 1); }
 };
 
-/// Tiles of whole lines share no slot, so sorting each of them sorts all.
+/// Each block radix-sorts one tile in shared memory. Tiles of whole lines share no slot, so that
+/// completes their sort. Otherwise merge_tiles follows.
 __global__ __launch_bounds__(kTileThreads,
                              2) void sort_tiles(const __grid_constant__ GroupingArgs args) {
   using Rank = cub::BlockRadixRankMatch<kTileThreads, kDigitBits, false>;
@@ -212,8 +218,8 @@ __global__ __launch_bounds__(kTileThreads,
   }
 }
 
-// The first position in [low, high) whose key is at least `key`. Each step waits for memory, so
-// it asks in three places.
+// The first position in [low, high) whose key is at least `key`. Memory latency dominates each
+// step, so the search is four-way and not binary.
 __device__ __forceinline__ uint32_t lower_bound(const uint32_t* keys, uint32_t low, uint32_t high,
                                                 uint32_t key) {
   while (low < high) {
@@ -227,7 +233,8 @@ __device__ __forceinline__ uint32_t lower_bound(const uint32_t* keys, uint32_t l
   return low;
 }
 
-/// An entry's place is the count of those that go before it. Each threadIdx.y counts in one tile.
+/// Merges sorted tiles. An entry's final place is the number of entries that sort before it, and
+/// each threadIdx.y counts those in one tile.
 __global__ void merge_tiles(const __grid_constant__ GroupingArgs args) {
   __shared__ uint32_t places[kMergedEntries];
   const auto count = static_cast<uint32_t>(args.index.count);
@@ -262,7 +269,7 @@ __device__ __forceinline__ void record_fault(const GroupingArgs& args, int64_t p
   if (args.unreported && atomicExch(&unreported.taken, 1) == 0) unreported.fault = fault;
 }
 
-/// For one thread, after a check that no `set_bounds` follows.
+/// Records the fault of a check that `set_bounds` does not follow. It runs as one thread.
 __global__ void record_verdict(const __grid_constant__ GroupingArgs args) {
   begin_pass(Sync::first);
   const Wide inverted_bad = args.findings->inverted_first_bad;
@@ -280,10 +287,11 @@ __device__ __forceinline__ int64_t bound_of(const GroupingArgs& args, int64_t gr
   return group == 0 || keys[group - 1] != key ? group : lower_bound(keys, group, line_end, key + 1);
 }
 
-/// A block's last thread only finds where the group before its own ends.
+/// The groups of one block. It has one more thread, which finds where the last of them ends.
 inline constexpr int kBoundsInBlock = kGroupingThreads - 1;
 
-/// Also lists the long groups. After a bad entry, every group is empty.
+/// Finds where each group begins, and lists the long groups. After a bad entry, every group is
+/// empty.
 __global__ void set_bounds(const __grid_constant__ GroupingArgs args) {
   __shared__ int64_t bounds[kGroupingThreads];
   const int64_t group = int64_t{blockIdx.x} * kBoundsInBlock + threadIdx.x;
@@ -304,7 +312,7 @@ __global__ void set_bounds(const __grid_constant__ GroupingArgs args) {
   if (length >> kMinChunkBits != 0) atomicMax(&args.findings->longest, Wide(length));
 }
 
-// The rest prepares a plan.
+// The remaining kernels prepare a ScatterPlan.
 
 __global__ void find_shuffled(const uint32_t* order, int64_t count, Findings* findings) {
   const int64_t place = int64_t{blockIdx.x} * kGroupingThreads + threadIdx.x;

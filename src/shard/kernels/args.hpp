@@ -6,12 +6,14 @@
 
 namespace samebits::detail {
 
+/// The positions from `begin` up to `end` of the axis that is cut into shards.
 struct Span {
   int64_t begin;
   int64_t end;
 };
 
-/// The length of the piece at `position` of a span that ends at `end`.
+/// The length of the piece at `position` of a span that ends at `end`: the largest power of two
+/// that divides `position` and fits.
 SAMEBITS_SHARED int64_t piece_at(int64_t position, int64_t end) {
 #ifdef __CUDA_ARCH__
   const int64_t fits = int64_t{1} << (63 - __clzll(end - position));
@@ -30,12 +32,12 @@ inline constexpr int kMostMergedPieces = 400;
 
 struct PieceArgs {
   Span span;
-  int64_t block;        // pieces of at least this length are made of the states of such blocks
-  int64_t first_block;  // the position of the first of those
+  int64_t split_length;  // pieces at least this long are folded from the states of splits
+  int64_t first_split;   // the position at which the first split starts
   int64_t outputs;
   int64_t stride;
   int64_t piece_bytes;
-  const char* blocks;
+  const char* splits;  // their states
   char* pieces;
   Settings settings;
   Source source;
@@ -43,8 +45,8 @@ struct PieceArgs {
   Layout states;
 };
 
-/// The walk of a merge, as the host has made it. After a piece's push come `steps / 2` joins, and a
-/// pop if `steps` is odd.
+/// The steps of `walk_merge`, recorded by the host. Piece i is pushed, `steps[i] / 2` joins follow,
+/// and then a pop if `steps[i]` is odd.
 struct MergeArgs {
   int64_t outputs;
   char* merged;
@@ -60,7 +62,7 @@ struct FinishArgs {
   const char* states;
   Settings settings;
   Sink sink;
-  Layout first_piece;  // where each output's state lies in it
+  Layout first_piece;  // where each output's state lies within a piece
   Layout written;
 };
 

@@ -8,26 +8,27 @@
 
 namespace samebits::detail::cuda {
 
-/// A block folds one piece of blockDim.x outputs. Each threadIdx.y takes a run of its items.
+/// A block folds piece number blockIdx.y for blockDim.x outputs. Each threadIdx.y takes a run of
+/// the piece's items, which are inputs or the states of splits.
 template <class Op, class Loader>
 __global__ __launch_bounds__(kPieceThreads) void fold_pieces(
     const __grid_constant__ PieceArgs args) {
   using State = typename Op::State;
   using States = Pack<State, 1>;
-  __shared__ States slots[kPieceThreads];
+  __shared__ States shared_states[kPieceThreads];
   int64_t start = args.span.begin;
   for (int piece = 0; piece < blockIdx.y; ++piece) start += piece_at(start, args.span.end);
   const int64_t size = piece_at(start, args.span.end);
-  const bool of_blocks = size >= args.block;
-  const auto items = static_cast<int>(of_blocks ? size / args.block : size);
+  const bool of_splits = size >= args.split_length;
+  const auto items = static_cast<int>(of_splits ? size / args.split_length : size);
   const int run = max(items / static_cast<int>(blockDim.y), kPieceLoads);
   const int first = threadIdx.y * run;
   const int64_t output = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
   const int count = output < args.outputs ? clamp_count(items - first, run) : 0;
   const int64_t offset = args.states.offset(output);
-  const int64_t pitch = of_blocks ? args.piece_bytes : args.stride;
+  const int64_t pitch = of_splits ? args.piece_bytes : args.stride;
   const char* top =
-      of_blocks ? args.blocks + offset + (start - args.first_block) / args.block * pitch
+      of_splits ? args.splits + offset + (start - args.first_split) / args.split_length * pitch
                 : args.source.data + args.inputs.offset(output) + (start - args.span.begin) * pitch;
   begin_pass(Sync::first);
 
@@ -37,7 +38,7 @@ __global__ __launch_bounds__(kPieceThreads) void fold_pieces(
 #pragma unroll
     for (int i = 0; i < kPieceLoads; ++i) at[i] = top + (first + done + i) * pitch;
     State states[kPieceLoads];
-    if (of_blocks) {
+    if (of_splits) {
       load_each(at, left, states);
     } else {
       typename Loader::Items values[kPieceLoads];
@@ -48,19 +49,20 @@ __global__ __launch_bounds__(kPieceThreads) void fold_pieces(
     }
 #pragma unroll
     for (int i = 0; i < kPieceLoads; ++i) {
-      states[i] =
-          i < left ? moved<Op>(states[i], start + (first + done + i) * (of_blocks ? args.block : 1))
-                   : Op::identity();
+      states[i] = i < left ? moved<Op>(states[i], start + (first + done + i) *
+                                                              (of_splits ? args.split_length : 1))
+                           : Op::identity();
     }
     return States{fold_items<kPieceLoads>(states, Join<Op>{})};
   });
-  fold_groups<Op>(total, slots + threadIdx.y * blockDim.x + threadIdx.x);
+  fold_groups<Op>(total, shared_states + threadIdx.y * blockDim.x + threadIdx.x);
   if (threadIdx.y == 0 && output < args.outputs) {
     *reinterpret_cast<State*>(args.pieces + blockIdx.y * args.piece_bytes + offset) = total.at[0];
   }
 }
 
-/// A thread takes one output. The top of its stack is in registers, and the rest in shared memory.
+/// Replays a merge, with one thread for each output. The top of a thread's stack is in registers,
+/// and the rest in shared memory. Pieces are fetched in batches, so that their loads overlap.
 template <class Op>
 __global__ void merge_pieces(const __grid_constant__ MergeArgs args) {
   using State = typename Op::State;
