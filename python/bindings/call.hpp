@@ -68,7 +68,8 @@ inline std::optional<View> optional_view(nb::handle array) {
 /// outputs of a pair have different numbers, which keeps them from overlapping.
 inline MutableView placeholder_output(const Dims& shape, DType dtype, Device device,
                                       int number = 0) {
-  return {static_cast<char*>(detail::nowhere()) + (int64_t{number} << 60), dtype, shape, device};
+  return {static_cast<char*>(detail::placeholder_address()) + (int64_t{number} << 60), dtype, shape,
+          device};
 }
 
 void bind_reductions(nb::module_& module);

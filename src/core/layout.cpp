@@ -12,7 +12,7 @@ Divisor::Divisor(int64_t divisor) : divisor_(std::max<int64_t>(divisor, 1)) {
   near_magic_ = divisor_ < kNear ? ceil_div(magic_, uint64_t{1} << 32) : 1U << 31;
 }
 
-NearDivisor::NearDivisor(int64_t divisor)
+Divisor32::Divisor32(int64_t divisor)
     : divisor_(static_cast<uint32_t>(divisor)),
       shift_(static_cast<int>(std::bit_width(divisor_ - 1))),
       magic_(static_cast<uint32_t>(ceil_div(uint64_t{1} << (31 + shift_), divisor_))) {}

@@ -61,10 +61,10 @@ class Divisor {
 };
 
 /// A cheaper Divisor, for numbers below 2^31.
-class NearDivisor {
+class Divisor32 {
  public:
-  NearDivisor() = default;
-  explicit NearDivisor(int64_t divisor);
+  Divisor32() = default;
+  explicit Divisor32(int64_t divisor);
 
   SAMEBITS_SHARED uint32_t value() const { return divisor_; }
   SAMEBITS_SHARED uint32_t quotient(uint32_t n) const {

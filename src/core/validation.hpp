@@ -18,7 +18,7 @@ struct ByteRange {
 inline bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
 /// A placeholder address that overlaps no real array. It lets a call be validated and planned
 /// before its memory exists.
-inline void* nowhere() { return reinterpret_cast<void*>(std::uintptr_t{1} << 61); }
+inline void* placeholder_address() { return reinterpret_cast<void*>(std::uintptr_t{1} << 61); }
 
 std::string to_string(const Dims& shape);
 std::string to_string(Device device);

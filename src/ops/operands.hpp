@@ -24,9 +24,9 @@ struct SecondOutput {
 /// Where a pass writes: the call's results, or states for a later pass.
 struct Sink {
   char* data;
-  int64_t split_stride;  // between the states of one output's splits
-  int64_t lane_stride;   // between the outputs of one pack
-  bool takes_states;     // false if it takes finished results
+  int64_t split_stride;   // between the states of one output's splits
+  int64_t output_stride;  // between the outputs of one pack
+  bool takes_states;      // false if it takes finished results
   DType dtype;
   SecondOutput second;
 };

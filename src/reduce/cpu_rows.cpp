@@ -49,11 +49,11 @@ const char* RowFolder::values_of(const char* row, int64_t first, int count) {
 // Joins the first levels while reading. The runs must fit in what is left of the tile. If any order
 // will do, they go straight to the upper buffer, and must fit there.
 void RowFolder::fold_runs(Runs runs) {
-  runs.slot = any_order_ ? kGranule : std::min(1 << lower_bits_, tile_states_);
+  runs.states_per_run = any_order_ ? kGranule : std::min(1 << lower_bits_, tile_states_);
   runs.deep = depth_ > 1;
   int& filled = any_order_ ? upper_filled_ : lower_filled_;
   loops_.fold_runs(runs, planes(any_order_ ? kUpper : kLower) + filled, how_);
-  filled += runs.runs * runs.slot;
+  filled += runs.runs * runs.states_per_run;
   if (lower_filled_ == tile_states_) halve_tile();
 }
 

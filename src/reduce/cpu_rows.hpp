@@ -11,7 +11,7 @@
 
 namespace samebits::detail::cpu {
 
-class alignas(kOwnLines) RowFolder {
+class alignas(kFalseSharingBytes) RowFolder {
  public:
   static constexpr int kLongestSplit = 1 << 14;
 

@@ -253,7 +253,7 @@ class Planner {
     args.written = Layout(kept, &Axis::out_stride, across);
     args.sink = {.data = problem_.output,
                  .split_stride = 0,
-                 .lane_stride = kept[0].out_stride,
+                 .output_stride = kept[0].out_stride,
                  .takes_states = false,
                  .dtype = problem_.written,
                  .second = problem_.second};
@@ -291,7 +291,7 @@ class Planner {
     pass.scratch_written = stage_.scratch_offset;
     pass.args.sink.takes_states = true;
     pass.args.sink.split_stride = stage_.geometry.reduced[0].in_stride;
-    pass.args.sink.lane_stride = stage_.geometry.kept[0].in_stride;
+    pass.args.sink.output_stride = stage_.geometry.kept[0].in_stride;
   }
 
   void start_stage(int64_t splits, bool outputs_innermost) {

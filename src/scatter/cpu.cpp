@@ -38,17 +38,17 @@ const char* end_of(const char* data, const PerAxis<Axis>& a, const PerAxis<Axis>
 class WideGroupFolder : SlotFolder {
  public:
   WideGroupFolder(const GroupProblem& problem, const Groups& groups)
-      : SlotFolder(problem, groups, at_most(problem.lanes[0].extent, kWidestStrip)),
-        line_(problem.lanes[0]),
-        sources_(values_before(
-            end_of(problem.source, problem.positions, problem.lanes, &Axis::in_stride, element_))),
+      : SlotFolder(problem, groups, at_most(problem.columns[0].extent, kWidestStrip)),
+        line_(problem.columns[0]),
+        sources_(values_before(end_of(problem.source, problem.positions, problem.columns,
+                                      &Axis::in_stride, element_))),
         source_strips_(loops_, sources_, problem.settings),
-        source_columns_(problem.lanes, &Axis::in_stride, kWidestStrip),
-        output_columns_(problem.lanes, &Axis::out_stride, kWidestStrip) {}
+        source_columns_(problem.columns, &Axis::in_stride, kWidestStrip),
+        output_columns_(problem.columns, &Axis::out_stride, kWidestStrip) {}
 
   void fold(int64_t first_group, int64_t end_group) {
     const int64_t per_line = ceil_div(line_.extent, kWidestStrip);
-    const int64_t runs = element_count(problem_.lanes) / line_.extent * per_line;
+    const int64_t runs = element_count(problem_.columns) / line_.extent * per_line;
     for (int64_t group = first_group; group < end_group; ++group) {
       for (int64_t run = 0; run < runs; ++run) {
         const int64_t column = (runs > 1 ? run % per_line : 0) * kWidestStrip;
@@ -119,7 +119,7 @@ void fold_groups(const GroupProblem& problem, const Groups& groups, int threads)
 
 void reduce_groups(const GroupProblem& problem, const Groups& groups) {
   if (problem.original != nullptr) copy_original(problem);
-  const int64_t columns = element_count(problem.lanes);
+  const int64_t columns = element_count(problem.columns);
   if (columns == 0) return;
   const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(columns));
   columns <= NarrowGroupFolder::kMaxColumns

@@ -8,14 +8,14 @@ namespace samebits::detail::cpu {
 // Each buffer has a granule to spare, since the loops read and write whole ones.
 NarrowGroupFolder::NarrowGroupFolder(const GroupProblem& problem, const Groups& groups)
     : SlotFolder(problem, groups, kBatch),
-      columns_(static_cast<int>(element_count(problem.lanes))),
+      columns_(static_cast<int>(element_count(problem.columns))),
       rows_(kShort, (kBatch + kGranule) * element_),
       gathered_(values_before(rows_[kShort])),
       strips_(loops_, gathered_, problem.settings),
       levels_(2, (kBatch + kGranule) * loops_.state_bytes),
       waiting_(std::make_unique_for_overwrite<Task[]>(kShort * kBatch)) {
-  const Layout sources(problem.lanes, &Axis::in_stride);
-  const Layout outputs(problem.lanes, &Axis::out_stride);
+  const Layout sources(problem.columns, &Axis::in_stride);
+  const Layout outputs(problem.columns, &Axis::out_stride);
   for (int column = 0; column < columns_; ++column) {
     source_columns_[column] = sources.offset(column);
     output_columns_[column] = outputs.offset(column);

@@ -7,7 +7,7 @@
 
 namespace samebits::detail::cpu {
 
-class alignas(kOwnLines) SlotFolder {
+class alignas(kFalseSharingBytes) SlotFolder {
  protected:
   SlotFolder(const GroupProblem& problem, const Groups& groups, int max_lanes)
       : problem_(problem),

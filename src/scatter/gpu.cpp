@@ -78,7 +78,7 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
 void stage_and_fold(const GroupProblem& problem, Groups groups, const GroupOptions& options) {
   const int device = problem.device.index;
   const int element = size_of(problem.stored);
-  const auto columns = static_cast<int>(element_count(problem.lanes));
+  const auto columns = static_cast<int>(element_count(problem.columns));
   const auto staged =
       take_scratch(groups.sources * columns * element, device, options.stream, options.allocator);
   const StagingArgs args{problem.source,
@@ -87,7 +87,7 @@ void stage_and_fold(const GroupProblem& problem, Groups groups, const GroupOptio
                          columns,
                          groups.tile_order,
                          staged.get(),
-                         Layout(problem.lanes, &Axis::in_stride)};
+                         Layout(problem.columns, &Axis::in_stride)};
   enqueue(kernel_for(MoveKernel{true, element}, device),
           {ceil_div(groups.sources, kStagedTile), kStagingThreads}, &args, options.stream);
   groups.lists.order = groups.staged_order;

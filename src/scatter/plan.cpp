@@ -17,7 +17,7 @@ constexpr int64_t kCachedBytes = 24 << 20;
 
 uint64_t source_bits(const GroupProblem& problem, int first_axis) {
   return reinterpret_cast<std::uintptr_t>(problem.source) | stride_bits(problem.positions, 0) |
-         stride_bits(problem.lanes, first_axis);
+         stride_bits(problem.columns, first_axis);
 }
 
 // The bitwise or of the base addresses and strides, for testing their alignment. It leaves out the
@@ -25,7 +25,7 @@ uint64_t source_bits(const GroupProblem& problem, int first_axis) {
 uint64_t address_bits(const GroupProblem& problem, int first_axis) {
   return source_bits(problem, first_axis) | reinterpret_cast<std::uintptr_t>(problem.output) |
          stride_bits(problem.slots, 0, &Axis::out_stride) |
-         stride_bits(problem.lanes, first_axis, &Axis::out_stride);
+         stride_bits(problem.columns, first_axis, &Axis::out_stride);
 }
 
 // How many packs of a row a warp takes side by side. A large call reads whole cache lines. A small
@@ -57,8 +57,8 @@ int pack_width(const OperationInfo& operation, DType stored) {
 
 GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
   const int element = size_of(problem.stored);
-  const Axis line = problem.lanes[0];
-  const int64_t columns = element_count(problem.lanes);
+  const Axis line = problem.columns[0];
+  const int64_t columns = element_count(problem.columns);
   const int64_t elements = groups.sources * columns;
   GroupPlan plan{};
   const int packed = pack_width(problem.operation, problem.stored);
@@ -90,8 +90,8 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
   std::memcpy(args.fill, problem.fill, sizeof args.fill);
   args.positions = Layout(problem.positions, &Axis::in_stride);
   args.slots = Layout(problem.slots, &Axis::out_stride);
-  args.source_columns = Layout(problem.lanes, &Axis::in_stride, width);
-  args.output_columns = Layout(problem.lanes, &Axis::out_stride, width);
+  args.source_columns = Layout(problem.columns, &Axis::in_stride, width);
+  args.output_columns = Layout(problem.columns, &Axis::out_stride, width);
 
   int& level = plan.levels;
   for (; groups.longest >> (level + 1) * args.chunk_bits > 0; ++level) {
@@ -109,13 +109,13 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
 
 bool sorts_sources(const GroupProblem& problem) {
   const int element = size_of(problem.stored);
-  return !problem.index.offsets && element_count(problem.lanes) == 1 && element <= 4 &&
+  return !problem.index.offsets && element_count(problem.columns) == 1 && element <= 4 &&
          source_bits(problem, 0) % element == 0;
 }
 
 bool stages_sources(const GroupProblem& problem, const Groups& groups) {
   const int element = size_of(problem.stored);
-  const int64_t row = element_count(problem.lanes) * element;
+  const int64_t row = element_count(problem.columns) * element;
   return groups.tile_order != nullptr && element <= 8 && row <= kPackBytes &&
          groups.sources * row > kCachedBytes && source_bits(problem, 0) % element == 0;
 }
@@ -124,7 +124,7 @@ GroupProblem with_sources_at(GroupProblem problem, const char* sources, int64_t 
   problem.source = sources;
   problem.positions = {{element_count(problem.positions), pitch, 0}};
   int64_t stride = size_of(problem.stored);
-  for (Axis& axis : problem.lanes) {
+  for (Axis& axis : problem.columns) {
     axis.in_stride = stride;
     stride *= axis.extent;
   }

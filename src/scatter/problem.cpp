@@ -137,7 +137,7 @@ void set_slices(GroupProblem& problem, const View& src, int axis, const View& ou
   }
   problem.positions = {{src.shape[axis], src.byte_strides[axis], 0}};
   problem.slots = {{out.shape[axis], 0, out.byte_strides[axis]}};
-  problem.lanes = paired(src, out, axis);
+  problem.columns = paired(src, out, axis);
 }
 
 // For an index with an entry for each element. An axis along which it is broadcast becomes an axis
@@ -159,7 +159,7 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
   problem.slots = {{out.shape[axis], 0, out.byte_strides[axis]}};
   for (int i = rank - 1; i >= 0; --i) {
     if (i != axis && index.byte_strides[i] == 0 && index.shape[i] > 0) {
-      problem.lanes.push_back({index.shape[i], src.byte_strides[i], out.byte_strides[i]});
+      problem.columns.push_back({index.shape[i], src.byte_strides[i], out.byte_strides[i]});
       problem.index_shape[i] = 1;
       continue;
     }
@@ -173,7 +173,7 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
                              element_count(problem.slots));
   problem.positions = merged(problem.positions, "source");
   problem.slots = merged(problem.slots, "target");
-  problem.lanes = in_memory_order(problem.lanes, "other");
+  problem.columns = in_memory_order(problem.columns, "other");
 }
 
 }  // namespace

@@ -145,7 +145,7 @@ struct GroupProblem {
   char* output;
   PerAxis<Axis> positions;  // in_stride is the source's
   PerAxis<Axis> slots;      // out_stride is the output's
-  PerAxis<Axis> lanes;      // the columns: the axes along which the index does not change
+  PerAxis<Axis> columns;    // the axes along which the index does not change
   // `x`, which is first copied to the output along the axes `copied`. Null for a call in place.
   const char* original;
   PerAxis<Axis> copied;

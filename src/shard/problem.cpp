@@ -76,18 +76,20 @@ Shard make_shard(Reduction reduction, const View& shard, int64_t named_axis, int
   const Part part(task, span.end > span.begin ? std::vector{span} : std::vector<Span>{});
 
   // An empty shard is valid even where an empty reduction is not.
-  const View input = part.spans.empty() ? View(static_cast<char*>(nowhere()) + (int64_t{1} << 60),
-                                               shard.dtype, task.shape, shard.device)
-                                        : shard;
+  const View input = part.spans.empty()
+                         ? View(static_cast<char*>(placeholder_address()) + (int64_t{1} << 60),
+                                shard.dtype, task.shape, shard.device)
+                         : shard;
   const DType result = result_dtype(reduction, shard.dtype, options.dtype);
-  Problem problem =
-      make_problem(reduction, input, {axis}, {nowhere(), result, task.result_shape(), shard.device},
-                   task.options());
+  Problem problem = make_problem(reduction, input, {axis},
+                                 {placeholder_address(), result, task.result_shape(), shard.device},
+                                 task.options());
   const auto to_states = [&](int64_t bytes) {
     return bytes / size_of(result) * part.operation.state_bytes;
   };
   for (Axis& kept : problem.geometry.kept) kept.out_stride = to_states(kept.out_stride);
-  const int64_t first_output = to_states(problem.output - static_cast<char*>(nowhere()));
+  const int64_t first_output =
+      to_states(problem.output - static_cast<char*>(placeholder_address()));
   problem.operation = part.operation;
   problem.output = nullptr;
   problem.written = DType::uint8;

@@ -46,7 +46,7 @@ TEST(Groups, AnExpandedIndexIsSortedOnceForWholeRows) {
     return detail::make_scatter(GroupReduction::sum, x, 0, &index, nullptr, true, src, x, {});
   };
   EXPECT_EQ(problem_for({8, 0}).index.count, 1280);
-  EXPECT_EQ(problem_for({8, 0}).lanes[0].extent, 24);
+  EXPECT_EQ(problem_for({8, 0}).columns[0].extent, 24);
   EXPECT_EQ(problem_for({24 * 8, 8}).index.count, 1280 * 24);
 }
 

@@ -63,7 +63,7 @@ TEST(Planner, ReadsATransposedMatrixAsColumnsOfSplits) {
 }
 
 Plan strided_plan(DType dtype, const Dims& shape, const Dims& strides, const Axes& axes) {
-  const View input(nowhere(), dtype, shape, strides, Device::cuda());
+  const View input(placeholder_address(), dtype, shape, strides, Device::cuda());
   const MutableView output(reinterpret_cast<void*>(4096), dtype, result_shape(shape, axes),
                            Device::cuda());
   return make_plan(make_problem(Reduction::sum, input, axes, output, {}), 132);

@@ -150,7 +150,7 @@ TEST(Tiles, DivideEveryNumberBelowTheirLimit) {
     const uint32_t last_multiple = 0x7FFFFFFFU / divisor * divisor;
     for (const uint32_t n :
          {0U, divisor - 1, divisor, last_multiple - 1, last_multiple, 0x7FFFFFFFU}) {
-      ASSERT_EQ(NearDivisor(divisor).quotient(n), n / divisor) << n << " / " << divisor;
+      ASSERT_EQ(Divisor32(divisor).quotient(n), n / divisor) << n << " / " << divisor;
     }
   }
 }

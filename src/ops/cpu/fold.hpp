@@ -17,7 +17,7 @@ inline constexpr int kRun = 256;
 inline constexpr int kRunBytes = kRun * sizeof(Complex128);
 
 /// The alignment of what one thread writes, so that threads share no cache line.
-inline constexpr int kOwnLines = 128;
+inline constexpr int kFalseSharingBytes = 128;
 
 inline int at_most(int64_t count, int limit) {
   return static_cast<int>(std::min<int64_t>(count, limit));
@@ -117,7 +117,7 @@ inline void write_results(const LoopTable& loops, const Planes& states, int64_t 
 /// Builds one tree for each lane, from subtrees of equal size that are pushed in order. It works
 /// like a binary counter: the stack holds one finished subtree for each set bit of the number
 /// pushed so far, and a carry is a join.
-class alignas(kOwnLines) Subtrees {
+class alignas(kFalseSharingBytes) Subtrees {
  public:
   /// `per_block` is for inner_tree: that many subtrees make a block, and blocks join from left to
   /// right.

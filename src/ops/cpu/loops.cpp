@@ -187,7 +187,7 @@ struct Loops {
     const Runs runs = given;
     const Settings how = settings;
     Planes to = planes;
-    for (int64_t run = 0; run < runs.runs; ++run, to.first += runs.slot) {
+    for (int64_t run = 0; run < runs.runs; ++run, to.first += runs.states_per_run) {
       const char* values = runs.values + run * runs.stride;
       const char* ahead = runs.ahead + run * runs.stride;
       if constexpr (Op::any_order) {
@@ -195,7 +195,7 @@ struct Loops {
       } else {
         const int made = runs.deep ? fold_deeply(values, runs.count, runs.position, ahead, to, how)
                                    : fold_pairs(values, runs.count, runs.position, ahead, to, how);
-        pad_granules(to + made, runs.slot - made);
+        pad_granules(to + made, runs.states_per_run - made);
       }
     }
   }

@@ -25,14 +25,14 @@ struct Planes {
   Planes operator+(int64_t lanes) const { return {base, capacity, first + lanes}; }
 };
 
-/// `runs` contiguous runs of `count` values each, `stride` bytes apart. Each run gets `slot` lanes
-/// of the output for its states.
+/// `runs` contiguous runs of `count` values each, `stride` bytes apart. Each run gets
+/// `states_per_run` lanes of the output.
 struct Runs {
   const char* values;
   int64_t stride;
   int runs;
   int count;
-  int slot;
+  int states_per_run;
   int position;       // of each run's first value
   bool deep;          // each state covers 2^kDeepLevels values instead of two
   const char* ahead;  // the memory to prefetch

@@ -62,8 +62,8 @@ __device__ __forceinline__ States fold_steps(int count, int per_step, States* st
 /// Joins the states of threads along threadIdx.y, and leaves the result in those with y = 0. `own`
 /// is the calling thread's element of a shared array that has one for each thread of the block.
 template <class Op, int N>
-__device__ __forceinline__ void fold_groups(Pack<typename Op::State, N>& states,
-                                            Pack<typename Op::State, N>* own) {
+__device__ __forceinline__ void fold_team(Pack<typename Op::State, N>& states,
+                                          Pack<typename Op::State, N>* own) {
 #pragma unroll 1
   for (unsigned gap = 1; gap < blockDim.y; gap *= 2) {
     const unsigned place = threadIdx.y & (2 * gap - 1);

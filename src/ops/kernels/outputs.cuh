@@ -44,7 +44,7 @@ __device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_
                                         const Pack<typename Op::State, N>& states, int count = N) {
   const Sink& sink = args.sink;
   if (sink.takes_states) {
-    return store(sink.data + offset + split * sink.split_stride, sink.lane_stride, states, count);
+    return store(sink.data + offset + split * sink.split_stride, sink.output_stride, states, count);
   }
   Settings how = args.settings;
   char* data = sink.data;
@@ -63,7 +63,7 @@ __device__ __forceinline__ void emit_at(const Args& args, int64_t offset, int64_
           results.at[i] = Op::template finish<Out>(states.at[i], how);
         }
       }
-      store(data + offset * scale, sink.lane_stride * scale, results, count);
+      store(data + offset * scale, sink.output_stride * scale, results, count);
     });
     if (!more) return;
     how.result = sink.second.result;

@@ -41,7 +41,7 @@ fold_columns(const __grid_constant__ typename Input::Args args) {
     return left >= Loads ? fold_strip<Op, Input, Loads>(args, top, first + done, Loads)
                          : fold_strip<Op, Input, Loads>(args, top, first + done, left);
   });
-  fold_groups<Op>(states, shared_states);
+  fold_team<Op>(states, shared_states);
 
   if (threadIdx.y == 0 && pack < args.packs) {
     int count = kWidth;

@@ -76,7 +76,7 @@ fold_slabs(const __grid_constant__ KernelArgs args) {
                                    : fold_first<Op, Loads>(item, 0, live, args.settings);
     States states{moved<Op>(run, first_row + row)};
     if (done > 0 && blockDim.y > 1) __syncthreads();  // the last batch's states have been read
-    fold_groups<Op>(states, shared_states);
+    fold_team<Op>(states, shared_states);
     if (threadIdx.y == 0 && output < outputs) emit<Op>(args, first_output + output, split, states);
   }
 }

@@ -99,11 +99,11 @@ class PanelPlanner {
     indexing.panel_columns = columns;
     indexing.panel_matrices = matrices;
     indexing.halo_columns = halo_columns_;
-    indexing.across = NearDivisor(ceil_div(columns_, columns));
-    indexing.down = NearDivisor(ceil_div(rows_, rows));
-    indexing.deep = NearDivisor(ceil_div(matrices_, matrices));
-    indexing.pitch = NearDivisor(pitch);
-    indexing.sweep = NearDivisor(pitch == stride_ ? block_bytes : sweep_rows * pitch);
+    indexing.across = Divisor32(ceil_div(columns_, columns));
+    indexing.down = Divisor32(ceil_div(rows_, rows));
+    indexing.deep = Divisor32(ceil_div(matrices_, matrices));
+    indexing.pitch = Divisor32(pitch);
+    indexing.sweep = Divisor32(pitch == stride_ ? block_bytes : sweep_rows * pitch);
     indexing.sweep_stride = pitch == stride_ ? block_bytes : sweep_rows * stride_;
     // Each of the two bands may start and end within a sector.
     indexing.states_offset = round_up(staged_rows * pitch, kSectorBytes) + 4 * kSectorBytes;
@@ -115,8 +115,8 @@ class PanelPlanner {
     const bool whole = indexing.has_whole_columns();
     const int64_t positions = rows_ * indexing.panel_columns * indexing.panel_matrices;
     indexing.run_pitch = whole ? splits * kPanelSplit : rows_;
-    indexing.runs = NearDivisor(ceil_div(positions, indexing.run_pitch));
-    indexing.run_splits = NearDivisor(whole ? splits : indexing.panel_rows / kPanelSplit);
+    indexing.runs = Divisor32(ceil_div(positions, indexing.run_pitch));
+    indexing.run_splits = Divisor32(whole ? splits : indexing.panel_rows / kPanelSplit);
     return indexing;
   }
 

@@ -216,7 +216,7 @@ class TilePlanner {
     TileIndexing indexing = make(Lanes::down_lines, ceil_div(lengths.window, line_) + spare, depth,
                                  depth, length_, lengths);
     indexing.lane_span = line_;
-    indexing.origin_multiple = NearDivisor(line_);
+    indexing.origin_multiple = Divisor32(line_);
     indexing.front_padding = spare * round_up(line_, items_);
     indexing.team_pitch += indexing.front_padding;
     return indexing;
@@ -262,7 +262,7 @@ class TilePlanner {
     // So round a team's runs up to eight where the block has threads to spare.
     const int64_t runs = round_up(indexing.runs.value(), 8);
     if (runs <= round_up(indexing.depth.value() * indexing.teams, kWarpSize) / indexing.teams)
-      indexing.runs = NearDivisor(runs);
+      indexing.runs = Divisor32(runs);
     return padded(indexing);
   }
 
@@ -303,19 +303,19 @@ class TilePlanner {
                     Lengths lengths) const {
     return {
         .arrangement = arrangement,
-        .lanes = NearDivisor(lanes),
-        .depth = NearDivisor(depth),
+        .lanes = Divisor32(lanes),
+        .depth = Divisor32(depth),
         .lane_pitch = static_cast<uint32_t>(arrangement == Lanes::in_order       ? 1
                                             : arrangement == Lanes::across_teams ? 0
                                                                                  : line_),
-        .step = NearDivisor(step),
+        .step = Divisor32(step),
         .lane_span = kLongest,
         .teams = static_cast<uint32_t>(kTileThreads / (lanes * depth)),
         .window = static_cast<uint32_t>(lengths.window),
-        .origin_multiple = NearDivisor(1),
-        .window_period = NearDivisor(line),
+        .origin_multiple = Divisor32(1),
+        .window_period = Divisor32(line),
         .split_bits = std::countr_zero<uint64_t>(lengths.split),
-        .runs = NearDivisor(round_up(lengths.window, lengths.split) / items_),
+        .runs = Divisor32(round_up(lengths.window, lengths.split) / items_),
         .front_padding = 0,
         .team_pitch = static_cast<uint32_t>(round_up(lengths.window, items_) + kPackBytes / value_),
         .layout = Layout32(reduced_, element_, step)};
@@ -345,7 +345,7 @@ Layout32::Layout32(const PerAxis<Axis>& axes, int element_bytes, uint32_t step)
         (axes[i + 1].in_stride - axes[i].extent * axes[i].in_stride) / element_bytes);
     const uint32_t span = std::min(period, kMaxSpan);
     const int shift = static_cast<int>(std::bit_width(2 * kMaxSpan * span));
-    wrap_[i] = {NearDivisor(period), jump, step % period, span, ceil_div(1U << shift, span), shift};
+    wrap_[i] = {Divisor32(period), jump, step % period, span, ceil_div(1U << shift, span), shift};
     step_stride_ += step / period * jump;
   }
 }

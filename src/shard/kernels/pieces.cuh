@@ -55,7 +55,7 @@ __global__ __launch_bounds__(kPieceThreads) void fold_pieces(
     }
     return States{fold_items<kPieceLoads>(states, Join<Op>{})};
   });
-  fold_groups<Op>(total, shared_states + threadIdx.y * blockDim.x + threadIdx.x);
+  fold_team<Op>(total, shared_states + threadIdx.y * blockDim.x + threadIdx.x);
   if (threadIdx.y == 0 && output < args.outputs) {
     *reinterpret_cast<State*>(args.pieces + blockIdx.y * args.piece_bytes + offset) = total.at[0];
   }

@@ -67,7 +67,7 @@ class WrapCounter {
   }
 
  private:
-  NearDivisor period_;
+  Divisor32 period_;
   uint32_t span_;
   uint32_t step_;
 };
@@ -100,20 +100,20 @@ struct PanelIndexing {
   uint32_t panel_columns;
   uint32_t panel_matrices;
   uint32_t halo_columns;
-  NearDivisor across;  // how many panels cover a matrix's columns,
-  NearDivisor down;    // its rows,
-  NearDivisor deep;    // and an output's matrices
-  NearDivisor pitch;   // of rows in shared memory: `row_stride`, less whole sectors
+  Divisor32 across;  // how many panels cover a matrix's columns,
+  Divisor32 down;    // its rows,
+  Divisor32 deep;    // and an output's matrices
+  Divisor32 pitch;   // of rows in shared memory: `row_stride`, less whole sectors
   // A thread copies packs that lie `sweep` bytes apart in shared memory and `sweep_stride` apart in
   // the input. All have the same place in their rows, so it locates only the first.
-  NearDivisor sweep;
+  Divisor32 sweep;
   int64_t sweep_stride;
   uint32_t states_offset;  // where the splits' states lie in shared memory, after the bands
 
   // A panel's positions form `runs` runs of `run_splits` splits, and runs start `run_pitch`
   // positions apart. Neighbouring lanes take splits of neighbouring runs.
-  NearDivisor runs;
-  NearDivisor run_splits;
+  Divisor32 runs;
+  Divisor32 run_splits;
   uint32_t run_pitch;
 
   SAMEBITS_SHARED bool has_whole_columns() const { return down.value() == 1; }

@@ -89,7 +89,7 @@ class Layout32 {
   // it can be treated as having this length, which keeps the fixed point within 32 bits.
   static constexpr uint32_t kMaxSpan = kTileThreads * items_per_thread(sizeof(float));
   struct Wrap {
-    NearDivisor period;
+    Divisor32 period;
     uint32_t jump;
     uint32_t rest;  // step % period
     uint32_t span;
@@ -136,17 +136,17 @@ enum class Lanes : std::uint8_t {
 
 struct TileIndexing {
   Lanes arrangement;
-  NearDivisor lanes;            // the fastest index of threads; with `across_teams` it counts teams
-  NearDivisor depth;            // the threads that share a lane's positions, and take them in turn
-  uint32_t lane_pitch;          // the positions between a team's lanes
-  NearDivisor step;             // the positions between a thread's loads
-  uint32_t lane_span;           // a lane's positions end this far from its start
-  uint32_t teams;               // in a block
-  uint32_t window;              // its length, in positions
-  NearDivisor origin_multiple;  // a window's origin is rounded down to a multiple of this
-  NearDivisor window_period;    // windows start anew at each multiple of this
-  int split_bits;               // log2 of a split's length
-  NearDivisor runs;  // of `items_per_thread` positions in a window, rounded up to whole splits
+  Divisor32 lanes;            // the fastest index of threads; with `across_teams` it counts teams
+  Divisor32 depth;            // the threads that share a lane's positions, and take them in turn
+  uint32_t lane_pitch;        // the positions between a team's lanes
+  Divisor32 step;             // the positions between a thread's loads
+  uint32_t lane_span;         // a lane's positions end this far from its start
+  uint32_t teams;             // in a block
+  uint32_t window;            // its length, in positions
+  Divisor32 origin_multiple;  // a window's origin is rounded down to a multiple of this
+  Divisor32 window_period;    // windows start anew at each multiple of this
+  int split_bits;             // log2 of a split's length
+  Divisor32 runs;  // of `items_per_thread` positions in a window, rounded up to whole splits
   uint32_t front_padding;  // room for the values that are loaded before a window's `start`
   uint32_t team_pitch;     // the values between two teams' regions of the tile
   Layout32 layout;
