@@ -40,7 +40,7 @@ class ScatterPlan:
 
     @functools.cached_property
     def _plan(self) -> Any:
-        """Made on first use after loading: torch.load may fill a tensor in after unpickling it."""
+        """An unpickled plan is rebuilt at first use, since torch.load may fill its index late."""
         return ScatterPlan(self._index, self.size)._plan
 
     def __getstate__(self) -> dict[str, Any]:
@@ -121,6 +121,7 @@ def index_reduce(
 
 
 def element_bytes(fill: complex, like: Any) -> bytes:
+    """`fill` as one element of the dtype `like`."""
     value = np.asarray(fill).item()
     if code_of(like) == CODES["bfloat16"]:
         # The upper half of a float32, rounded to nearest even. NumPy itself has no bfloat16.

@@ -22,7 +22,7 @@ def _borrow(x: Any) -> _core.Array:
 
 def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
     (device,) = like.owner.devices()
-    # The copy is a buffer that nothing else can refer to, so it may be written.
+    # JAX may share an array of zeros. Nothing else refers to its copy, so the core may write there.
     return _borrow(jnp.zeros(shape, numpy_dtype(dtype), device=device).copy())
 
 

@@ -9,12 +9,12 @@ from .gradients import is_same, widened
 from .ordered import Ordered
 from .product_gradient import Products
 
-# Their gradients need shapes alone.
+# The gradients of these read no values, only shapes.
 LINEAR = ("sum", "mean")
 
 
 class Scattered:
-    """How the sources of one call met their slots."""
+    """The index of one grouped call, which sends each source to a slot of the result."""
 
     def __init__(self, ordered: Ordered, axis: int, index: Tensor, elementwise: bool) -> None:
         self.ordered, self.axis, self.elementwise = ordered, axis, elementwise
@@ -44,13 +44,13 @@ class Scattered:
             for_x, for_src = self._of_product(grad, torch.where(kept, x, 1), src)
         elif reduce in LINEAR:
             for_x = grad if counts is None or reduce == "sum" else _divided(grad, counts + kept)
-            for_src = self._pull(for_x)
+            for_src = self._gather(for_x)
         else:
-            old_wins, wins = is_same(x, result) & kept, is_same(src, self._pull(result))
-            ties = self._push(old_wins.to(self._count_dtype), wins.to(self._count_dtype))
+            old_wins, wins = is_same(x, result) & kept, is_same(src, self._gather(result))
+            ties = self._scatter(old_wins.to(self._count_dtype), wins.to(self._count_dtype))
             share = _divided(grad, ties.clamp_min(1))
             for_x = torch.where(old_wins, share, 0)
-            for_src = torch.where(wins, self._pull(share), 0)
+            for_src = torch.where(wins, self._gather(share), 0)
 
         if any(padding):
             for_src = torch.nn.functional.pad(for_src, padding)
@@ -58,40 +58,41 @@ class Scattered:
             for_x = torch.where(kept, for_x, 0)
         return for_x.reshape(x_shape), for_src.reshape(src_shape)
 
-    def _pull(self, slots: Tensor) -> Tensor:
-        """Each source's slot."""
+    def _gather(self, slots: Tensor) -> Tensor:
+        """For each source, the value at its slot."""
         take = slots.gather if self.elementwise else slots.index_select
-        pulled: Tensor = take(self.axis, self.index)
-        return pulled
+        gathered: Tensor = take(self.axis, self.index)
+        return gathered
 
-    def _push(self, start: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
+    def _scatter(self, start: Tensor, sources: Tensor, reduce: str = "sum") -> Tensor:
+        """Reduces each source into its slot of `start`."""
         return self.ordered.scatter(start, self.axis, self.index, sources, reduce, self.elementwise)
 
     @property
     def _count_dtype(self) -> torch.dtype:
-        """The narrowest that holds all the sources of a line and an old value."""
+        """A type that can count all the sources along the axis, and one old value."""
         sources = self.index.shape[self.axis if self.elementwise else 0]
         return torch.int32 if sources < 2**31 - 1 else torch.int64
 
     def _counts(self, x: Tensor) -> Tensor:
-        """The sources of each slot, in a shape that broadcasts to x's."""
+        """The number of sources of each slot, in a shape that broadcasts to x's."""
         slots, sources = list(x.shape), list(self.index.shape)
         if not self.elementwise:
             slots, sources = [1] * x.ndim, [1] * x.ndim
             slots[self.axis], sources[self.axis] = x.shape[self.axis], self.index.shape[0]
         one = x.new_ones((), dtype=self._count_dtype)
-        return self._push(one.new_zeros(slots), one.expand(sources))
+        return self._scatter(one.new_zeros(slots), one.expand(sources))
 
     def _of_product(self, grad: Tensor, x: Tensor, src: Tensor) -> tuple[Tensor, Tensor]:
         def reduce(name: str, factors: Sequence[Tensor]) -> Tensor:
             old, sources = (
                 t.to(self._count_dtype) if t.dtype == torch.bool else t for t in factors
             )
-            return self._push(old, sources, name)
+            return self._scatter(old, sources, name)
 
         grad, x, src = widened(grad), widened(x), widened(src)
         products = Products([x, src], reduce)
-        return products.gradient(grad, x), products.gradient(grad, src, self._pull)
+        return products.gradient(grad, x), products.gradient(grad, src, self._gather)
 
 
 def _divided(grad: Tensor, counts: Tensor) -> Tensor:
@@ -109,7 +110,10 @@ def of_segments(
     axis: int,
     initial: float | None = None,
 ) -> Tensor:
-    """For src. Offsets of several axes, as torch has them, differ from line to line."""
+    """The gradient of src, found by treating the segments as the slots of a scatter.
+
+    Torch allows offsets with leading axes, so that each line of src has segments of its own.
+    """
     axis %= src.ndim
     positions = torch.arange(src.shape[axis], device=src.device).repeat(*offsets.shape[:-1], 1)
     # What lies before or after all segments goes to a slot of its own, whose gradient is 0.

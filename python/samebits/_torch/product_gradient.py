@@ -1,8 +1,8 @@
 """The gradient of a product: for each factor, the product of the others.
 
-The whole product over the factor is only right where the product is in range and no factor is 0,
-infinite or NaN. So those factors are counted instead, and the product of the rest is kept as a
-mantissa and an exponent, which cannot overflow.
+Dividing the whole product by the factor is only right if the product neither overflows nor
+underflows, and no factor is 0, infinite or NaN. So such special factors are counted instead, and
+the product of the ordinary ones is kept as a mantissa and an exponent, which cannot overflow.
 """
 
 import math
@@ -14,8 +14,9 @@ from torch import Tensor
 # Takes "sum" or "prod" and a tensor for each tensor of factors, and gives a value for each product.
 Reduce = Callable[[str, Sequence[Tensor]], Tensor]
 
-# A product that is off by more units in the last place has probably left the range on its way.
-_ROUNDING = 128
+# A plain product that is further than this from the one made of logarithms has probably overflowed
+# or underflowed on its way.
+_TOLERANCE_IN_ULPS = 128
 
 
 def _times_power_of_two(x: Tensor, exponent: Tensor) -> Tensor:
@@ -47,7 +48,10 @@ _SPECIAL: list[Callable[[Tensor], Tensor]] = [lambda x: x == 0, torch.isinf, tor
 
 
 class Products:
-    """Products of the elements of some tensors in the accumulator, taken apart."""
+    """Each product as a mantissa, an exponent, and its counts of zeros, infinities and NaNs.
+
+    The factors are in the accumulator. A scatter has two tensors of them: old values and sources.
+    """
 
     def __init__(self, factors: Sequence[Tensor], reduce: Reduce) -> None:
         ordinary = [_ordinary(x) for x in factors]
@@ -60,19 +64,20 @@ class Products:
         direction = reduce("prod", [x / x.detach().abs() for x in ordinary])
         mantissa = direction * (logarithm - logarithm.round()).exp2().to(real)
 
-        # Where the plain product agrees, it gives the value, since it is exact for small whole
-        # numbers and the same on every device.
+        # The plain product's value is preferred where the two agree, since it is exact for small
+        # whole numbers and the same on every device.
         plain = reduce("prod", [x.detach() for x in ordinary])
         gap = mantissa.detach() - _times_power_of_two(plain, -self.exponent)
         self.mantissa = mantissa - torch.where(
-            gap.abs() < _ROUNDING * torch.finfo(real).eps, gap, 0
+            gap.abs() < _TOLERANCE_IN_ULPS * torch.finfo(real).eps, gap, 0
         )
 
         self.counts = [
             reduce("sum", [is_kind(x) for x in factors]).clamp_max(3).to(torch.int8)
             for is_kind in _SPECIAL
         ]
-        # This is 0, but carries the second derivative at a zero.
+        # The sum of the zero factors. Its value is 0, but it ties the gradient of the other factors
+        # to a zero factor, which the second derivative needs.
         self.zero_total = None
         if torch.is_grad_enabled():
             self.zero_total = reduce("sum", [torch.where(x == 0, x, 0) for x in factors])

@@ -18,10 +18,11 @@ _DTYPES = frozenset((*HALVES, torch.float32, torch.float64, torch.complex64, tor
 
 
 class SamebitsReduction(private.SingleLevelFunction):
-    """Gives finished results a derivative. Its name shows in their `grad_fn`.
+    """Attaches a derivative to results that are already computed.
 
-    torch.func runs an autograd kernel once for each of its levels. An ordinary Function would try
-    to handle all the levels itself.
+    The class's name shows in their `grad_fn`. It is a single-level Function because torch.func
+    runs an autograd kernel once for each nested transform, and an ordinary Function would try to
+    handle all of them at once.
     """
 
     @staticmethod

@@ -1,7 +1,8 @@
 """Reports the reductions that Inductor compiled itself, in spite of the decompositions.
 
-They are found in the graph that it lowered and stored on the compiled graph, which carries them
-through its caches. Each run reports them, so the settings of that moment decide.
+Such an escape is found in the graph that Inductor lowered. The names are stored on the compiled
+graph, so that they survive Inductor's caches. They are reported each time that graph runs, since
+`strict` may differ from run to run.
 """
 
 import re
@@ -18,7 +19,8 @@ _ATTRIBUTE = "samebits_escapes"
 # These reduce only with `accumulate=True`, which is their fourth argument.
 _PUTS = {"put", "index_put", "unsafe_index_put"}
 _COVERED = {public_name(row.operator) for row in TABLE} | {public_name(op) for op, _ in UNSERVED}
-# Lower forms of covered operators. Operators that stay outside are made of them too.
+# What covered operators decompose into. Uncovered ones, such as layer norm, decompose into these
+# too, so a node counts only if it came from a covered operator.
 _LOWER_FORMS = {
     "prims.sum": "sum",
     "prims.prod": "prod",

@@ -9,7 +9,7 @@ import torch
 from . import _inductor, _registry
 
 # Removing a kernel frees it, though another thread may have entered it and be waiting for the GIL.
-# So handles keep removed kernels alive for far longer than such a wait.
+# So we hold on to removed kernels for far longer than such a wait can last.
 _GRACE_SECONDS = 5
 _retired: collections.deque[tuple[float, list[Any]]] = collections.deque()
 

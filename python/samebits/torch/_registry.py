@@ -52,6 +52,8 @@ def _fall_through(op: Any, name: str, stock: Handler, cause: object, args: Any, 
 
 
 def _with_out(row: Row, names: list[str]) -> Handler:
+    """The row's handler, with its results copied into the `out` arguments of these names."""
+
     def handler(x: Tensor, *args: Any, **kwargs: Any) -> Any:
         outs = [kwargs.pop(name) for name in names]
         if row.out_converts and kwargs.get("dtype") is None:
@@ -108,6 +110,7 @@ def _kernel(
 
 
 def _counter(op: Any, name: str, key: str, cause: str) -> Handler:
+    """A kernel whose every call falls through."""
     stock = _stock_kernel(op, key)
     return lambda *args, **kwargs: _fall_through(op, name, stock, cause, args, kwargs)
 

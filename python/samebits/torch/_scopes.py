@@ -15,6 +15,7 @@ _standing = Scope(None)
 
 
 def _apply() -> None:
+    """Turns the override on or off, and publishes its settings, as the open scopes demand."""
     suspended = {other for scope in _open for other in scope.suspends}
     in_force = {
         scope: scope.settings for scope in _open if scope.settings and scope not in suspended
@@ -27,6 +28,7 @@ def _apply() -> None:
 
 
 def _entered() -> list[Scope]:
+    """The scopes of this thread or task that are still open, the innermost last."""
     return [scope for scope in ENTERED.get() if scope in _open]
 
 
@@ -65,7 +67,8 @@ def disable() -> None:
             innermost.settings, innermost.suspends = None, (*_entered(), _standing)
             _apply()
         elif _standing in _open:
-            # A fresh scope, so that the next `enable` does not belong to those who called this one.
+            # Threads remember the scopes they entered. With a fresh one, a thread that called the
+            # old `enable` is not taken for the caller of the next.
             ended, _standing = _standing, Scope(None)
             _end(ended)
 

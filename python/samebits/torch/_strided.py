@@ -34,7 +34,7 @@ def surely_overlap(x: Tensor, other: Tensor | None) -> bool:
 
 
 def _long_axes(x: Tensor, axes: slice) -> list[tuple[int, int]]:
-    """The extent and stride of those that have more than one element."""
+    """The extent and stride of each of `axes` that has more than one element."""
     return [axis for axis in zip(x.shape[axes], x.stride()[axes], strict=True) if axis[0] > 1]
 
 
@@ -70,7 +70,8 @@ def _update_picked(
     ordered = starts.sort().values
     first = torch.searchsorted(ordered, starts)
     rows = memory[ordered.view(along_rows) + lanes]
-    # An entry that is out of range for the target is so for these fewer rows too.
+    # An entry that is out of range keeps its value, so that the update reports it: there are no
+    # more picked rows than the target has rows.
     is_bad = (flat < 0) | (flat >= math.prod(target.shape[:axes]))
     update(rows, torch.where(is_bad, flat, first), sources)
     memory[starts.view(along_rows) + lanes] = rows[first]
@@ -83,7 +84,7 @@ def update_rows(target: Tensor, axes: int, flat: Tensor, sources: Tensor, update
         return update(target.view(shape), flat, sources)
     require(all(stride for _, stride in _long_axes(target, slice(None))), "an expanded target")
     if _can_merge(_long_axes(target, slice(axes))) and shape[0] <= _MOST_SLOTS:
-        # Sources may lie in the target's gaps, and the core wants them apart.
+        # Sources may lie between the target's elements, and the core could take that for overlap.
         is_apart = not share_storage(target, sources)
         update(target.view(shape), flat, sources if is_apart else sources.clone())
     elif target.numel() <= _COPIES_PER_PICK * sources.numel():

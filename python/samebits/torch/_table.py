@@ -13,8 +13,9 @@ from ._dense import Handler
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """`overloads` have kernels of their own in torch; its other overloads call these.
+    """An aten operator and its handler.
 
+    `overloads` names those with kernels of their own in torch. The other overloads call these.
     An overload's schema tells whether it works in place or takes `out`.
     """
 
