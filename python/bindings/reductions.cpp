@@ -1,4 +1,4 @@
-// The dense reductions of samebits._core.
+// The dense reductions and vecdot of samebits._core.
 #include <nanobind/stl/string.h>
 
 #include "call.hpp"
@@ -83,6 +83,7 @@ struct ReduceCall : Call {
                     .order = order,
                     .correction = parameter,
                     .ord = parameter};
+    options.where = mask;
 
     // The view of `given`, which becomes a new array if it is None.
     const auto output = [&](nb::object& given, DType result, int number) {
@@ -119,6 +120,40 @@ struct ReduceCall : Call {
   double parameter;
 };
 
+struct VecdotCall : Call {
+  VecdotCall(nb::handle axis, bool keepdims, std::optional<int> dtype, bool inner_tree,
+             bool explain)
+      : Call{explain},
+        axis(to_axis(axis)),
+        keepdims(keepdims),
+        dtype(dtype),
+        order(inner_tree ? Order::inner_tree : Order::tree) {}
+
+  nb::object run(const Context& context, nb::handle x, nb::handle y, nb::handle where,
+                 nb::object out) const {
+    const View left = view_of(x);
+    const View right = view_of(y);
+    const std::optional<View> mask = optional_view(where);
+    Options options{.keepdims = keepdims, .dtype = to_dtype(dtype), .order = order};
+    options.where = mask ? &*mask : nullptr;
+    const Dims shape = vecdot_shape(left.shape, right.shape, axis, keepdims);
+    const DType result = vecdot_dtype(left.dtype, right.dtype, options.dtype);
+    LibraryAllocator allocator = context.allocator(x);
+    detail::checked_range(left, "x");
+    detail::checked_range(right, "y");
+    if (out.is_none() && !explain) out = allocator.array(shape, result);
+    const MutableView output =
+        out.is_none() ? placeholder_output(shape, result, left.device) : view_of(out);
+    const detail::Problem problem = detail::make_vecdot(left, right, axis, output, options);
+    return solve(*this, context, x, left.device, allocator, std::move(out), problem);
+  }
+
+  std::int64_t axis;
+  bool keepdims;
+  std::optional<int> dtype;
+  Order order;
+};
+
 }  // namespace
 
 void bind_reductions(nb::module_& module) {
@@ -145,6 +180,14 @@ void bind_reductions(nb::module_& module) {
       .def("run", &ReduceCall::run, "context"_a, "x"_a, "where"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none())
       .def("run_on_numpy", &ReduceCall::run_on_numpy);
+
+  nb::class_<VecdotCall, Call>(module, "VecdotCall")
+      .def(nb::init<nb::handle, bool, std::optional<int>, bool, bool>(), "axis"_a.none(),
+           "keepdims"_a = false, "dtype"_a = nb::none(), "inner_tree"_a = false,
+           "explain"_a = false)
+      .def_ro("axis", &VecdotCall::axis)
+      .def("run", &VecdotCall::run, "context"_a, "x"_a, "y"_a, "where"_a = nb::none(),
+           nb::kw_only(), "out"_a = nb::none());
 }
 
 }  // namespace samebits::python

@@ -38,6 +38,7 @@ from ._reductions import (
     vector_norm,
 )
 from ._row_wise import log_softmax, rms_norm, softmax
+from ._vecdot import vecdot
 
 __all__ = [
     "CudaError",
@@ -81,6 +82,7 @@ __all__ = [
     "sum",
     "var",
     "var_mean",
+    "vecdot",
     "vector_norm",
 ]
 

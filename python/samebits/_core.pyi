@@ -83,6 +83,21 @@ class ReduceCall(Call):
     def run_on_numpy(self, allocator: NumpyAllocator, x: Any, stored: int, /) -> Any:
         """Takes and returns plain NumPy arrays. `stored` is the dtype of `x`."""
 
+class VecdotCall(Call):
+    def __init__(
+        self,
+        axis: object,
+        keepdims: bool = False,
+        dtype: int | None = None,
+        inner_tree: bool = False,
+        explain: bool = False,
+    ) -> None: ...
+    @property
+    def axis(self) -> int: ...
+    def run(
+        self, context: Context, x: Any, y: Any, where: Any = None, *, out: Any = None
+    ) -> Any: ...
+
 class RowWiseCall(Call):
     def __init__(
         self,

@@ -4,19 +4,25 @@ from collections.abc import Callable
 from typing import Any
 
 from ._core import REDUCTIONS, ROW_WISE_OPERATIONS
-from ._reductions import Axis, define
+from ._reductions import define
 from ._row_wise import row_wise
+from ._vecdot import run_vecdot
 
 
-def explain(op: str | Callable[..., Any], x: Any, axis: Axis = None, **arguments: Any) -> str:
-    """Describe what `op(x, axis, **arguments)` would run: merged axes, kernels and scratch."""
+def _explain_row_wise(name: str, x: Any, axis: Any = None, **keywords: Any) -> Any:
+    if name == "rms_norm" and hasattr(axis, "shape"):  # its second argument is the weight
+        axis, keywords = None, {"weight": axis, **keywords}
+    return row_wise(name, x, -1 if axis is None else axis, explaining=True, **keywords)
+
+
+def explain(op: str | Callable[..., Any], x: Any, *arguments: Any, **keywords: Any) -> str:
+    """Describe what `op(x, *arguments, **keywords)` would run: merged axes, kernels and scratch."""
     name = op if isinstance(op, str) else getattr(op, "__name__", None)
-    if name == "rms_norm" and hasattr(axis, "shape"):
-        axis, arguments = None, {"weight": axis, **arguments}
+    if name in REDUCTIONS:
+        return str(define(name, explaining=True)(x, *arguments, **keywords))
     if name in ROW_WISE_OPERATIONS:
-        along: Any = -1 if axis is None else axis
-        return str(row_wise(name, x, along, explaining=True, **arguments))
-    if name not in REDUCTIONS:
-        names = ", ".join(REDUCTIONS + ROW_WISE_OPERATIONS)
-        raise ValueError(f"explain takes one of {names} first, then the array")
-    return str(define(name, explaining=True)(x, axis, **arguments))
+        return str(_explain_row_wise(name, x, *arguments, **keywords))
+    if name == "vecdot":
+        return str(run_vecdot(x, *arguments, explaining=True, **keywords))
+    names = ", ".join((*REDUCTIONS, *ROW_WISE_OPERATIONS, "vecdot"))
+    raise ValueError(f"explain takes one of {names} first, then the array")

@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from ._core import REDUCTIONS, ReduceCall
 from ._dtypes import code_of
-from ._libraries import LIBRARIES, check_out
+from ._libraries import LIBRARIES, check_library, check_out
 
 ArrayT = TypeVar("ArrayT")
 Axis = int | Sequence[int] | None
@@ -22,6 +22,7 @@ class Reduction(Protocol):
         dtype: Any = None,
         out: ArrayT | None = None,
         order: Order = "tree",
+        where: ArrayT | None = None,
         dim: Axis = None,
         keepdim: bool = False,
         correction: float | None = None,
@@ -38,6 +39,7 @@ class PairReduction(Protocol):
         keepdims: bool = False,
         dtype: Any = None,
         out: tuple[ArrayT, ArrayT] | None = None,
+        where: ArrayT | None = None,
         dim: Axis = None,
         keepdim: bool = False,
         correction: float | None = None,
@@ -56,10 +58,16 @@ _ARGUMENTS = """
     dtype: convert each input to this type first. Extrema, counts and bitwise operations take none.
     out: an array of the result's shape and dtype that shares no memory with x, or a pair of them.
     order: "tree", or for sums and products "inner_tree", the bits of PYTORCH_SUM_INNER_TREE=1.
+    where: a bool array that broadcasts to x. Only the elements where it is True count.
     """
 
 
+def order_error(order: object) -> ValueError:
+    return ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
+
+
 def parameter_for(name: str, correction: float | None, ord: float | None) -> float:
+    """The one number that the core takes: a variance's correction, or a norm's order."""
     if correction is None and ord is None:
         return 2.0 if name == "vector_norm" else 0.0
     own = "correction" if name in _MOMENTS else "ord" if name == "vector_norm" else ""
@@ -86,6 +94,7 @@ def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
         dtype: Any = None,
         out: Any = None,
         order: Order = "tree",
+        where: Any = None,
         dim: Axis = None,
         keepdim: bool = False,
         correction: float | None = None,
@@ -97,7 +106,7 @@ def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
             axis = dim
         inner_tree = order != "tree"
         if inner_tree and order != "inner_tree":
-            raise ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
+            raise order_error(order)
         library = LIBRARIES[type(x)]
         if library is None:
             raise TypeError(f"expected a NumPy, torch, CuPy or JAX array, not {type(x).__name__}")
@@ -110,10 +119,15 @@ def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
             parameter = parameter_for(name, correction, ord)
         keepdims = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
         call = ReduceCall(code, axis, keepdims, dtype, inner_tree, parameter, explaining)
-        if out is None:
+        if out is None and where is None:
             return library.reduce(call, x)
-        check_out(out, library, pair)
-        return library.invoke(call, {"the input": x}, out)
+        arrays = {"the input": x}
+        if where is not None:
+            check_library("where", where, library)
+            arrays["where"] = where
+        if out is not None:
+            check_out(out, library, pair)
+        return library.invoke(call, arrays, out)
 
     reduction.__name__ = reduction.__qualname__ = name
     reduction.__doc__ = summary + _ARGUMENTS

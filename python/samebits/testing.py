@@ -32,6 +32,6 @@ def instruction_set(name: str) -> Iterator[None]:
         _core.use_instruction_set(before)
 
 
-def routes(op: str, x: Any, axis: Any = None, **arguments: Any) -> list[str]:
+def routes(op: str, x: Any, *arguments: Any, **keywords: Any) -> list[str]:
     """The route of each pass that the call would run."""
-    return re.findall(r"^route (\w+)", explain(op, x, axis, **arguments), re.MULTILINE)
+    return re.findall(r"^route (\w+)", explain(op, x, *arguments, **keywords), re.MULTILINE)

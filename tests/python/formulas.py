@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from reference import complex_from, converted, is_integral, tree, with_one_nan
+from reference import complex_from, converted, is_integral, masked, tree, with_one_nan
 
 F32, F64 = np.float32, np.float64
 from_hex = float.fromhex
@@ -108,7 +108,7 @@ def root(sums):
     return np.sqrt(total) * unit
 
 
-def moments(x, correction):
+def moments(x, correction, fold=tree):
     """(variance, standard deviation, mean)"""
     kind = x.real.dtype
     parts = np.stack([x.real, x.imag] if x.dtype.kind == "c" else [x], -1).astype(F64)
@@ -123,34 +123,35 @@ def moments(x, correction):
         return np.concatenate([count, a[..., 1 : 1 + width] + gap * share, deviations], -1)
 
     zeros = squares(np.zeros(x.shape), kind)
-    state = tree(np.concatenate([np.ones((*x.shape, 1)), parts, zeros], -1), join)[0]
+    state = fold(np.concatenate([np.ones((*x.shape, 1)), parts, zeros], -1), join)[0]
     mean = state[..., 1 : 1 + width] + 0.0
     total, unit = in_range(state[..., 1 + width :])
-    total = np.where(np.isfinite(mean).all(-1), total / max(len(x) - correction, 0), np.nan)
+    freedom = np.maximum(state[..., 0] - correction, 0)
+    total = np.where(np.isfinite(mean).all(-1), total / freedom, np.nan)
     mean = mean[..., 0] if width == 1 else complex_from(mean[..., 0], mean[..., 1], complex)
     return total * unit * unit, np.sqrt(total) * unit, mean
 
 
-def anchored_tree(x, anchor_of, weight_of):
+def anchored_tree(x, anchor_of, weight_of, fold):
     def join(a, b):
         anchor = anchor_of(a[..., 0], b[..., 0])
         first = a[..., 0] == anchor
         kept, scaled = np.where(first, a[..., 1], b[..., 1]), np.where(first, b[..., 1], a[..., 1])
         return np.stack([anchor, fma(scaled, weight_of(a[..., 0], b[..., 0]), kept)], -1)
 
-    state = tree(np.stack([x, np.ones_like(x)], -1), join)[0]
+    state = fold(np.stack([x, np.ones_like(x)], -1), join)[0]
     return state[..., 0], state[..., 1]
 
 
-def peak_and_total(x):
-    return anchored_tree(x, highest, lambda a, b: decay(-abs(a - b)))
+def peak_and_total(x, fold=tree):
+    return anchored_tree(x, highest, lambda a, b: decay(-abs(a - b)), fold)
 
 
 def highest(a, b):
     return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
 
 
-def norm(x, order):
+def norm(x, order, fold=tree):
     kind = x.real.dtype.type
     x = (
         root(squares(x.real, kind) + squares(x.imag, kind)).astype(kind)
@@ -162,14 +163,14 @@ def norm(x, order):
             x.max(0) if order > 0 else x.min(0) if order < 0 else np.count_nonzero(x, 0).astype(F64)
         )
     if order in (1, 2):
-        return tree(x, np.add)[0] if order == 1 else root(tree(squares(x, kind), np.add)[0])
+        return fold(x, np.add)[0] if order == 1 else root(fold(squares(x, kind), np.add)[0])
 
     def weight(a, b):
         low, high = np.minimum(a, b), np.maximum(a, b)
         logs = np.where(low / high < np.finfo(kind).tiny, log(low) - log(high), log(low / high))
         return decay(kind(abs(order)) * logs)
 
-    anchor, total = anchored_tree(x, np.maximum if order > 0 else np.minimum, weight)
+    anchor, total = anchored_tree(x, np.maximum if order > 0 else np.minimum, weight, fold)
     power = log(total.astype(F64)) / F64(kind(order))
     h = exp(power / 4)
     scaled = np.where(abs(power) > 700, anchor * h * h * h * h, anchor * exp(power))
@@ -191,7 +192,7 @@ def extreme(x, lowest):
     return -tree(-x, highest)[0] if lowest else tree(x, highest)[0]
 
 
-def results_of(op, x, dtype, correction, ord):
+def results_of(op, x, dtype, correction, ord, fold=tree):
     """Along axis 0 of `x`, which was widened from `dtype`."""
     real = np.empty(0, dtype).real.dtype
     if op in ("amax", "amin", "aminmax"):
@@ -212,17 +213,58 @@ def results_of(op, x, dtype, correction, ord):
     if op.startswith("bitwise"):
         return [getattr(np, op).reduce(x, 0)]
     if op == "vector_norm":
-        return [rounded(norm(x, ord), real)]
+        return [rounded(norm(x, ord, fold), real)]
     if op == "logsumexp":
-        peak, total = peak_and_total(x)
+        peak, total = peak_and_total(x, fold)
         return [rounded(np.where(np.isfinite(peak), peak + log(total.astype(F64)), peak), dtype)]
-    variance, deviation, mean = moments(x, correction)
+    variance, deviation, mean = moments(x, correction, fold)
     first = rounded(variance if op.startswith("var") else deviation, real)
     return [first, rounded(mean, dtype)] if op.endswith("mean") else [first]
 
 
+def of_nothing(op, dtype, ord):
+    """The results where a mask selects no input."""
+    if dtype.kind in "iu":
+        lowest, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:
+        lowest, greatest = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+    nan = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
+    return {
+        "amax": [lowest],
+        "amin": [greatest],
+        "aminmax": [greatest, lowest],
+        "argmax": [-1],
+        "argmin": [-1],
+        "max_with_index": [lowest, -1],
+        "min_with_index": [greatest, -1],
+        "all": [True],
+        "bitwise_and": [-1 if dtype.kind == "i" else greatest],
+        "var": [np.nan],
+        "std": [np.nan],
+        "var_mean": [np.nan, nan],
+        "std_mean": [np.nan, nan],
+        "vector_norm": [np.inf if ord == -np.inf else 0],
+        "logsumexp": [-np.inf],
+    }.get(op, [0])
+
+
+def masked_results_of(op, x, where, dtype, correction, ord):
+    # Operations that round nothing use no tree. A zero does not change those that count, and a
+    # copy of the first selected input does not change the others.
+    first = where.argmax(0)
+    counts = op in ("count_nonzero", "bitwise_xor") or (op, ord) == ("vector_norm", 0)
+    x = np.where(where, x, np.zeros_like(x) if counts else np.take_along_axis(x, first[None], 0))
+    results = results_of(op, x, dtype, correction, ord, masked(tree, where))
+    if op.startswith("arg") or op.endswith("index"):
+        results[-1] = np.maximum(results[-1], first)
+    pairs = zip(results, of_nothing(op, dtype, ord), strict=True)
+    return [
+        np.where(where.any(0), result, np.array(empty, result.dtype)) for result, empty in pairs
+    ]
+
+
 @np.errstate(all="ignore")
-def reduce(op, x, axis=None, *, keepdims=False, dtype=None, correction=0, ord=2):
+def reduce(op, x, axis=None, *, keepdims=False, dtype=None, correction=0, ord=2, where=None):
     """A list of one or two results, for at least one input each."""
     if dtype is not None or (op == "logsumexp" and is_integral(x.dtype)):
         x = converted(x, np.dtype(dtype or F32))
@@ -230,7 +272,12 @@ def reduce(op, x, axis=None, *, keepdims=False, dtype=None, correction=0, ord=2)
     kept = [a for a in range(x.ndim) if a not in axes]
     shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a in kept]
     lines = widened(x).transpose(axes + kept).reshape(-1, math.prod(shape))
-    return [result.reshape(shape) for result in results_of(op, lines, x.dtype, correction, ord)]
+    if where is None:
+        results = results_of(op, lines, x.dtype, correction, ord)
+    else:
+        where = np.broadcast_to(where, x.shape).transpose(axes + kept).reshape(lines.shape)
+        results = masked_results_of(op, lines, where, x.dtype, correction, ord)
+    return [result.reshape(shape) for result in results]
 
 
 @np.errstate(all="ignore")

@@ -51,6 +51,37 @@ def inner_tree(x, join):
     return functools.reduce(join, (tree(x[i : i + BLOCK], join) for i in range(0, len(x), BLOCK)))
 
 
+class Masked:
+    """Subtrees along the first axis, and for each whether it holds a selected input."""
+
+    def __init__(self, states, selected):
+        self.states, self.selected = states, selected
+
+    def __len__(self):
+        return len(self.states)
+
+    def __getitem__(self, key):
+        return Masked(self.states[key], self.selected[key])
+
+
+def masked(fold, where):
+    """`fold`, where a subtree without a selected input passes its neighbour up unchanged.
+
+    The caller must replace the result of a line in which nothing is selected.
+    """
+
+    def masked_fold(x, join):
+        def masked_join(a, b):
+            one = np.where(a.selected, a.states, b.states)
+            both = np.where(a.selected & b.selected, join(a.states, b.states), one)
+            return Masked(both, a.selected | b.selected)
+
+        selected = where.reshape(where.shape + (1,) * (x.ndim - where.ndim))
+        return fold(Masked(x, selected), masked_join).states
+
+    return fold if where is None else masked_fold
+
+
 def divide(total, count):
     if total.dtype.kind == "c":
         return complex_from(divide(total.real, count), divide(total.imag, count), total.dtype)
@@ -82,7 +113,7 @@ def exact_sum(x):
 
 
 @np.errstate(all="ignore")
-def reduce(op, x, axis=None, *, keepdims=False, dtype=None, order="tree"):
+def reduce(op, x, axis=None, *, keepdims=False, dtype=None, order="tree", where=None):
     if dtype is not None:
         x = converted(x, dtype)
     result_type = x.dtype
@@ -97,17 +128,36 @@ def reduce(op, x, axis=None, *, keepdims=False, dtype=None, order="tree"):
     kept = [a for a in range(x.ndim) if a not in axes]
     shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a in kept]
     count = math.prod(x.shape[a] for a in axes)
+    if where is not None:
+        where = np.broadcast_to(where, x.shape).transpose(axes + kept)
+        where = where.reshape(count, math.prod(shape)) if count else None
     x = x.transpose(axes + kept).reshape(count, math.prod(shape))
 
+    selected = np.ones(x.shape, bool) if where is None and op.startswith("nan") else where
     if op.startswith("nan"):
-        count = np.count_nonzero(~np.isnan(x), axis=0)
+        selected = selected & ~np.isnan(x)
         x = np.where(np.isnan(x), x.dtype.type(0), x)
+    if selected is not None:
+        count = np.count_nonzero(selected, axis=0)
     if len(x) == 0:
         x = np.full((1, x.shape[1]), op == "prod", x.dtype)
-    fold = {"tree": tree, "inner_tree": inner_tree}[order]
+    fold = masked({"tree": tree, "inner_tree": inner_tree}[order], where)
     total = fold(x, times) if op == "prod" else fold(x, np.add) + x.dtype.type(0)
+    if where is not None:
+        total = np.where(where.any(0), total, x.dtype.type(op == "prod"))
     if "mean" in op:
         if is_integral(x.dtype):
-            total = exact_sum(x).astype(np.float64)
+            total = exact_sum(x if where is None else x * where).astype(np.float64)
         total = divide(total, count)
     return with_one_nan(total.astype(result_type)).reshape(shape)
+
+
+@np.errstate(all="ignore")
+def vecdot(x, y, axis=-1, *, keepdims=False, dtype=None, order="tree", where=None):
+    dtype = np.dtype(np.promote_types(x.dtype, y.dtype) if dtype is None else dtype)
+    x, y = (np.moveaxis(converted(v, dtype), axis, -1) for v in (x, y))
+    accumulator = np.int64 if is_integral(dtype) else np.float32 if dtype.itemsize == 2 else dtype
+    products = times(x.astype(accumulator).conj(), y.astype(accumulator))
+    products = np.moveaxis(products, -1, axis)
+    total = reduce("sum", products, axis, keepdims=keepdims, order=order, where=where)
+    return with_one_nan(total.astype(dtype))

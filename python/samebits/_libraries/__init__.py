@@ -70,8 +70,8 @@ def library_of(arrays: dict[str, Any]) -> Library:
 def invoke(call: Call, arrays: dict[str, Any], out: Any = None) -> Any:
     """Runs a call through the adapter of the named arrays. `out` is None or one array."""
     library = library_of(arrays)
-    if out is not None and LIBRARIES[type(out)] is not library:
-        raise _foreign_out(out)
+    if out is not None:
+        check_library("out", out, library)
     return library.invoke(call, arrays, out)
 
 
@@ -90,11 +90,16 @@ def check_out(out: Any, library: Library, pair: bool) -> None:
         raise TypeError("out must be a tuple of two arrays")
     for array in out if pair else (out,):
         if LIBRARIES[type(array)] is not library:
-            raise _foreign_out(array)
+            raise _of_another_library("out", array)
 
 
-def _foreign_out(out: Any) -> TypeError:
-    return TypeError(f"out is a {type(out).__name__}, not an array of the input's library")
+def check_library(name: str, array: Any, library: Library) -> None:
+    if LIBRARIES[type(array)] is not library:
+        raise _of_another_library(name, array)
+
+
+def _of_another_library(name: str, array: Any) -> TypeError:
+    return TypeError(f"{name} is a {type(array).__name__}, not an array of the input's library")
 
 
 def _foreign(name: str, array: Any) -> TypeError:

@@ -17,12 +17,14 @@ from .._core import (
     RowWiseCall,
     ScatterCall,
     SegmentCall,
+    VecdotCall,
 )
 from .._dtypes import code_of
 from . import gradients, tensors
 from .gradients import HALVES, NEED_RESULTS, shape_only
 from .group_gradients import LINEAR, Scattered, of_segments
 from .ordered import Axes
+from .vecdot_gradients import of_vecdot
 
 Named = dict[str, Tensor]
 # From the gradients of the results and the saved tensors to the gradients of the named inputs.
@@ -34,16 +36,17 @@ Derivative = tuple[tuple[Tensor | None, ...], Formula]
 class Direct:
     """An `Ordered` made of direct calls, which need no override.
 
-    They are differentiable themselves, which gives second derivatives. `plan` replaces the index
-    of every scatter.
+    They are differentiable themselves, which gives second derivatives. `where` masks every dense
+    reduction, and `plan` replaces the index of every scatter.
     """
 
-    def __init__(self, *, plan: Any = None) -> None:
-        self.plan = plan
+    def __init__(self, *, where: Tensor | None = None, plan: Any = None) -> None:
+        self.where, self.plan = where, plan
 
     def _reduce(self, name: str, x: Tensor, axes: Axes, **settings: Any) -> Any:
         call = ReduceCall(REDUCTIONS.index(name), axes, keepdims=True, **settings)
-        return invoke(call, {"the input": x}, None)
+        mask = {} if self.where is None else {"where": self.where}
+        return invoke(call, {"the input": x, **mask}, None)
 
     def sum(self, x: Tensor, axes: Axes) -> Any:
         return self._reduce("sum", x, axes)
@@ -80,12 +83,20 @@ def _reduce(call: ReduceCall, arrays: Named, *results: Tensor) -> Derivative:
     name, x = call.name, arrays["the input"]
     dtype = None if call.dtype is None else tensors.DTYPES[call.dtype]
 
-    def formula(grads: Any, x: Tensor, *results: Tensor) -> Named:
-        reduced = gradients.Reduced(DIRECT, x, call.axes, dtype, call.parameter)
+    def formula(grads: Any, x: Tensor, where: Tensor | None, *results: Tensor) -> Named:
+        reduced = gradients.Reduced(Direct(where=where), x, call.axes, dtype, call.parameter, where)
         return {"the input": reduced.gradient(name, grads, results)}
 
-    x = shape_only(x) if name in LINEAR else x
-    return (x, *results) if name in NEED_RESULTS else (x,), formula
+    inputs = (shape_only(x) if name in LINEAR else x, arrays.get("where"))
+    return (*inputs, *results) if name in NEED_RESULTS else inputs, formula
+
+
+def _vecdot(call: VecdotCall, arrays: Named, result: Tensor) -> Derivative:
+    def formula(grads: Any, x: Tensor, y: Tensor, where: Tensor | None) -> dict[str, Any]:
+        for_x, for_y = of_vecdot(DIRECT, grads[0], x, y, call.axis, where)
+        return {"x": for_x, "y": for_y}
+
+    return (arrays["x"], arrays["y"], arrays.get("where")), formula
 
 
 def _row_wise(call: RowWiseCall, arrays: Named, result: Tensor) -> Derivative:
@@ -144,6 +155,7 @@ def _segments(call: SegmentCall, arrays: Named, result: Tensor) -> Derivative:
 
 _DERIVATIVES: dict[type[Call], Callable[..., Derivative]] = {
     ReduceCall: _reduce,
+    VecdotCall: _vecdot,
     RowWiseCall: _row_wise,
     ScatterCall: _scatter,
     SegmentCall: _segments,

@@ -3,6 +3,7 @@
 They are computed in the accumulator, and every reduction in them is an ordered one.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -58,7 +59,11 @@ def _unit_near(size: Tensor) -> Tensor:
 
 
 class Reduced:
-    """The input of a dense reduction. `parameter` is its correction or its order."""
+    """The input of a dense reduction, with a method for the gradient of each kind of result.
+
+    `parameter` is the correction or the norm's order. With a mask `where`, the reductions of
+    `ordered` must apply the same mask.
+    """
 
     def __init__(
         self,
@@ -67,11 +72,13 @@ class Reduced:
         axes: Sequence[int] | None,
         dtype: torch.dtype | None = None,
         parameter: float = 0,
+        where: Tensor | None = None,
     ) -> None:
         named = range(x.ndim) if axes is None else axes
         self.axes = tuple(sorted(a % x.ndim for a in named)) if x.ndim else ()
         self.count = math.prod(x.shape[a] for a in self.axes)
         self.ordered, self.x, self.dtype, self.parameter = ordered, x, dtype, parameter
+        self.where = None if where is None else where.expand_as(x)
 
     def gradient(
         self, name: str, grads: Sequence[Tensor | None], results: Sequence[Tensor] = ()
@@ -92,22 +99,32 @@ class Reduced:
         gradient: Tensor = sum(others, first)
         if gradient.is_complex() and not x.is_complex():
             gradient = gradient.real
-        return gradient.to(x.dtype).expand_as(x)
+        return self._selected(gradient.to(x.dtype)).expand_as(x)
 
-    def _input(self) -> Tensor:
-        return widened(self.x, self.dtype)
+    def _selected(self, values: Tensor, padding: float = 0) -> Tensor:
+        return values if self.where is None else torch.where(self.where, values, padding)
+
+    def _input(self, padding: float = 0) -> Tensor:
+        """Masked elements become `padding`, so that no NaN among them reaches a derivative."""
+        return self._selected(widened(self.x, self.dtype), padding)
+
+    @functools.cached_property
+    def _selected_count(self) -> Tensor:
+        assert self.where is not None
+        return self._total(self.where)
 
     def _total(self, x: Tensor) -> Tensor:
         return self.ordered.sum(x, self.axes)
 
     def _share(self, grad: Tensor, mask: Tensor) -> Tensor:
+        """Divides the gradient equally among the elements of `mask`."""
         return torch.where(mask, grad / self._total(mask).clamp_min(1), 0)
 
     def _sum(self, grad: Tensor) -> Tensor:
         return grad
 
     def _mean(self, grad: Tensor) -> Tensor:
-        return grad / self.count
+        return grad / (self.count if self.where is None else self._selected_count.clamp_min(1))
 
     def _nansum(self, grad: Tensor) -> Tensor:
         return torch.where(self.x.isnan(), 0, grad)
@@ -119,7 +136,7 @@ class Reduced:
         def reduce(name: str, factors: Sequence[Tensor]) -> Tensor:
             return (self.ordered.sum if name == "sum" else self.ordered.prod)(factors[0], self.axes)
 
-        x = self._input()
+        x = self._input(padding=1)
         return Products([x], reduce).gradient(grad, x)
 
     def _extreme(self, grad: Tensor, result: Tensor) -> Tensor:
@@ -136,13 +153,24 @@ class Reduced:
         unit = _unit_near(self.ordered.norm(x.detach(), self.axes, math.inf))
         x = x / unit
         std, mean = self.ordered.std_mean(x, self.axes, self.parameter)
+        count: Tensor = mean.new_full((), self.count)
+        if self.where is not None:
+            # Where nothing is selected the results are NaN, which must not reach a derivative.
+            count = self._selected_count
+            std, mean = torch.where(count == 0, 0, std), torch.where(count == 0, 0, mean)
         deviations = x - mean
-        # A mean that dwarfs the spread loses digits that matter when it is rounded.
-        lost = self._total(deviations.detach()) / deviations.new_full((), self.count)
-        return deviations - torch.where(mean.abs() > std, lost, 0), std, unit
+        # If the mean is far larger than the spread, its rounding error shows in the deviations.
+        # Their own mean is that error.
+        error = self._total(deviations.detach()) / count
+        return self._selected(deviations - torch.where(mean.abs() > std, error, 0)), std, unit
 
     def _per_freedom(self, grad: Tensor) -> Tensor:
-        return grad / max(self.count - self.parameter, 0)
+        """Divides by the degrees of freedom."""
+        if self.where is None:
+            return grad / max(self.count - self.parameter, 0)
+        count = self._selected_count
+        freedom = torch.where(count == 0, 1, (count.double() - self.parameter).clamp_min(0))
+        return grad / freedom.to(grad.real.dtype)
 
     def _var(self, grad: Tensor) -> Tensor:
         deviations, _, unit = self._deviations()
@@ -161,10 +189,10 @@ class Reduced:
             extreme = self.ordered.norm(sizes, self.axes, order)
             return x.sgn() * self._share(grad, is_same(sizes, extreme))
         if order != 2:
-            # A ratio that float32 cannot hold still counts once it is raised to a small power.
+            # |x| / norm may underflow in float32 while its power of order - 1 does not.
             x = x.to(torch.promote_types(x.dtype, torch.float64))
         if 0 < order < 1:
-            # These powers cannot leave the range, though their norm can.
+            # The norm may overflow, but the powers and their sum cannot, so only those are used.
             powers = torch.where(x == 0, 1, x.abs()) ** order
             total = self._total(torch.where(x == 0, 0, powers))
             shares = torch.where(x == 0, 1, powers / torch.where(total == 0, 1, total))
@@ -180,7 +208,7 @@ class Reduced:
         return x.sgn() * ratio ** (order - 1) * torch.where(norm == 0, 0, grad)
 
     def _logsumexp(self, grad: Tensor) -> Tensor:
-        x = self._input()
+        x = self._input(padding=-math.inf)
         peak = self.ordered.amax(x.detach(), self.axes)
         # Inputs of +inf share the gradient, and -inf gets none even in a row of nothing else.
         below_peak = torch.where(x == math.inf, 0, x - torch.where(peak == -math.inf, 0, peak))

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from .._reductions import Order
+from .._reductions import Order, order_error
 from . import _registry, _scopes
 from ._state import FELL_THROUGH, SERVED, FallthroughError, Settings
 
@@ -12,7 +12,7 @@ __all__ = ["FallthroughError", "disable", "enable", "is_enabled", "override", "s
 
 def _settings(strict: bool, order: Order) -> Settings:
     if order not in ("tree", "inner_tree"):
-        raise ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
+        raise order_error(order)
     return Settings(bool(strict), order == "inner_tree")
 
 
