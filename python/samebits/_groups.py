@@ -14,8 +14,7 @@ from ._reductions import amax
 
 ArrayT = TypeVar("ArrayT")
 Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
-# By the public argument `check`.
-_CHECKS = {True: IndexCheck.WAIT, False: IndexCheck.DEFERRED}
+_WAIT, _DEFERRED = IndexCheck.WAIT, IndexCheck.DEFERRED
 
 
 def reduction_code(reduce: str) -> int:
@@ -82,13 +81,8 @@ def scatter_reduce(
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
         used = src[: len(index._index)]  # type: ignore[index]
         return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
-    call = ScatterCall(
-        reduction_code(reduce),
-        axis,
-        _CHECKS[bool(check)],
-        elementwise=True,
-        include_self=bool(include_self),
-    )
+    checking, elementwise = _WAIT if check else _DEFERRED, True
+    call = ScatterCall(reduction_code(reduce), axis, checking, elementwise, bool(include_self))
     result: ArrayT = invoke(call, {"x": x, "src": src, "the index": index}, out)
     return result
 
@@ -109,12 +103,9 @@ def index_reduce(
         plan, arrays = index._plan, {"x": x, "src": src}
     else:
         plan, arrays = None, {"x": x, "src": src, "the index": index}
+    checking, elementwise = _WAIT if check else _DEFERRED, False
     call = ScatterCall(
-        reduction_code(reduce),
-        axis,
-        _CHECKS[bool(check)],
-        include_self=bool(include_self),
-        plan=plan,
+        reduction_code(reduce), axis, checking, elementwise, bool(include_self), plan
     )
     result: ArrayT = invoke(call, arrays, out)
     return result
@@ -151,7 +142,7 @@ def segment_reduce(
     An empty segment gives `fill`, or else 1 for prod and 0 for the others.
     """
     element = element_bytes(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
-    call = SegmentCall(reduction_code(reduce), axis, _CHECKS[bool(check)], fill=element)
+    call = SegmentCall(reduction_code(reduce), axis, _WAIT if check else _DEFERRED, element)
     result: ArrayT = invoke(call, {"src": src, "offsets": offsets}, out)
     return result
 

@@ -125,7 +125,7 @@ def define(name: str, summary: str = "", *, explaining: bool = False) -> Any:
         if where is not None:
             check_library("where", where, library)
             arrays["where"] = where
-        if out is not None:
+        if out is not None and (pair or type(out) is not type(x)):
             check_out(out, library, pair)
         return library.invoke(call, arrays, out)
 

@@ -70,8 +70,8 @@ def library_of(arrays: dict[str, Any]) -> Library:
 def invoke(call: Call, arrays: dict[str, Any], out: Any = None) -> Any:
     """Runs a call through the adapter of the named arrays. `out` is None or one array."""
     library = library_of(arrays)
-    if out is not None:
-        check_library("out", out, library)
+    if out is not None and LIBRARIES[type(out)] is not library:
+        raise _of_another_library("out", out)
     return library.invoke(call, arrays, out)
 
 
