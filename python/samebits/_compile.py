@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         type=_architecture,
-        help=f"such as sm_80; by default this machine's GPU, or sm_{_DEFAULT_ARCHITECTURE} without one",
+        help=f"such as sm_80; by default this machine's GPU, or else sm_{_DEFAULT_ARCHITECTURE}",
     )
     parser.add_argument(
         "--dtype",

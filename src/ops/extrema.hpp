@@ -37,6 +37,10 @@ struct Lowest : Defaults {
   static SAMEBITS_SHARED T load(T x, const Settings& how) {
     return flip(bit_cast<T>(bit_cast<BitsOf<T>>(x) & static_cast<BitsOf<T>>(~how.cleared)), how);
   }
+  /// For a mask that selects nothing. The largest of no magnitudes is 0, and not -inf.
+  static SAMEBITS_SHARED T empty_state(const Settings& how) {
+    return how.cleared != 0 && how.flipped != 0 ? load(0, how) : identity();
+  }
   static SAMEBITS_SHARED T join(T a, T b) { return extremum<false>(a, b); }
   template <class Out>
   static SAMEBITS_SHARED Out finish(T lowest, const Settings& how) {

@@ -51,11 +51,19 @@ struct Masked : Defaults {
     if constexpr (Op::ranks && (std::is_integral_v<Out> || std::is_same_v<Out, Bool>)) {
       if (state.count == 0) return empty_integer_result<Out>(how);
     }
-    return Op::template finish<Out>(choose(state.count == 0, Op::identity(), state.inner), how);
+    return Op::template finish<Out>(choose(state.count == 0, empty_state(how), state.inner), how);
   }
 
  private:
   using Inner = typename Op::State;
+
+  static SAMEBITS_SHARED Inner empty_state(const Settings& how) {
+    if constexpr (requires { Op::empty_state(how); }) {
+      return Op::empty_state(how);
+    } else {
+      return Op::identity();
+    }
+  }
 
   static SAMEBITS_SHARED Inner join_inner(Inner a, Inner b) {
     if constexpr (requires { Op::template join<false>(a, b); }) {

@@ -51,6 +51,10 @@ struct SumOfPowers : Defaults {
   static SAMEBITS_SHARED State load(T x, const Settings& how) {
     return {std::abs(x), 1, static_cast<T>(how.parameter)};
   }
+  /// For a mask that selects nothing. A negative power of an empty sum is infinite.
+  static SAMEBITS_SHARED State empty_state(const Settings& how) {
+    return load(how.parameter < 0 ? kInfinity<T> : 0, how);
+  }
 #ifdef __CUDACC__
   // Too long to inline at every join of an unrolled fold.
   static __host__ __device__ __noinline__

@@ -47,7 +47,14 @@ SAMEBITS_SHARED Complex<Real> operator+(Complex<Real> a, Complex<Real> b) {
 }
 template <class Real>
 SAMEBITS_SHARED Complex<Real> operator*(Complex<Real> a, Complex<Real> b) {
+#ifdef __CUDA_ARCH__
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+#else
+  // GCC fuses a subtraction and an addition in neighbouring lanes even so. With the sign flipped by
+  // an integer operation, it sees two additions.
+  const auto negated = bit_cast<Real>(bit_cast<BitsOf<Real>>(a.im) ^ ~(~BitsOf<Real>{0} >> 1));
+  return {a.re * b.re + negated * b.im, a.re * b.im + a.im * b.re};
+#endif
 }
 
 template <class T>

@@ -243,7 +243,7 @@ def of_nothing(op, dtype, ord):
         "std": [np.nan],
         "var_mean": [np.nan, nan],
         "std_mean": [np.nan, nan],
-        "vector_norm": [np.inf if ord == -np.inf else 0],
+        "vector_norm": [np.inf if ord < 0 else 0],
         "logsumexp": [-np.inf],
     }.get(op, [0])
 

@@ -162,3 +162,10 @@ def test_subnormal_squares_have_the_same_bits_on_every_instruction_set(op):
                 states.add(b"".join(part.__getstate__()["states"].tobytes() for part in parts))
                 assert_same_bits(getattr(sb, op)(x, 1), formulas.reduce(op, x, 1)[0])
         assert len(states) == 1
+
+
+def test_the_compiler_fused_no_complex_product():
+    """GCC makes these instructions even with contraction off, and the library asks for none."""
+    code = subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", sb._core.__file__])
+    assert b"ret" in code
+    assert b"vfmaddsub" not in code and b"vfmsubadd" not in code

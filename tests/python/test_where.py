@@ -85,8 +85,6 @@ def test_every_operation_and_type(dtype, device):
     for (op, arguments), (shape, axis) in itertools.product(calls, layouts):
         if op in OPS or takes(op, dtype):
             where = hard_mask(shape, axis)
-            if -np.inf < arguments.get("ord", 0) < 0:  # such a norm of nothing is not defined
-                np.moveaxis(where, axis, -1)[0, 5] = True
             check(
                 op, poisoned(values_for(op, shape, dtype), where), axis, where, device, **arguments
             )
