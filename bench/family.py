@@ -42,11 +42,11 @@ def reduction_case(dtype: str, axis: int | None) -> Case:
     return Case("ops", (8192, 8192), None if axis is None else (axis,), dtype)
 
 
-def scaling_case(dtype: str, shape: tuple[int, ...]) -> Case:
+def row_wise_case(dtype: str, shape: tuple[int, ...]) -> Case:
     return Case("softmax", shape, (1,), dtype)
 
 
-def scaling_calls(example: torch.Tensor) -> dict[str, tuple[Call, Call]]:
+def row_wise_calls(example: torch.Tensor) -> dict[str, tuple[Call, Call]]:
     """Torch's call and ours, for each operation."""
     weight = example.new_empty(example.shape[-1]).normal_()
     return {
@@ -70,8 +70,8 @@ def measure_reduction(dtype: str, op: str, axis: int | None, peers: Peers) -> Ro
     }
 
 
-def measure_scaling(dtype: str, shape: tuple[int, ...]) -> list[Row]:
-    inputs = inputs_for(scaling_case(dtype, shape))
+def measure_row_wise(dtype: str, shape: tuple[int, ...]) -> list[Row]:
+    inputs = inputs_for(row_wise_case(dtype, shape))
     copy = round(min(microseconds(call, inputs) for call in (torch.clone, torch.neg)), 2)
     return [
         {
@@ -80,27 +80,29 @@ def measure_scaling(dtype: str, shape: tuple[int, ...]) -> list[Row]:
             "torch_us": round(microseconds(theirs, inputs), 2),
             "samebits_us": round(microseconds(ours, inputs), 2),
         }
-        for op, (theirs, ours) in scaling_calls(inputs[0]).items()
+        for op, (theirs, ours) in row_wise_calls(inputs[0]).items()
     ]
 
 
-def summarise(reductions: list[Row], scalings: dict[tuple[int, ...], list[Row]]) -> str:
+def summarise(reductions: list[Row], row_wise: dict[tuple[int, ...], list[Row]]) -> str:
     def rows_of(*shapes: tuple[int, ...]) -> list[Row]:
-        return [row for shape in shapes for row in scalings[shape]]
+        return [row for shape in shapes for row in row_wise[shape]]
 
     singles = [row for row in reductions if row["case"].endswith("float32")]
     return ratio_table(
         {
             "torch / reductions": ratios(reductions, "torch", "samebits"),
             "read floor / float32 reductions": ratios(singles, "floor", "samebits"),
-            "torch / scalings of 1 and 32 vocabularies": ratios(
+            "torch / row-wise, 1 and 32 rows of the vocabulary": ratios(
                 rows_of(*ROWS[:2]), "torch", "samebits"
             ),
-            "torch / scalings of the other three shapes": ratios(
+            "torch / row-wise, the other three shapes": ratios(
                 rows_of(*ROWS[2:]), "torch", "samebits"
             ),
-            "copy / the two large ones": ratios(rows_of(*ROWS[2:4]), "floor", "samebits"),
-            "torch / awkward scalings": ratios(rows_of(*OTHER_ROWS), "torch", "samebits"),
+            "a plain copy / row-wise, the two large shapes": ratios(
+                rows_of(*ROWS[2:4]), "floor", "samebits"
+            ),
+            "torch / row-wise, awkward": ratios(rows_of(*OTHER_ROWS), "torch", "samebits"),
         }
     )
 
@@ -112,13 +114,13 @@ def main() -> None:
     arguments = parser.parse_args()
     peers = Peers(arguments.peers)
     reductions: list[Row] = []
-    scalings: dict[tuple[int, ...], list[Row]] = {shape: [] for shape in ROWS + OTHER_ROWS}
+    row_wise: dict[tuple[int, ...], list[Row]] = {shape: [] for shape in ROWS + OTHER_ROWS}
     for dtype in ELEMENT_BYTES:
         reductions += [measure_reduction(dtype, op, axis, peers) for op in OPS for axis in AXES]
-        for shape, rows in scalings.items():
-            rows += measure_scaling(dtype, shape)
-    write_csv(arguments.csv, [*reductions, *itertools.chain(*scalings.values())])
-    print(f"{torch.cuda.get_device_name()}\n{summarise(reductions, scalings)}")
+        for shape, rows in row_wise.items():
+            rows += measure_row_wise(dtype, shape)
+    write_csv(arguments.csv, [*reductions, *itertools.chain(*row_wise.values())])
+    print(f"{torch.cuda.get_device_name()}\n{summarise(reductions, row_wise)}")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ bench() {
   "$PYTHON" bench/compiled.py "$RESULTS/compiled.csv"
   "$PYTHON" bench/accuracy.py
   "$PYTHON" bench/host.py
+  "$PYTHON" bench/compilation.py "$RESULTS/compilation.csv"
   "$PYTHON" bench/sharded.py
   "$PYTHON" bench/scatter.py "$RESULTS/scatter.csv"
   "$BUILD/bench/samebits_primitives" >"$RESULTS/primitives.csv"

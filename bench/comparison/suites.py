@@ -78,9 +78,9 @@ def reductions() -> Timers:
 
 def rowwise() -> Timers:
     for dtype, shape in itertools.product(ELEMENT_BYTES, family.ROWS + family.OTHER_ROWS):
-        case = family.scaling_case(dtype, shape)
+        case = family.row_wise_case(dtype, shape)
         inputs = timing.inputs_for(case)
-        for op, (_, ours) in family.scaling_calls(inputs[0]).items():
+        for op, (_, ours) in family.row_wise_calls(inputs[0]).items():
             yield f"{op} {case.name}", in_graph(ours, inputs)
 
 

@@ -183,7 +183,7 @@ TEST(Api, PartsMergeIntoTheWhole) {
   EXPECT_EQ(reference::bits(total), reference::bits(reference::sums(x, 1000, 1)));
 }
 
-TEST(Api, ScalingsInPlace) {
+TEST(Api, RowWiseOperationsInPlace) {
   std::vector<float> x{3, -3, 3, 3};
   const std::vector<float> weight{2, -2, 2, 2};
   const MutableView view(x.data(), DType::float32, {4});

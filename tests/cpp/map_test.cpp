@@ -58,7 +58,8 @@ TEST(Map, RefusesOperandsThatDoNotFitAndWritesNothing) {
   EXPECT_THROW(sum(matrix, {1}, result, {.where = &not_bool}), DTypeError);
   EXPECT_THROW(vecdot(matrix, {x, kFloat, {4}}, -1, result), std::invalid_argument);
   EXPECT_THROW(vecdot(matrix, {x, DType::int32, {3}}, -1, result), DTypeError);
-  EXPECT_THROW(vecdot(matrix, {out, kFloat, {3}, Dims{0}}, -1, result), std::invalid_argument);
+  EXPECT_THROW(vecdot(matrix, {out, kFloat, {3}, {0}, Device{}}, -1, result),
+               std::invalid_argument);
   EXPECT_EQ(std::ranges::count(out, 7), 2);
 }
 

@@ -41,7 +41,7 @@ def test_norms(order, device):
         check(lambda x: sb.vector_norm(x, 1, ord=order), leaf(3, 5, device=device, dtype=dtype))
 
 
-def test_scalings(device):
+def test_row_wise_operations(device):
     check(lambda x: sb.softmax(x, 0), leaf(4, 3, device=device))
     check(sb.log_softmax, leaf(4, 3, device=device))
     check(sb.rms_norm, leaf(2, 4, 3, device=device), leaf(3, device=device))

@@ -260,7 +260,7 @@ def test_the_gradient_is_taken_at_the_converted_input(calls, device):
         assert_near(actual, closed_form(name, x.bfloat16()), ulps=16)
 
 
-def test_scalings_convert_their_input_first(device):
+def test_row_wise_operations_convert_their_input_first(device):
     x = torch.tensor([1.2345678, 2.7182818, -0.3333333], device=device)
     for ours, stock in [
         (sb.softmax, lambda x: x.softmax(0)),
