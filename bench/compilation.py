@@ -1,8 +1,9 @@
-"""Times the compilation of every kernel, and first calls with an empty and with a filled cache."""
+"""Times the compilation of random kernels, and first calls with an empty and a filled cache."""
 
 import argparse
 import multiprocessing
 import os
+import random
 import statistics
 import tempfile
 import time
@@ -16,8 +17,8 @@ from samebits import _compile, _core, _dtypes
 KERNELS = _compile.kernels(_dtypes.CODES, with_masks=True)
 
 
-def compile_kernel(job: tuple[int, int]) -> float:
-    index, architecture = job
+def compile_kernel(index: int) -> float:
+    architecture = _core.architecture_of(0)
     start = time.perf_counter()
     KERNELS[index].compile(architecture)
     return time.perf_counter() - start
@@ -40,8 +41,8 @@ def first_calls() -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", type=Path)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--cache", help="an empty folder, to keep the kernels")
+    parser.add_argument("--jobs", type=int, default=4)
+    parser.add_argument("--sample", type=int, default=200, help="how many kernels to compile")
     arguments = parser.parse_args()
     processes = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
@@ -51,21 +52,19 @@ def main() -> None:
                 times = pool.apply(first_calls)
             print(cache, "cache:", ", ".join(f"{op} {t * 1e3:.1f} ms" for op, t in times.items()))
 
+    chosen = random.Random(0).sample(range(len(KERNELS)), min(arguments.sample, len(KERNELS)))
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["SAMEBITS_CACHE_DIR"] = arguments.cache or folder
-        architecture = _core.architecture_of(0)
+        os.environ["SAMEBITS_CACHE_DIR"] = folder
         with processes.Pool(arguments.jobs) as pool:
-            seconds = pool.map(compile_kernel, [(i, architecture) for i in range(len(KERNELS))], 4)
-    rows = [
-        {"kernel": k.name, "seconds": round(t, 3)} for k, t in zip(KERNELS, seconds, strict=True)
-    ]
-    write_csv(arguments.csv, rows)
-    for masked in (False, True):
-        own = [t for k, t in zip(KERNELS, seconds, strict=True) if ("Masked" in k.name) == masked]
-        print(
-            f"{len(own)} kernels {'with' if masked else 'without'} a mask: {sum(own):.0f} s in all,"
-            f" median {statistics.median(own):.2f} s, worst {max(own):.2f} s"
-        )
+            seconds = pool.map(compile_kernel, chosen, chunksize=1)
+    timed = zip(chosen, seconds, strict=True)
+    write_csv(
+        arguments.csv, [{"kernel": KERNELS[i].name, "seconds": round(t, 3)} for i, t in timed]
+    )
+    print(
+        f"{len(chosen)} of {len(KERNELS)} kernels: mean {statistics.mean(seconds):.2f} s,"
+        f" median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s"
+    )
 
 
 if __name__ == "__main__":

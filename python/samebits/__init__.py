@@ -86,7 +86,7 @@ __all__ = [
     "vector_norm",
 ]
 
-# The wheels of torch, CuPy and JAX bring NVRTC, which is looked for at the first GPU call.
+# The wheel of NVRTC, which torch and JAX depend on, is looked for at the first GPU call.
 for _folder in (*sys.path, sys.prefix):
     # An empty entry is the working folder, whose files are no part of the installation.
     if _folder:

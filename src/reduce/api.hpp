@@ -19,7 +19,7 @@ std::string explain(const Problem& problem, Stream stream, const Forced& forced 
 bool folds_columns(const Geometry& geometry);
 
 /// The kernels that dense calls on inputs of this dtype can need, with a mask or without. Of the
-/// conversions by `dtype`, it covers those to float32 from halves and to float64 from float32.
+/// conversions by `dtype`, it covers halves to float32, and the sum and 2-norm in float64.
 std::vector<cuda::KernelSource> reduce_kernels(DType input, bool masked);
 
 }  // namespace samebits::detail

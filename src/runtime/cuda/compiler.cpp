@@ -79,7 +79,8 @@ Binary compile(const KernelSource& source, int architecture) {
       calls.lowered_name(program, source.name.c_str(), &symbol) != 0) {
     const std::string log = read_text(program, calls.log_size, calls.log);
     throw CudaError(nvrtc_path().string() + " cannot compile " + source.name + " for sm_" +
-                    std::to_string(architecture) + ", perhaps because it is too old:\n" +
+                    std::to_string(architecture) +
+                    ". If it is too old, set SAMEBITS_NVRTC to a newer one:\n" +
                     log.substr(0, log.find('\0')));
   }
   return {symbol, read_text(program, calls.cubin_size, calls.cubin)};

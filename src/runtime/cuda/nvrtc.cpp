@@ -33,14 +33,19 @@ Folders& added_folders() {
       "` or with the CUDA toolkit, or set SAMEBITS_NVRTC to the path of libnvrtc.so." + major);
 }
 
-std::vector<fs::path> folders_to_search() {
+std::vector<fs::path> package_folders() {
+  const std::lock_guard lock(added_folders().mutex);
   std::vector<fs::path> folders;
-  for (const fs::path& added :
-       (std::lock_guard(added_folders().mutex), std::vector(added_folders().list))) {
+  for (const fs::path& added : added_folders().list) {
     // Where the wheels of CUDA 13 and 12, and conda, put it.
     for (const char* below : {"nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "lib"})
       folders.push_back(added / below);
   }
+  return folders;
+}
+
+std::vector<fs::path> toolkit_folders() {
+  std::vector<fs::path> folders;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (const char* toolkit = std::getenv(variable)) folders.push_back(fs::path(toolkit) / "lib64");
   }
@@ -55,12 +60,18 @@ fs::path find_nvrtc() {
       refuse(std::string("SAMEBITS_NVRTC names no file: ") + chosen);
     return fs::absolute(chosen);
   }
-  // The library's own version comes first, since the driver is known to suit that one.
-  for (const int major : {kOwnMajor, kOwnMajor == 12 ? 13 : 12}) {
-    const std::string name = "libnvrtc.so." + std::to_string(major);
-    for (const fs::path& folder : folders_to_search()) {
-      if (fs::is_regular_file(folder / name, absent)) return fs::absolute(folder / name);
+  // A framework's wheel suits the GPU that it runs on, where a toolkit may be older. Of two in one
+  // place, the library's own version comes first, since the driver is known to suit that one.
+  const std::string names[] = {"libnvrtc.so." + std::to_string(kOwnMajor),
+                               kOwnMajor == 12 ? "libnvrtc.so.13" : "libnvrtc.so.12"};
+  for (const auto& folders : {package_folders(), toolkit_folders()}) {
+    for (const std::string& name : names) {
+      for (const fs::path& folder : folders) {
+        if (fs::is_regular_file(folder / name, absent)) return fs::absolute(folder / name);
+      }
     }
+  }
+  for (const std::string& name : names) {
     Dl_info found{};
     void* on_library_path = dlopen(name.c_str(), RTLD_LAZY);
     if (on_library_path != nullptr && dladdr(dlsym(on_library_path, "nvrtcVersion"), &found) != 0) {
