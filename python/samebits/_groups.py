@@ -18,9 +18,11 @@ _WAIT, _DEFERRED = IndexCheck.WAIT, IndexCheck.DEFERRED
 
 
 def reduction_code(reduce: str) -> int:
-    if reduce not in GROUP_REDUCTIONS:
-        raise ValueError(f"reduce must be one of {', '.join(GROUP_REDUCTIONS)}, not {reduce!r}")
-    return GROUP_REDUCTIONS.index(reduce)
+    try:
+        return GROUP_REDUCTIONS.index(reduce)
+    except ValueError:
+        names = ", ".join(GROUP_REDUCTIONS)
+        raise ValueError(f"reduce must be one of {names}, not {reduce!r}") from None
 
 
 class ScatterPlan:

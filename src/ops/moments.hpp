@@ -41,6 +41,7 @@ struct Moments : Defaults {
   static SAMEBITS_SHARED State join(State a, State b) {
     const double count = a.count + b.count;
 #ifdef __CUDA_ARCH__
+    if constexpr (std::is_same_v<T, Complex128>) return join_out_of_line(a, b);
     if (a.count == b.count) {
       if constexpr (Unmasked && std::is_same_v<T, float>) {
         // Powers of two scale these exactly, so fusing changes no bit.
@@ -85,6 +86,16 @@ struct Moments : Defaults {
   static SAMEBITS_SHARED double half_gap(double a, double b) {
     return std::is_same_v<Real, float> ? (b - a) * 0.5 : b * 0.5 - a * 0.5;
   }
+
+#ifdef __CUDACC__
+  // With a copy at every join of an unrolled fold, the widest state takes seconds to compile.
+  static __device__ __noinline__ State join_out_of_line(State a, State b) {
+    if (b.count == 0) return a;
+    const double count = a.count + b.count;
+    const double share = a.count == b.count ? 1 : 2 * b.count / count;
+    return join_weighted(a, b, share, 2 * a.count * share);
+  }
+#endif
 
   static SAMEBITS_SHARED Squares<Real> square(double x) {
     return Squares<Real>::template of<Guarded>(x);

@@ -46,9 +46,9 @@ bool sum_may_wrap(DType dtype, int64_t count) {
 }
 
 bool takes(const Recipe& recipe, DType dtype) {
-  return !(recipe.takes == Takes::inexact && is_integral(dtype)) &&
-         !(recipe.takes == Takes::reals && is_complex(dtype)) &&
-         !(recipe.takes == Takes::integers && !is_integral(dtype));
+  if (recipe.takes == Takes::inexact) return !is_integral(dtype);
+  if (recipe.takes == Takes::reals) return !is_complex(dtype);
+  return recipe.takes == Takes::all || is_integral(dtype);
 }
 
 DType converted_dtype(const Recipe& recipe, DType input, std::optional<DType> dtype) {

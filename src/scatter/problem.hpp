@@ -56,6 +56,7 @@ struct Index {
   SAMEBITS_SHARED int64_t read(const char* address) const {
     int64_t value = 0;
     visit_type(IndexTypes{}, dtype, [&](auto entry) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 index is a signed number
       value = static_cast<int64_t>(read_as<decltype(entry)>(address));
     });
     return value;

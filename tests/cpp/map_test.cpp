@@ -98,6 +98,7 @@ TEST(Map, EveryPlanTakesARouteThatHasAKernel) {
     const View mask(address(49), DType::bool8, shape, random_strides(shape, 1, random), gpu);
     const Options options{.where = trial % 3 == 0 ? &mask : nullptr};
     try {
+      result_dtype(reduction, dtype);
       if (second_dtype(reduction, dtype)) continue;
     } catch (const DTypeError&) {
       continue;

@@ -85,6 +85,8 @@ def states_of(part):
 def test_every_byte_of_a_state_is_written(dtype, device, monkeypatch):
     from samebits._torch import tensors
 
+    sb.sum(torch.ones(1))  # loads torch's adapter, which must not keep the context below
+
     def stored_bytes(op, x, arguments, dirt):
         def dirty(like, shape, strides, code):
             return torch.full(shape, dirt, dtype=torch.uint8, device=like.device)

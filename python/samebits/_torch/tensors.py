@@ -98,10 +98,15 @@ def run(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
             arrays = {**arrays, name: tensor.resolve_conj().resolve_neg()}
     if out is None:
         return call.run(CONTEXT, *arrays.values())
+    if out is arrays.get("x") and type(call) is _core.ScatterCall:
+        # A scatter in place, whose output was checked as x. Small ones are bound by the host, and
+        # naming the arrays is much cheaper than unpacking them beside a keyword.
+        call.run(CONTEXT, out, arrays["src"], arrays.get("the index"), out=out)
+        mark_written((out,))
+        return out
     outputs = out if type(out) is tuple else (out,)
-    if out is not arrays.get("x") or type(call) is not _core.ScatterCall:  # else checked as x
-        for output in outputs:
-            _check_out(output)
+    for output in outputs:
+        _check_out(output)
     result = call.run(CONTEXT, *arrays.values(), out=out)
     if not call.explain:
         mark_written(outputs)

@@ -13,8 +13,10 @@ inline void check(CUresult status, const char* action) {
   check(static_cast<cudaError_t>(status), action);  // the two share their numbers
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member
 #define SAMEBITS_DRIVER_CALL(name) \
   decltype(::name)* name = reinterpret_cast<decltype(::name)*>(dlsym(library, #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Driver {
   void* library = dlopen("libcuda.so.1", RTLD_LAZY);

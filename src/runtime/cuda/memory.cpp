@@ -74,10 +74,14 @@ void* allocate(std::size_t bytes, int device, Stream stream, Allocator& allocato
 class FollowedMemory final : public LastingMemory {
  public:
   FollowedMemory(std::size_t bytes, int device, Stream stream, Allocator* allocator)
-      : bytes_(bytes), device_(device), home_(stream), allocator_(allocator) {
+      : bytes_(bytes),
+        device_(device),
+        home_(stream),
+        is_pooled_(allocator == nullptr),
+        allocator_(is_pooled_ ? pool_of(device) : *allocator) {
     // The pool frees on a stream of its own, so that the caller's may be gone or capturing by then.
     stream_ordered = allocator != nullptr && stream != cudaStreamPerThread;
-    data = allocate(bytes, device, stream, allocator != nullptr ? *allocator : pool_of(device));
+    data = allocate(bytes, device, stream, allocator_);
   }
   FollowedMemory(const FollowedMemory&) = delete;
 
@@ -85,10 +89,10 @@ class FollowedMemory final : public LastingMemory {
     release_on(device_, [&] {
       const BesideCaptures beside;
       forget_finished_uses();
-      if (allocator_ != nullptr) return free_after_uses(*allocator_, home_);
+      if (!is_pooled_) return free_after_uses(allocator_, home_);
       cudaStream_t own = nullptr;
       if (cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking) != cudaSuccess) return;
-      free_after_uses(pool_of(device_), own);
+      free_after_uses(allocator_, own);
       cudaStreamDestroy(own);
     });
   }
@@ -135,7 +139,8 @@ class FollowedMemory final : public LastingMemory {
   std::size_t bytes_;
   int device_;
   Stream home_;
-  Allocator* allocator_;
+  bool is_pooled_;
+  Allocator& allocator_;
   std::mutex mutex_;
   std::map<unsigned long long, Event> uses_;
 };
