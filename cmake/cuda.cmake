@@ -17,7 +17,7 @@ message(STATUS "samebits: GPU architectures ${CMAKE_CUDA_ARCHITECTURES}")
 
 # All other kernels are compiled at first use, from these files.
 file(GLOB_RECURSE embedded RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.hpp src/*.cuh)
-list(FILTER embedded INCLUDE REGEX "/kernels/|^src/ops/[a-z_]+\\.hpp$")
+list(FILTER embedded INCLUDE REGEX "/kernels/|/formulas/|^src/ops/[a-z_]+\\.hpp$")
 list(REMOVE_ITEM embedded src/ops/loader_name.hpp src/ops/lookup.hpp src/ops/recipes.hpp)
 list(APPEND embedded src/core/dtypes.hpp src/core/layout.hpp src/core/portable.hpp
   include/samebits/detail/extreme.cuh include/samebits/detail/fold.cuh include/samebits/dtype.hpp)
@@ -28,6 +28,7 @@ add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/embedded.cpp
 
 target_sources(samebits PRIVATE
   ${PROJECT_BINARY_DIR}/embedded.cpp
+  src/runtime/cuda/alarm.cpp
   src/runtime/cuda/cache.cpp
   src/runtime/cuda/compiler.cpp
   src/runtime/cuda/device.cpp

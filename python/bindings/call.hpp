@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 
 #include <optional>
+#include <span>
 
 #include "allocator.hpp"
 #include "errors.hpp"
@@ -43,6 +44,9 @@ struct Call {
   bool explain = false;
 };
 
+/// How a call on a GPU reports a bad index.
+enum class IndexCheck : std::uint8_t { deferred, wait, device_assert };
+
 /// The route that `samebits.testing.forced` has chosen for this thread.
 inline thread_local detail::Forced forced;
 
@@ -55,6 +59,17 @@ inline std::int64_t to_axis(nb::handle axis, const char* wanted = "an integer") 
   return value;
 }
 
+inline Axes to_axes(nb::handle axis) {
+  if (axis.is_none()) return Axes::all();
+  constexpr const char* kWanted = "None, an integer or a sequence of integers";
+  const bool sequence =
+      PyTuple_Check(axis.ptr()) || PyList_Check(axis.ptr()) || PyRange_Check(axis.ptr());
+  if (!sequence) return {to_axis(axis, kWanted)};
+  Dims list;
+  for (const nb::handle item : axis) list.push_back(to_axis(item, kWanted));
+  return list;
+}
+
 /// Python passes a dtype as its index in DTYPES.
 inline std::optional<DType> to_dtype(std::optional<int> code) {
   return code ? std::optional(static_cast<DType>(*code)) : std::nullopt;
@@ -62,6 +77,16 @@ inline std::optional<DType> to_dtype(std::optional<int> code) {
 
 inline std::optional<View> optional_view(nb::handle array) {
   return array.is_none() ? std::nullopt : std::optional<View>(view_of(array));
+}
+
+inline std::optional<MutableView> optional_output(nb::handle array) {
+  return array.is_none() ? std::nullopt : std::optional(view_of(array));
+}
+
+inline nb::tuple names_of(std::span<const char* const> names) {
+  nb::list list;
+  for (const char* name : names) list.append(name);
+  return nb::tuple(list);
 }
 
 /// Stands in for the output of a call that is only explained, and so writes nothing. The two
@@ -76,6 +101,8 @@ void bind_reductions(nb::module_& module);
 void bind_row_wise(nb::module_& module);
 void bind_groups(nb::module_& module);
 void bind_parts(nb::module_& module);
+void bind_norms(nb::module_& module);
+void bind_losses(nb::module_& module);
 void bind_compile(nb::module_& module);
 
 }  // namespace samebits::python

@@ -3,6 +3,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "call.hpp"
+#include "loss/api.hpp"
+#include "norm/api.hpp"
 #include "rowwise/api.hpp"
 #include "scatter/api.hpp"
 #include "shard/api.hpp"
@@ -18,7 +20,8 @@ std::vector<KernelSource> kernels_for(int code, bool masked) {
   const auto dtype = static_cast<DType>(code);
   std::vector<KernelSource> all = reduce_kernels(dtype, masked);
   if (masked) return all;
-  for (const auto list : {rowwise_kernels, scatter_kernels, shard_kernels}) {
+  for (const auto list : {rowwise_kernels, scatter_kernels, shard_kernels, norm_kernels,
+                          class_loss_kernels, element_loss_kernels}) {
     std::ranges::move(list(dtype), std::back_inserter(all));
   }
   return all;

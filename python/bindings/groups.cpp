@@ -14,9 +14,6 @@ using namespace nb::literals;
 // In the order of GroupReduction.
 constexpr const char* kNames[] = {"sum", "prod", "mean", "amax", "amin"};
 
-/// How a call on a GPU reports a bad index.
-enum class IndexCheck : std::uint8_t { deferred, wait, device_assert };
-
 // A plan, and the arrays of the index's library that it lives in.
 struct PlanInArrays {
   LibraryAllocator allocator;

@@ -4,9 +4,12 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <utility>
+
 #include "call.hpp"
 #include "runtime/cpu/instruction_sets.hpp"
 #include "samebits/threads.hpp"
+#include "sweep/api.hpp"
 
 namespace samebits::python {
 namespace {
@@ -28,6 +31,13 @@ void force(const std::optional<std::string>& route,
   }
   if (route && !choice.route) throw std::invalid_argument("there is no route named " + *route);
   forced = choice;
+}
+
+// Returns the routes that this thread's sweeps have run since the last call.
+std::vector<std::string> record_sweeps(bool on) {
+  thread_local detail::SweepLog log;
+  detail::sweep_log = on ? &log : nullptr;
+  return std::exchange(log, {}).routes;
 }
 
 }  // namespace
@@ -64,9 +74,12 @@ NB_MODULE(_core, module) {
   bind_row_wise(module);
   bind_groups(module);
   bind_parts(module);
+  bind_norms(module);
+  bind_losses(module);
   bind_compile(module);
 
   module.def("force", &force, "route"_a.none(), "shape"_a.none());
+  module.def("record_sweeps", &record_sweeps, "on"_a);
   module.def("set_num_threads", &set_num_threads);
   module.def("get_num_threads", &get_num_threads);
   module.def("instruction_set", &detail::cpu::instruction_set);

@@ -9,17 +9,6 @@ namespace {
 
 using namespace nb::literals;
 
-Axes to_axes(nb::handle axis) {
-  if (axis.is_none()) return Axes::all();
-  constexpr const char* kWanted = "None, an integer or a sequence of integers";
-  const bool sequence =
-      PyTuple_Check(axis.ptr()) || PyList_Check(axis.ptr()) || PyRange_Check(axis.ptr());
-  if (!sequence) return {to_axis(axis, kWanted)};
-  Dims list;
-  for (const nb::handle item : axis) list.push_back(to_axis(item, kWanted));
-  return list;
-}
-
 /// Makes NumPy's outputs with no Python code in between. The CPU takes no scratch from it.
 struct NumpyAllocator final : Allocator {
   NumpyAllocator(nb::object empty, nb::tuple dtypes)

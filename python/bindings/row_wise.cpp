@@ -1,8 +1,10 @@
-// The row-wise operations of samebits._core: softmax, log_softmax and rms_norm.
+// The row-wise operations of samebits._core: softmax, log_softmax and rms_norm. Also the gradients
+// of the first two, and of logsumexp.
 #include <nanobind/stl/string.h>
 
 #include "call.hpp"
 #include "rowwise/api.hpp"
+#include "samebits/normalize.hpp"
 
 namespace samebits::python {
 namespace {
@@ -38,13 +40,37 @@ struct RowWiseCall : Call {
   double eps;
 };
 
+void softmax_gradient(const Context& context, bool of_log, nb::handle grad, nb::handle y,
+                      std::int64_t axis, nb::handle of_x) {
+  const View upstream = view_of(grad);
+  const View result = view_of(y);
+  const MutableView gradient = view_of(of_x);
+  LibraryAllocator allocator = context.allocator(y);
+  context.run(y, result.device, [&](Stream queue) {
+    (of_log ? log_softmax_backward : softmax_backward)(upstream, result, axis, gradient,
+                                                       {.stream = queue, .allocator = &allocator});
+  });
+}
+
+void logsumexp_gradient(const Context& context, nb::handle grad, nb::handle x, nb::handle where,
+                        nb::handle axis, nb::handle of_x) {
+  const View upstream = view_of(grad);
+  const View input = view_of(x);
+  const std::optional<View> mask = optional_view(where);
+  const Axes axes = to_axes(axis);
+  const MutableView gradient = view_of(of_x);
+  LibraryAllocator allocator = context.allocator(x);
+  context.run(x, input.device, [&](Stream queue) {
+    Options options{.keepdims = true, .stream = queue, .allocator = &allocator};
+    options.where = mask ? &*mask : nullptr;
+    logsumexp_backward(upstream, input, axes, gradient, options);
+  });
+}
+
 }  // namespace
 
 void bind_row_wise(nb::module_& module) {
-  nb::list names;
-  for (const char* name : detail::kRowwiseNames) names.append(name);
-  module.attr("ROW_WISE_OPERATIONS") = nb::tuple(names);
-
+  module.attr("ROW_WISE_OPERATIONS") = names_of(detail::kRowwiseNames);
   nb::class_<RowWiseCall, Call>(module, "RowWiseCall")
       .def(nb::init<int, nb::handle, std::optional<int>, double, bool>(), "operation"_a,
            "axis"_a.none(), "dtype"_a = nb::none(), "eps"_a = 0.0, "explain"_a = false)
@@ -54,6 +80,10 @@ void bind_row_wise(nb::module_& module) {
       .def_ro("eps", &RowWiseCall::eps)
       .def("run", &RowWiseCall::run, "context"_a, "x"_a, "weight"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none());
+  module.def("softmax_backward", &softmax_gradient, "context"_a, "of_log"_a, "grad"_a, "y"_a,
+             "axis"_a, "of_x"_a);
+  module.def("logsumexp_backward", &logsumexp_gradient, "context"_a, "grad"_a, "x"_a,
+             "where"_a.none(), "axis"_a, "of_x"_a);
 }
 
 }  // namespace samebits::python

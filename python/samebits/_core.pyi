@@ -11,6 +11,10 @@ DTYPES: tuple[str, ...]
 REDUCTIONS: tuple[str, ...]
 ROW_WISE_OPERATIONS: tuple[str, ...]
 GROUP_REDUCTIONS: tuple[str, ...]
+NORMS: tuple[str, ...]
+CLASS_LOSSES: tuple[str, ...]
+ELEMENT_LOSSES: tuple[str, ...]
+LOSS_REDUCTIONS: tuple[str, ...]
 
 VERSION: str
 
@@ -114,6 +118,18 @@ class RowWiseCall(Call):
     @property
     def eps(self) -> float: ...
     def run(self, context: Context, x: Any, weight: Any = None, *, out: Any = None) -> Any: ...
+
+# A backward call writes each gradient into the array that is named for it, as `of_x`.
+def softmax_backward(
+    context: Context, of_log: bool, grad: Any, y: Any, axis: int, of_x: Any
+) -> None: ...
+def logsumexp_backward(
+    context: Context, grad: Any, x: Any, where: Any, axis: object, of_x: Any
+) -> None:
+    """`grad` keeps the reduced axes."""
+
+def record_sweeps(on: bool) -> list[str]:
+    """Returns the routes that this thread's sweeps have run since the last call."""
 
 def force(route: str | None, shape: tuple[int, int, int] | None) -> None: ...
 def built_with_cuda() -> bool: ...
@@ -237,6 +253,128 @@ class WidenSumsCall(Call):
 
     def __init__(self, part: Part) -> None: ...
     def run(self, context: Context, states: Any) -> Any: ...
+
+class NormCall(Call):
+    """`size` is the groups of group norm, or the axes of a row in layer norm and RMSNorm."""
+
+    def __init__(
+        self, kind: int, size: int, eps: float, training: bool = True, momentum: float = 0.0
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def eps(self) -> float: ...
+    @property
+    def training(self) -> bool: ...
+    @property
+    def momentum(self) -> float: ...
+    def run(
+        self,
+        context: Context,
+        x: Any,
+        weight: Any,
+        bias: Any,
+        running_mean: Any,
+        running_var: Any,
+        mean: Any = None,
+        rstd: Any = None,
+        out: Any = None,
+    ) -> Any: ...
+    def backward(
+        self,
+        context: Context,
+        grad: Any,
+        x: Any,
+        weight: Any,
+        running_mean: Any,
+        running_var: Any,
+        mean: Any,
+        rstd: Any,
+        of_x: Any,
+        of_weight: Any,
+        of_bias: Any,
+    ) -> None: ...
+
+class ClassLossCall(Call):
+    """With `keeps_statistics`, `run` returns the loss and what `backward` can use again."""
+
+    def __init__(
+        self,
+        loss: int,
+        axis: object,
+        ignore_index: int,
+        reduction: int,
+        label_smoothing: float,
+        dtype: int | None,
+        check: IndexCheck,
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def axis(self) -> int | None: ...
+    @property
+    def ignore_index(self) -> int: ...
+    @property
+    def reduction(self) -> int: ...
+    @property
+    def label_smoothing(self) -> float: ...
+    @property
+    def dtype(self) -> int | None: ...
+    @property
+    def check(self) -> IndexCheck: ...
+    def run(
+        self,
+        context: Context,
+        x: Any,
+        target: Any,
+        weight: Any,
+        total_weight: Any = None,
+        keeps_statistics: bool = False,
+        out: Any = None,
+    ) -> Any: ...
+    def backward(
+        self,
+        context: Context,
+        grad: Any,
+        x: Any,
+        target: Any,
+        weight: Any,
+        statistics: Any,
+        of_x: Any,
+    ) -> None: ...
+
+class ElementLossCall(Call):
+    """`threshold` is the beta of smooth_l1_loss, or the delta of huber_loss."""
+
+    def __init__(
+        self, loss: int, reduction: int, threshold: float, dtype: int | None, check: bool
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def reduction(self) -> int: ...
+    @property
+    def threshold(self) -> float: ...
+    @property
+    def dtype(self) -> int | None: ...
+    @property
+    def check(self) -> bool: ...
+    def run(
+        self, context: Context, x: Any, target: Any, weight: Any, pos_weight: Any, out: Any = None
+    ) -> Any: ...
+    def backward(
+        self,
+        context: Context,
+        grad: Any,
+        x: Any,
+        target: Any,
+        weight: Any,
+        pos_weight: Any,
+        of_x: Any,
+        of_target: Any,
+    ) -> None: ...
 
 class Kernel:
     @property

@@ -1,4 +1,4 @@
-"""Forced plans, for tests and tuning. None of this changes a result."""
+"""Forced plans and recorded routes, for tests and tuning. None of this changes a result."""
 
 import contextlib
 import re
@@ -35,3 +35,17 @@ def instruction_set(name: str) -> Iterator[None]:
 def routes(op: str, x: Any, *arguments: Any, **keywords: Any) -> list[str]:
     """The route of each pass that the call would run."""
     return re.findall(r"^route (\w+)", explain(op, x, *arguments, **keywords), re.MULTILINE)
+
+
+@contextlib.contextmanager
+def recorded_routes() -> Iterator[list[str]]:
+    """Yields a list that gets the routes of this thread's sweeps when the block ends.
+
+    Norms, losses and the gradients of row-wise operations run as sweeps. Uses do not nest.
+    """
+    recorded: list[str] = []
+    _core.record_sweeps(True)
+    try:
+        yield recorded
+    finally:
+        recorded += _core.record_sweeps(False)

@@ -178,14 +178,14 @@ ByteRange checked_range(const View& view, const char* name) {
 }
 
 void check_no_overlap(const View& input, ByteRange input_range, const View& output,
-                      ByteRange output_range, const char* name) {
+                      ByteRange output_range, const char* name, const char* output_name) {
   if (output_range.begin == output_range.end) return;
   if (may_overlap_itself(output)) {
-    refuse("out", "overlaps itself: its shape is " + to_string(output.shape) +
-                      " and its byte strides are " + to_string(output.byte_strides));
+    refuse(output_name, "overlaps itself: its shape is " + to_string(output.shape) +
+                            " and its byte strides are " + to_string(output.byte_strides));
   }
   if (may_share_bytes(input, input_range, output, output_range)) {
-    refuse("out", std::string("overlaps ") + name);
+    refuse(output_name, std::string("overlaps ") + name);
   }
 }
 

@@ -39,6 +39,7 @@ ByteRange checked_range(const View& view, const char* name);
 
 /// Throws if writing `output` could change `input` or another element of `output`.
 void check_no_overlap(const View& input, ByteRange input_range, const View& output,
-                      ByteRange output_range, const char* name = "the input");
+                      ByteRange output_range, const char* name = "the input",
+                      const char* output_name = "out");
 
 }  // namespace samebits::detail

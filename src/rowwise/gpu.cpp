@@ -3,6 +3,7 @@
 
 #include "ops/loader_name.hpp"
 #include "rowwise/api.hpp"
+#include "rowwise/sweeps.hpp"
 
 namespace samebits::detail {
 namespace {
@@ -45,6 +46,10 @@ void cuda::normalize(const RowwiseProblem& problem, Stream stream, Allocator* al
   const int device = problem.factors.device.index;
   RowwisePlan plan = plan_rowwise(problem, limits(device, stream), forced);
   if (plan.blocks == 0) return;
+  // Staging such rows would take a load for each element. A sweep reads them twice, in packs.
+  if (plan.route == RowwiseRoute::fused_rows && !plan.args.aligned && !forced.shape &&
+      problem.kind != RowwiseKind::rms_norm && problem.rows.size() < kMaxMergedAxes)
+    return sweep_softmax(problem, stream, allocator);
   std::shared_ptr<void> memory;
   if (plan.route != RowwiseRoute::fused_rows) {
     memory = take_scratch(plan.args.rows * problem.factor_bytes(), device, stream, allocator);
@@ -64,7 +69,8 @@ void cuda::normalize(const RowwiseProblem& problem, Stream stream, Allocator* al
 
 std::vector<cuda::KernelSource> rowwise_kernels(DType input) {
   if (!is_real(input)) return {};
-  std::vector sources{cuda::probe_source()};
+  std::vector sources = softmax_sweep_kernels(input);
+  sources.push_back(cuda::probe_source());
   for (const auto kind : {RowwiseKind::softmax, RowwiseKind::log_softmax, RowwiseKind::rms_norm}) {
     for (const DType written : {input, accumulator_of(input)}) {
       for (const auto route : {RowwiseRoute::fused_rows, RowwiseRoute::scale_packs}) {

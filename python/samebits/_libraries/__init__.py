@@ -26,8 +26,12 @@ class Library(Protocol):
     def invoke(self, call: Call, arrays: dict[str, Any], out: Any) -> Any:
         """Runs the call on the arrays, in their order. Errors name an array by its key.
 
-        `out` may be None. It and the result may be pairs, and a result need not be an array.
+        Any array but the first may be None, and so may `out`. It and the result may be pairs, and
+        a result need not be an array.
         """
+
+    def check_writable(self, name: str, x: Any) -> None:
+        """Raises unless a call can update `x` in place."""
 
 
 _ARRAY_TYPES = (
@@ -67,9 +71,19 @@ def library_of(arrays: dict[str, Any]) -> Library:
     return library
 
 
-def invoke(call: Call, arrays: dict[str, Any], out: Any = None) -> Any:
-    """Runs a call through the adapter of the named arrays. `out` is None or one array."""
+def invoke(
+    call: Call, arrays: dict[str, Any], out: Any = None, optional: dict[str, Any] | None = None
+) -> Any:
+    """Runs a call through the adapter of the named arrays. `out` is None or one array.
+
+    The `optional` arrays follow the others, and may be None.
+    """
     library = library_of(arrays)
+    if optional:
+        for name, array in optional.items():
+            if array is not None:
+                check_library(name, array, library)
+        arrays = arrays | optional
     if out is not None and LIBRARIES[type(out)] is not library:
         raise _of_another_library("out", out)
     return library.invoke(call, arrays, out)

@@ -18,7 +18,7 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
 
 
 def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
-    borrowed = [_borrow(array) for array in arrays.values()]
+    borrowed = [each(_borrow, array) for array in arrays.values()]
     with cupy.cuda.Device(borrowed[0].owner.device.id):
         context = _core.Context(_empty, stream=cupy.cuda.get_current_stream().ptr)
         if out is None:
@@ -26,6 +26,10 @@ def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
         else:
             result = call.run(context, *borrowed, out=each(_borrow, out))
     return each(owner, result)
+
+
+def check_writable(name: str, x: Any) -> None:
+    return None
 
 
 def device_name(x: Any) -> Any:

@@ -30,13 +30,17 @@ def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.A
 _CONTEXT = _core.Context(_empty, stream=0, wait=True)
 
 
+def check_writable(name: str, x: Any) -> None:
+    raise TypeError(f"JAX arrays are immutable, so {name} cannot be one")
+
+
 def _check(x: Any, out: Any) -> None:
     if isinstance(x, jax.core.Tracer):
         raise TypeError(
             "a traced JAX value holds no data; call samebits outside jit, grad and vmap"
         )
     if out is not None:
-        raise TypeError("JAX arrays are immutable, so out cannot be one")
+        check_writable("out", out)
     if len(x.devices()) > 1:
         raise ValueError("the array is sharded over several devices")
     code_of(x.dtype)  # refuses an unsupported dtype by name
@@ -61,9 +65,10 @@ def _counts_in_32_bits(call: _core.Call, arrays: dict[str, Any]) -> bool:
 
 
 def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
-    for array in arrays.values():
+    given = [array for array in arrays.values() if array is not None]
+    for array in given:
         _check(array, out)
-    devices = [device for array in arrays.values() for device in array.devices()]
+    devices = [device for array in given for device in array.devices()]
     narrows = _counts_in_32_bits(call, arrays)
 
     def finished(array: Any) -> Any:
@@ -77,7 +82,7 @@ def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
     with _enable_x64(True):
         if all(device.platform == "cpu" for device in devices):
             return each(finished, on_cpu.invoke(call, arrays, None))
-        result = call.run(_CONTEXT, *map(_borrow, arrays.values()))
+        result = call.run(_CONTEXT, *(each(_borrow, array) for array in arrays.values()))
         return each(finished, each(owner, result))
 
 

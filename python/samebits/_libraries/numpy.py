@@ -25,11 +25,15 @@ def _borrow(x: Any) -> _core.Array:
     return _core.from_buffer(x, code)
 
 
+def check_writable(name: str, x: Any) -> None:
+    if not x.flags.writeable:
+        raise ValueError(f"{name} is read-only")
+    if not x.dtype.isnative:
+        raise TypeError(f"{name} has the dtype {x.dtype}, which is not in native byte order")
+
+
 def _borrow_out(out: Any) -> _core.Array:
-    if not out.flags.writeable:
-        raise ValueError("out is read-only")
-    if not out.dtype.isnative:
-        raise TypeError(f"out has the dtype {out.dtype}, which is not in native byte order")
+    check_writable("out", out)
     return _borrow(out)
 
 
@@ -42,7 +46,7 @@ _ALLOCATOR = _core.NumpyAllocator(np.empty, _DTYPES)
 
 
 def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
-    borrowed = map(_borrow, arrays.values())
+    borrowed = [None if array is None else _borrow(array) for array in arrays.values()]
     if out is None:
         return each(owner, call.run(_CONTEXT, *borrowed))
     result = call.run(_CONTEXT, *borrowed, out=each(_borrow_out, out))

@@ -30,6 +30,11 @@ def reduce(call: _core.ReduceCall, x: Any) -> Any:
     return call.run(CONTEXT, x)
 
 
+def check_writable(name: str, x: Any) -> None:
+    if x.is_neg():
+        raise ValueError(f"{name} is a lazily negated view")
+
+
 def device_name(x: Any) -> None:
     return None
 

@@ -20,8 +20,8 @@ from .._core import (
     VecdotCall,
 )
 from .._dtypes import code_of
-from . import gradients, tensors
-from .gradients import HALVES, NEED_RESULTS, shape_only
+from . import gradients, layers, row_gradients, tensors
+from .gradients import NEED_RESULTS, shape_only
 from .group_gradients import LINEAR, Scattered, of_segments
 from .ordered import Axes
 from .vecdot_gradients import of_vecdot
@@ -100,23 +100,20 @@ def _vecdot(call: VecdotCall, arrays: Named, result: Tensor) -> Derivative:
 
 
 def _row_wise(call: RowWiseCall, arrays: Named, result: Tensor) -> Derivative:
-    name, axis, x = call.name, call.axis, arrays["the input"]
+    name, axis, dtype = call.name, call.axis, arrays["the input"].dtype
 
     def of_rms_norm(grads: Any, x: Tensor, weight: Tensor | None) -> dict[str, Any]:
-        for_x, for_weight = gradients.rms_norm(
+        for_x, for_weight = row_gradients.rms_norm(
             DIRECT, grads[0], x, weight, min(x.ndim, 1), call.eps
         )
         return {"the input": for_x, "weight": for_weight}
 
-    def from_input(grads: Any, x: Tensor) -> Named:
-        return {"the input": gradients.from_input(DIRECT, name, grads[0], x, axis)}
-
-    def from_output(grads: Any, y: Tensor) -> Named:
-        return {"the input": gradients.FROM_OUTPUT[name](grads[0], y, axis, DIRECT.sum)}
+    def of_softmax(grads: Any, y: Tensor) -> dict[str, Any]:
+        return {"the input": row_gradients.softmax(DIRECT, name, grads[0], y, axis, dtype)[0]}
 
     if name == "rms_norm":
-        return (x, arrays.get("weight")), of_rms_norm
-    return ((x,), from_input) if result.dtype in HALVES else ((result,), from_output)
+        return (arrays["the input"], arrays.get("weight")), of_rms_norm
+    return (result,), of_softmax
 
 
 def _index_of(plan: Any) -> Tensor:
@@ -197,6 +194,9 @@ def _record(call: Call, arrays: Named, out: Any) -> Any:
 
 def invoke(call: Call, arrays: dict[str, Any], out: Any) -> Any:
     """Runs a call on tensors, and records its derivative if one of them requires grad."""
-    if tensors.prepare(arrays) and torch.is_grad_enabled() and not call.explain:
+    records = tensors.prepare(arrays) and torch.is_grad_enabled()
+    if type(call) in layers.FOR_CALLS:
+        return layers.invoke(call, DIRECT, arrays, out, records)
+    if records and not call.explain:
         return _record(call, arrays, out)
     return tensors.run(call, arrays, out)

@@ -1,20 +1,19 @@
-"""Gradients of dense reductions and row-wise operations, in differentiable torch code.
+"""Gradients of dense reductions, in differentiable torch code.
 
 They are computed in the accumulator, and every reduction in them is an ordered one.
 """
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from .ordered import Axes, Ordered
+from . import fused
+from .higher_order import Gradients, fused_or_composed
+from .ordered import Ordered
 from .product_gradient import Products
-
-# Sums over axes and keeps them.
-Total = Callable[[Tensor, Axes], Tensor]
 
 HALVES = (torch.float16, torch.bfloat16)
 
@@ -38,6 +37,11 @@ def widened(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def as_read(x: Tensor, dtype: torch.dtype | None) -> Tensor:
+    """With the values that a call with `dtype=` has read. A kernel widens them itself."""
+    return x if dtype is None or torch.promote_types(x.dtype, dtype) == dtype else x.to(dtype)
+
+
 def shape_only(tensor: Tensor) -> Tensor:
     """Stands in for a tensor whose values no gradient reads, so that it may be freed or changed."""
     return tensor.new_empty(()).expand_as(tensor)
@@ -52,7 +56,7 @@ def is_same(a: Tensor, b: Tensor) -> Tensor:
     return (a == b) | (a.isnan() & b.isnan())
 
 
-def _unit_near(size: Tensor) -> Tensor:
+def unit_near(size: Tensor) -> Tensor:
     """A power of two near `size`. Dividing by it rounds nothing and brings values into range."""
     limit = 126 if size.dtype == torch.float32 else 1022
     return size.detach().log2().nan_to_num(0, limit, 0).floor().clamp(-limit, limit).exp2()
@@ -99,7 +103,9 @@ class Reduced:
         gradient: Tensor = sum(others, first)
         if gradient.is_complex() and not x.is_complex():
             gradient = gradient.real
-        return self._selected(gradient.to(x.dtype)).expand_as(x)
+        gradient = gradient.to(x.dtype)
+        # The gradient of logsumexp is masked already, and is spared a copy.
+        return (gradient if name == "logsumexp" else self._selected(gradient)).expand_as(x)
 
     def _selected(self, values: Tensor, padding: float = 0) -> Tensor:
         return values if self.where is None else torch.where(self.where, values, padding)
@@ -150,7 +156,7 @@ class Reduced:
     def _deviations(self) -> tuple[Tensor, Tensor, Tensor]:
         """The deviations from the mean and the std, both in a unit that is returned last."""
         x = self._input()
-        unit = _unit_near(self.ordered.norm(x.detach(), self.axes, math.inf))
+        unit = unit_near(self.ordered.norm(x.detach(), self.axes, math.inf))
         x = x / unit
         std, mean = self.ordered.std_mean(x, self.axes, self.parameter)
         count: Tensor = mean.new_full((), self.count)
@@ -199,7 +205,7 @@ class Reduced:
             return x.sgn() * shares ** (1 - 1 / order) * grad
         # The largest magnitude dominates a norm of positive order, and else the least does.
         dominant = self.ordered.norm(x.detach(), self.axes, math.copysign(math.inf, order))
-        scaled = x / _unit_near(dominant)
+        scaled = x / unit_near(dominant)
         norm = self.ordered.norm(scaled, self.axes, order)
         divisor = torch.where(norm == 0, math.inf, norm)
         if order == 2:
@@ -208,6 +214,19 @@ class Reduced:
         return x.sgn() * ratio ** (order - 1) * torch.where(norm == 0, 0, grad)
 
     def _logsumexp(self, grad: Tensor) -> Tensor:
+        def by_kernel() -> Gradients:
+            x = as_read(self.x, self.dtype)
+            return [
+                fused.logsumexp_backward("logsumexp", grad, x, self.where, self.axes, self.x.dtype)
+            ]
+
+        (gradient,) = fused_or_composed(
+            [grad, self.x], by_kernel, lambda _: [self._composed_logsumexp(grad)]
+        )
+        assert gradient is not None
+        return gradient
+
+    def _composed_logsumexp(self, grad: Tensor) -> Tensor:
         x = self._input(padding=-math.inf)
         peak = self.ordered.amax(x.detach(), self.axes)
         # Inputs of +inf share the gradient, and -inf gets none even in a row of nothing else.
@@ -215,52 +234,3 @@ class Reduced:
         weights = below_peak.exp()
         total = self._total(weights)
         return grad * (weights / torch.where(total == 0, 1, total))
-
-
-def softmax(grad: Tensor, y: Tensor, axis: int, total: Total) -> Tensor:
-    grad = widened(grad)
-    return (grad - total(grad * y, (axis,))) * y
-
-
-def log_softmax(grad: Tensor, y: Tensor, axis: int, total: Total) -> Tensor:
-    grad = widened(grad)
-    return grad - widened(y).exp() * total(grad, (axis,))
-
-
-FROM_OUTPUT = {"softmax": softmax, "log_softmax": log_softmax}
-
-
-def from_input(ordered: Ordered, name: str, grad: Tensor, x: Tensor, axis: int) -> Tensor:
-    """For softmax and log_softmax in a half type, whose output has lost too many digits."""
-    y = ordered.row_wise(name, widened(x, grad.dtype), axis)
-    return FROM_OUTPUT[name](grad, y, axis, ordered.sum)
-
-
-def _root_mean_square(ordered: Ordered, x: Tensor, axes: Axes, share: float, eps: float) -> Tensor:
-    if x.dtype == torch.float32:
-        # Only a norm that is out of float32's normal range stays unrounded.
-        wide = ordered.norm(x, axes, 2, torch.float64)
-        in_range = (wide > 2.0**-126) & (wide < 2.0**127)
-        norm = torch.where(in_range, wide.float(), wide)
-        return (norm.square() * share + eps).sqrt().float()
-    peak = ordered.norm(x.detach(), axes, math.inf) if x.numel() else x.new_ones(())
-    unit = _unit_near(peak.clamp_min(math.sqrt(max(eps, 0))))
-    norm = ordered.norm(x / unit, axes, 2)
-    return (norm.square() * share + eps / unit / unit).sqrt() * unit
-
-
-def rms_norm(
-    ordered: Ordered, grad: Tensor, x: Tensor, weight: Tensor | None, axes: int, eps: float
-) -> tuple[Tensor, Tensor | None]:
-    """For x and the weight, where the last `axes` axes are normalized."""
-    leading, last = tuple(range(x.ndim - axes)), tuple(range(x.ndim - axes, x.ndim))
-    # Dividing by a number is a multiplication on some devices, so it is one on all.
-    share = 1 / max(math.prod(x.shape[a] for a in last), 1)
-    x, grad = widened(x, grad.dtype), widened(grad)
-    root = _root_mean_square(ordered, x, last, share, eps)
-    unit = x / root
-    weighted = grad if weight is None else grad * weight
-    for_x = (weighted - unit * (ordered.sum(weighted * unit, last) * share)) / root
-    if weight is None or not weight.requires_grad:
-        return for_x, None
-    return for_x, ordered.sum(grad * unit, leading).reshape(weight.shape)

@@ -27,6 +27,10 @@ empty_on_current_gpu = _C._dynamo.guards._empty_strided_cuda
 # Tells autograd that these tensors were written in place.
 mark_written = _C._increment_version
 share_storage = _C._is_alias_of
+# False for the wrappers of vmap and torch.func, and for sparse tensors.
+has_storage = _C._has_storage
+# Autograd's stand-in for a gradient of zeros, which has no memory.
+is_zero_tensor = Tensor._is_zerotensor
 # Gives an `out` tensor a shape, with the warning of torch's own operators.
 resize_out = wrappers._maybe_resize_out
 # Channels-last or contiguous, whichever the strides resemble.
@@ -54,6 +58,12 @@ is_inside_torch_func = _C._are_functorch_transforms_active
 
 def is_make_fx_recording() -> bool:
     return _C._get_dispatch_mode(_C._TorchDispatchModeKey.PROXY) is not None
+
+
+def is_in_torch_compile() -> bool:
+    """Whether a graph that this thread traces is torch.compile's own, and not one for the user."""
+    compiles = torch._guards.CompileContext.try_get() is not None
+    return compiles and not torch.compiler.is_exporting()
 
 
 # Autograd

@@ -9,6 +9,7 @@ from .. import _core
 from .._dtypes import Dims, code_of
 from .private import (
     FakeTensor,
+    FunctionalTensor,
     count_dispatch_modes,
     current_gpu,
     empty_on_cpu,
@@ -33,7 +34,11 @@ def _empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
     return like.new_empty_strided(shape, strides, dtype=DTYPES[dtype])
 
 
-CONTEXT = _core.Context(_empty)
+def new_context() -> _core.Context:
+    return _core.Context(_empty)
+
+
+CONTEXT = new_context()
 
 
 def _check(tensor: torch.Tensor, name: str) -> None:
@@ -75,6 +80,13 @@ def _is_wrapper(tensor: torch.Tensor) -> bool:
     return own_dispatch and not isinstance(tensor, FakeTensor)
 
 
+def has_own_dispatch(tensor: torch.Tensor) -> bool:
+    """Whether it is of a subclass, such as DTensor, that implements torch's operators itself."""
+    kind = type(tensor)
+    traced = issubclass(kind, (FakeTensor, FunctionalTensor))
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not traced
+
+
 def prepare(arrays: dict[str, Any]) -> bool:
     """Checks the inputs and unwraps subclasses in place. Returns whether any requires grad."""
     if is_jit_tracing() or (count_dispatch_modes() and is_make_fx_recording()):
@@ -82,6 +94,8 @@ def prepare(arrays: dict[str, Any]) -> bool:
     may_have_tangent, requires_grad = is_in_forward_mode(), False
     for name, tensor in arrays.items():
         if type(tensor) is not torch.Tensor:
+            if tensor is None:
+                continue
             tensor = arrays[name] = _unwrapped(tensor, name)
         if may_have_tangent or tensor.storage_offset():
             _check(tensor, name)
@@ -94,7 +108,9 @@ def run(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
     """Runs the call on prepared inputs, and records no gradient."""
     for name, tensor in arrays.items():
         # DLPack knows nothing of lazy negation and conjugation.
-        if tensor.is_neg() or (tensor.dtype not in REAL_FLOATS and _is_conjugated(tensor)):
+        if tensor is not None and (
+            tensor.is_neg() or (tensor.dtype not in REAL_FLOATS and _is_conjugated(tensor))
+        ):
             arrays = {**arrays, name: tensor.resolve_conj().resolve_neg()}
     if out is None:
         return call.run(CONTEXT, *arrays.values())

@@ -1,9 +1,11 @@
 """Gives an unchanged PyTorch program the contract's bits. docs/torch.md is the manual."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 
 from .._reductions import Order, order_error
+from .._torch.fused import CALLS_FROM_GRAPHS
 from . import _registry, _scopes
 from ._state import FELL_THROUGH, SERVED, FallthroughError, Settings
 
@@ -43,8 +45,9 @@ def override(strict: bool = False, *, order: Order = "tree") -> Iterator[None]:
 
 def stats(*, reset: bool = False) -> dict[str, dict[str, int]]:
     """The calls by operator, as {"served": {"sum": 3}, "fell_through": {}}."""
-    counts = {"served": dict(SERVED), "fell_through": dict(FELL_THROUGH)}
+    served = Counter(SERVED) + Counter(CALLS_FROM_GRAPHS)
+    counts = {"served": dict(served), "fell_through": dict(FELL_THROUGH)}
     if reset:
-        SERVED.clear()
-        FELL_THROUGH.clear()
+        for counter in (SERVED, CALLS_FROM_GRAPHS, FELL_THROUGH):
+            counter.clear()
     return counts

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from .._torch import private
 from .._torch.gradients import HALVES, dense
 from .._torch.private import any_requires_grad, below_autograd_and_views, is_in_forward_mode
-from ._composites import has_own_dispatch
+from .._torch.tensors import has_own_dispatch
 from ._dense import Handler
 from ._derivatives import OUT_OF_PLACE, RULES, Derivative
 

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch import gradients, private
+from .._torch import gradients, private, row_gradients
+from .._torch.tensors import has_own_dispatch
 from ._dense import Handler, default_eps
 from ._opaque import twin_of
 from ._ordered import ATEN
@@ -40,7 +41,7 @@ class _RmsNorm(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         x, weight = ctx.saved_tensors
         eps = default_eps(x) if ctx.eps is None else ctx.eps
-        for_x, for_weight = gradients.rms_norm(ATEN, grad, x, weight, ctx.axes, eps)
+        for_x, for_weight = row_gradients.rms_norm(ATEN, grad, x, weight, ctx.axes, eps)
         return for_x, None, for_weight, None
 
 
@@ -56,13 +57,6 @@ DIFFERENTIATED: dict[Any, Handler] = {
     aten.nanmean.default: _nanmean,
     aten.rms_norm.default: _rms_norm,
 }
-
-
-def has_own_dispatch(tensor: Tensor) -> bool:
-    """Whether it is of a subclass, such as DTensor, that implements torch's operators itself."""
-    kind = type(tensor)
-    traced = issubclass(kind, (private.FakeTensor, private.FunctionalTensor))
-    return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ and not traced
 
 
 def autograd_kernel(op: Any, fall_through: Callable[[str, Any, Any], Any]) -> Handler:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._core import REDUCTIONS, ROW_WISE_OPERATIONS, ReduceCall, RowWiseCall
 from .._dtypes import code_of
+from .._torch.fused import softmax_backward
 from .._torch.tensors import CONTEXT
 from ._state import SETTINGS, require
 
@@ -146,12 +147,9 @@ def row_wise(name: str) -> Handler:
     return handler
 
 
-def row_wise_backward(formula: Callable[..., Tensor]) -> Handler:
+def row_wise_backward(name: str) -> Handler:
     def handler(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
-        require(grad.is_floating_point() and grad.shape == y.shape, "a gradient unlike the output")
-        require(-max(y.ndim, 1) <= dim < max(y.ndim, 1), "no such axis")
-        gradient = formula(grad, y, dim, lambda x, axes: _reduce("sum", x, axes, True))
-        return gradient.to(input_dtype).contiguous()
+        return softmax_backward.direct(name, grad, y, dim, input_dtype)
 
     return handler
 

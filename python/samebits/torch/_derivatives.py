@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch import gradients
 from .._torch.gradients import HALVES, NEED_RESULTS, Reduced, shape_only
 from .._torch.group_gradients import LINEAR, Scattered, of_segments
 from ._ordered import ATEN
@@ -94,20 +93,6 @@ def _each_norm(tensors: list[Tensor], order: Any = 2, dtype: Any = None) -> Deri
     return None if order in (0, 1) else Derivative(tensors, tensors, formula)
 
 
-def _row_wise(name: str) -> Rule:
-    def rule(x: Tensor, dim: int, half_to_float: bool) -> Derivative | None:
-        if x.dtype not in HALVES or half_to_float:
-            return None
-
-        def formula(grads: Any, x: Tensor) -> list[Tensor]:
-            return [gradients.from_input(ATEN, name, grads[0], x, dim)]
-
-        # Torch's derivative does not read the input, so a program is free to overwrite it.
-        return Derivative([x], [x.clone()], formula)
-
-    return rule
-
-
 def _is_right_in_torch(reduce: str, dtype: torch.dtype) -> bool:
     return reduce == "sum" or (reduce == "mean" and dtype not in HALVES)
 
@@ -184,8 +169,6 @@ RULES: dict[Any, Rule] = {
     aten.norm.ScalarOpt_dim_dtype: _norm,
     aten.dist.default: _distance,
     aten._foreach_norm.Scalar: _each_norm,
-    aten._softmax.default: _row_wise("softmax"),
-    aten._log_softmax.default: _row_wise("log_softmax"),
     aten.scatter_reduce.two: _scatter(elementwise=True),
     aten.scatter_reduce_.two: _scatter(elementwise=True),
     aten.index_reduce.default: _scatter(elementwise=False),

@@ -18,8 +18,9 @@ _ATTRIBUTE = "samebits_escapes"
 
 # These reduce only with `accumulate=True`, which is their fourth argument.
 _PUTS = {"put", "index_put", "unsafe_index_put"}
-_COVERED = {public_name(row.operator) for row in TABLE} | {public_name(op) for op, _ in UNSERVED}
-# What covered operators decompose into. Uncovered ones, such as layer norm, decompose into these
+_COVERED = {public_name(row.operator) for row in TABLE if row.binding}
+_COVERED |= {public_name(op) for op, _ in UNSERVED}
+# What covered operators decompose into. Uncovered ones, such as pooling, decompose into these
 # too, so a node counts only if it came from a covered operator.
 _LOWER_FORMS = {
     "prims.sum": "sum",

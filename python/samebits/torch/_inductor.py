@@ -13,9 +13,10 @@ from typing import Any
 import torch
 
 from .._torch.private import compiler, has_any_kernel, is_composite, schema_of
-from . import _escapes
+from . import _escapes, _norms
 from ._opaque import twin_of
-from ._table import TABLE
+from ._state import RefusalError
+from ._table import NATIVE_NORMS, TABLE, overloads_of
 
 _undo = contextlib.ExitStack()
 _newest_code_when_removed: object = None
@@ -31,6 +32,19 @@ def _put(op: Any) -> Any:
     return put
 
 
+def _norm(op: Any, handler: Any) -> Any:
+    """The handler, or Inductor's own decomposition for a call that it refuses."""
+    stock = compiler().decomposition_of(op) or (lambda *args: NotImplemented)
+
+    def decompose(*args: Any) -> Any:
+        try:
+            return handler(*args)
+        except RefusalError:
+            return stock(*args)
+
+    return decompose
+
+
 @functools.cache
 def _decompositions() -> dict[Any, Any]:
     aten = torch.ops.aten
@@ -43,7 +57,13 @@ def _decompositions() -> dict[Any, Any]:
             # Composites become other overloads before a graph is made.
             if not is_composite(op):
                 table[op] = twin_of(op)
-    return table
+    norms = {
+        aten._native_batch_norm_legit_functional.default: _norms.functional_batch_norm,
+        aten._native_batch_norm_legit_no_training.default: _norms.batch_norm_in_evaluation,
+    }
+    for row in NATIVE_NORMS:
+        norms |= dict.fromkeys(overloads_of(row.operator, row.overloads), row.handler)
+    return table | {op: _norm(op, handler) for op, handler in norms.items()}
 
 
 @contextlib.contextmanager

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from .._torch import private
 from .._torch.private import has_kernel, schema_of, tree_leaves, tree_map_only
-from . import _autograd_kernels, _composites
+from . import _autograd_kernels, _composites, _layer_kernels, _norms
 from ._dense import Handler
 from ._derivatives import RULES
 from ._state import FELL_THROUGH, SERVED, SETTINGS, FallthroughError, is_refusal, require
-from ._table import TABLE, UNSERVED, Row, overloads_of, public_name
+from ._table import NATIVE_NORMS, TABLE, UNSERVED, WHOLE_LAYERS, Row, overloads_of, public_name
 
 _DEVICES = ("CPU", "CUDA")
 _OTHER_LAYOUTS = [
@@ -22,6 +22,8 @@ _OTHER_LAYOUTS = [
     for layout in ("Sparse", "SparseCsr", "Quantized", "NestedTensor")
     for device in _DEVICES
 ]
+_BINDING = {public_name(row.operator) for row in TABLE if row.binding}
+_BINDING |= {public_name(operator) for operator, _ in UNSERVED}
 _libraries: list[torch.library.Library] = []
 
 
@@ -39,7 +41,7 @@ def _fall_through(op: Any, name: str, stock: Handler, cause: object, args: Any, 
     tensors = [leaf for leaf in tree_leaves(args) if isinstance(leaf, Tensor)]
     if any(tensor.numel() == 0 for tensor in tensors):
         return stock(*args, **kwargs)
-    if SETTINGS.strict:
+    if SETTINGS.strict and name in _BINDING:
         if schema_of(op).is_mutable:
             # Nothing may be written. A tensor that is passed twice gets one copy, since torch
             # refuses some such calls.
@@ -84,7 +86,7 @@ def _with_out(row: Row, names: list[str]) -> Handler:
 def _handler_for(row: Row, op: Any) -> Handler:
     if outs := [argument.name for argument in schema_of(op).arguments if argument.is_out]:
         return _with_out(row, outs)
-    if schema_of(op).is_mutable and row.reduces is None:
+    if row.operator.endswith("_") and row.reduces is None:
         return lambda x, *args, **kwargs: row.handler(x, *args, into=x, **kwargs)
     return row.handler
 
@@ -115,11 +117,27 @@ def _counter(op: Any, name: str, key: str, cause: str) -> Handler:
     return lambda *args, **kwargs: _fall_through(op, name, stock, cause, args, kwargs)
 
 
+def _layer_entries() -> list[tuple[Any, str, Handler]]:
+    """The kernels of whole layers below autograd, which inference mode and torch.func reach."""
+    cudnn = torch.ops.aten.cudnn_batch_norm.default
+    entries = [(cudnn, key, _norms.cudnn_batch_norm) for key in ("CUDA", "AutogradCUDA")]
+    for layer in WHOLE_LAYERS:
+        (op,), name = overloads_of(layer.operator, "default"), public_name(layer.operator)
+        handler = torch.no_grad()(layer.handler)
+        for key in layer.devices:
+            stock = _stock_kernel(op, key)
+            if private.is_composite(op):
+                entries.append((op, key, _layer_kernels.kernel_for(name, handler, stock)))
+            else:
+                entries.append((op, key, _kernel(op, name, handler, stock)))
+    return entries
+
+
 @functools.cache
 def kernels() -> list[tuple[Any, str, Handler]]:
     """(overload, dispatch key, kernel). Made once, while torch's kernels are in place."""
     entries = []
-    for row in TABLE:
+    for row in (*TABLE, *NATIVE_NORMS):
         name = public_name(row.operator)
         for op in overloads_of(row.operator, row.overloads):
             for key in _DEVICES:
@@ -150,22 +168,28 @@ def kernels() -> list[tuple[Any, str, Handler]]:
                     entries.append(
                         (op, key, _counter(op, public_name(operator), key, "it is not covered"))
                     )
-    return entries
+    return entries + _layer_entries()
 
 
 @functools.cache
 def kernels_with_keyset() -> list[tuple[Any, str, Handler]]:
     """The same for the operators whose derivative is replaced. These take the dispatch keys."""
     served = {(op, key): kernel for op, key, kernel in kernels()}
-    return [
+    entries = [
         (op, f"Autograd{key}", _autograd_kernels.kernel_for(op, key, served.get((op, key))))
         for op in RULES
         for key in _DEVICES
     ]
+    for layer in WHOLE_LAYERS:
+        (op,), name = overloads_of(layer.operator, "default"), public_name(layer.operator)
+        for key in (f"Autograd{device}" for device in layer.devices):
+            stock = torch.library.get_kernel(op, key).call_boxed
+            entries.append((op, key, _layer_kernels.kernel_for(name, layer.handler, stock, 1)))
+    return entries
 
 
 def _forget_dispatch_choices() -> None:
-    for op in (*_composites.DIFFERENTIATED, *RULES):
+    for op, _, _ in (*kernels(), *kernels_with_keyset()):
         private.forget_kernels(op)
 
 

@@ -1,13 +1,14 @@
 """Which aten overloads are served, and by what."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from .._torch import gradients
-from . import _dense, _groups
+from .._core import ELEMENT_LOSSES
+from . import _dense, _groups, _losses, _norms
 from ._dense import Handler
 
 
@@ -26,6 +27,8 @@ class Row:
     out_converts: bool = False
     # Whether these arguments make a reduction at all.
     reduces: Callable[..., bool] | None = None
+    # If False, an unserved call is counted, never raises, and is no escape from Inductor.
+    binding: bool = True
 
 
 def _accumulates(x: Any, indices: Any, values: Any, accumulate: bool = False, *rest: Any) -> bool:
@@ -62,10 +65,8 @@ TABLE = [
     Row("logsumexp", "default out", _dense.logsumexp, True),
     Row("_softmax", "default out", _dense.row_wise("softmax")),
     Row("_log_softmax", "default out", _dense.row_wise("log_softmax")),
-    Row("_softmax_backward_data", "default out", _dense.row_wise_backward(gradients.softmax)),
-    Row(
-        "_log_softmax_backward_data", "default out", _dense.row_wise_backward(gradients.log_softmax)
-    ),
+    Row("_softmax_backward_data", "default out", _dense.row_wise_backward("softmax")),
+    Row("_log_softmax_backward_data", "default out", _dense.row_wise_backward("log_softmax")),
     Row("rms_norm", "default", _dense.rms_norm),
     Row("scatter_add", "default out", _groups.scatter_add),
     Row("scatter_add_", "default", _groups.scatter_add),
@@ -79,6 +80,43 @@ TABLE = [
     Row("_index_put_impl_", "default", _groups.index_put, reduces=_accumulates),
     Row("put_", "default", _groups.put, reduces=_accumulates),
     Row("embedding_dense_backward", "default", _groups.embedding_backward),
+    Row("nll_loss_forward", "default", _losses.nll_loss_forward(1, 2), binding=False),
+    Row("nll_loss2d_forward", "default", _losses.nll_loss_forward(4), binding=False),
+]
+
+# The handlers of these rows work on traced tensors too, and need no opaque twin.
+NATIVE_NORMS = [
+    Row(operator, overloads, handler, binding=False)
+    for operator, overloads, handler in [
+        ("native_layer_norm", "default", _norms.native_layer_norm),
+        ("native_layer_norm_backward", "default", _norms.native_layer_norm_backward),
+        ("native_group_norm", "default", _norms.native_group_norm),
+        ("native_group_norm_backward", "default", _norms.native_group_norm_backward),
+        ("native_batch_norm", "default", _norms.native_batch_norm),
+        ("_native_batch_norm_legit", "default", _norms.native_batch_norm),
+        ("_native_batch_norm_legit", "no_stats", _norms.batch_norm_without_statistics),
+        ("native_batch_norm_backward", "default", _norms.native_batch_norm_backward),
+    ]
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class WholeLayer:
+    """An operator that is served above autograd, and whose handler records our derivative."""
+
+    operator: str
+    handler: Handler
+    devices: tuple[str, ...] = ("CPU", "CUDA")
+
+
+WHOLE_LAYERS = [
+    # On a GPU, torch saves layer norm's statistics unrounded, and its derivative is faster.
+    WholeLayer("layer_norm", _norms.layer_norm, ("CPU",)),
+    WholeLayer("group_norm", _norms.group_norm),
+    WholeLayer("instance_norm", _norms.instance_norm),
+    WholeLayer("cross_entropy_loss", _losses.over_classes("cross_entropy")),
+    WholeLayer("nll_loss_nd", _losses.over_classes("nll_loss")),
+    *(WholeLayer(name, getattr(_losses, name)) for name in ELEMENT_LOSSES),
 ]
 
 # Reductions that are not served, and are counted so that they do not pass unnoticed.
@@ -97,6 +135,12 @@ def overloads_of(operator: str, names: str) -> list[Any]:
     return [getattr(getattr(torch.ops.aten, operator), name) for name in names.split()]
 
 
+# What torch adds to the name of a function.
+_AFFIXES = re.compile(
+    r"^(linalg|_?native)?_*|(?<=entropy)_loss$|(2d)?_(impl_|data|forward|forward_only|legit|nd)$|_$"
+)
+
+
 def public_name(operator: str) -> str:
     """As `stats` has it: "_index_put_impl_" is "index_put"."""
-    return operator.removeprefix("linalg_").strip("_").removesuffix("_impl").removesuffix("_data")
+    return _AFFIXES.sub("", operator)

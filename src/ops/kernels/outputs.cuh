@@ -6,6 +6,41 @@
 
 namespace samebits::detail::cuda {
 
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kRoundsPairs = true;
+#else
+inline constexpr bool kRoundsPairs = false;
+#endif
+
+/// to_result for a pack. Halves are rounded in pairs.
+template <class Out, class Value, int N>
+__device__ __forceinline__ Pack<Out, N> to_results(const Value (&values)[N]) {
+  if constexpr (kRoundsPairs && kIsHalf<Out> && std::is_same_v<Value, float> && N % 2 == 0) {
+    constexpr bool kIsBFloat16 = std::is_same_v<Out, BFloat16>;
+    Pack<uint32_t, N / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      uint32_t pair;
+      if (kIsBFloat16)
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
+            : "=r"(pair)
+            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
+      if (!kIsBFloat16)
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;"
+            : "=r"(pair)
+            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
+      // cvt gives the NaN 0x7FFF, which a signed minimum turns into the canonical one.
+      pairs.at[i] = __vmins2(pair, kIsBFloat16 ? 0x7FC07FC0 : 0x7E007E00);
+    }
+    return bit_cast<Pack<Out, N>>(pairs);
+  } else {
+    Pack<Out, N> results;
+#pragma unroll
+    for (int i = 0; i < N; ++i) results.at[i] = to_result<Out>(values[i]);
+    return results;
+  }
+}
+
 /// Stores the first `count` items of a pack, `stride` bytes apart, with one instruction if
 /// possible.
 template <class T, int N>

@@ -1,10 +1,10 @@
 // Reduces and scales contiguous rows while reading them from global memory only once.
 //
 // A row is cut into bursts, which wait in shared memory between the two steps. A long row is spread
-// over the blocks of a cluster. Every block then receives the state of every burst, and folds them
-// to the row's factors for itself.
+// over the blocks of a cluster.
 #pragma once
 
+#include "ops/kernels/bursts.cuh"
 #include "rowwise/kernels/scale.cuh"
 #include "runtime/kernels/async_copy.cuh"
 
@@ -137,19 +137,6 @@ class Burst {
   int count_;
 };
 
-// The tree over up to 32 states. Every lane of the warp gets the result.
-template <class Op>
-__device__ __forceinline__ typename Op::State fold_few(const typename Op::State* states,
-                                                       int count) {
-  const int width = count > 1 ? 2 << (31 - __clz(min(count, kWarpSize) - 1)) : 1;
-  const int mine = lane_id() & (width - 1);
-  typename Op::State total = mine < count ? states[mine] : Op::identity();
-#pragma unroll 1
-  for (int distance = 1; distance < width; distance *= 2)
-    total = exchange(total, total, distance, Join<Op>{}, kAllLanes);
-  return total;
-}
-
 template <class Epilogue, class In, class Out>
 __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows(
     const __grid_constant__ RowwiseArgs args) {
@@ -159,11 +146,11 @@ __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows
   using RowBurst = Burst<Epilogue, In, Out>;
   extern __shared__ __align__(16) char shared[];
 
-  const int blocks = 1 << args.cluster_bits;
+  const BurstTeam team(args.bursts, args.block_bursts, args.cluster_bits);
   const int warp = threadIdx.x / kWarpSize;
   const int warps = ceil_div(blockDim.x, kWarpSize);
   const int burst_items = RowBurst::lanes() * RowBurst::kItems;
-  const int first_burst = (blockIdx.x & (blocks - 1)) * args.block_bursts;
+  const int first_burst = team.first_burst();
   const int bursts = min(args.block_bursts, args.bursts - first_burst);
   const int64_t row = int64_t{blockIdx.x >> args.cluster_bits} * blockDim.y + threadIdx.y;
   // Teams past the last row still take part in shuffles and barriers.
@@ -171,62 +158,30 @@ __global__ __launch_bounds__(kMaxThreads, sizeof(In) < 8 ? 2 : 1) void fuse_rows
   const auto* input = reinterpret_cast<const In*>(args.source.data + args.row_inputs.offset(row));
   auto* output = reinterpret_cast<Out*>(args.output + args.row_outputs.offset(row));
   In* staged = reinterpret_cast<In*>(shared);
-  const int runs = ceil_div(args.bursts, kWarpSize);
   State* states = reinterpret_cast<State*>(staged + blockDim.y * args.block_bursts * burst_items) +
-                  threadIdx.y * (args.bursts + runs);
+                  threadIdx.y * team.states();
   const auto burst = [&](int i) {
     const int first = (first_burst + i) * burst_items;
     return RowBurst(args, staged + (threadIdx.y * args.block_bursts + i) * burst_items, first,
                     length - first);
   };
-  const bool one_burst = args.bursts == 1 && blocks == 1 && warps == 1;
+  const bool one_burst = args.bursts == 1 && args.cluster_bits == 0 && warps == 1;
 
-#if __CUDA_ARCH__ >= 900
-  // A block's shared memory must not be written before that block has started.
-  if (blocks > 1) __cluster_barrier_arrive_relaxed();
-#endif
+  team.arrive();
   begin_pass(Sync::first);
 #pragma unroll 1
   for (int i = warp; i < bursts; i += warps) burst(i).stage(input);
   commit_copies();
   wait_for_copies();
   __syncwarp();
-#if __CUDA_ARCH__ >= 900
-  if (blocks > 1) __cluster_barrier_wait();
-#endif
+  team.wait_for_blocks();
 
-  // Fold each burst. Lane b hands its state to block b of the cluster.
   State total;
-#pragma unroll 1
-  for (int i = warp; __any_sync(kAllLanes, i < bursts); i += warps) {
-    total = burst(i).fold();
-    State* destination = states + first_burst + i;
-    if (one_burst || lane_id() >= blocks) continue;
-#if __CUDA_ARCH__ >= 900
-    if (blocks > 1)
-      destination = static_cast<State*>(__cluster_map_shared_rank(destination, lane_id()));
-#endif
-    *destination = total;
-  }
-  // Join the states of all bursts: in runs of 32, and then the totals of those runs.
-  if (!one_burst) {
-#if __CUDA_ARCH__ >= 900
-    if (blocks > 1) {
-      __cluster_barrier_arrive();
-      __cluster_barrier_wait();
-    }
-#endif
-    if (blocks == 1) __syncthreads();
-    if (runs > 1) {
-#pragma unroll 1
-      for (int run = warp; __any_sync(kAllLanes, run < runs); run += warps) {
-        total = fold_few<Op>(states + run * kWarpSize, args.bursts - run * kWarpSize);
-        if (lane_id() == 0) states[args.bursts + run] = total;
-      }
-      __syncthreads();
-    }
-    total = runs > 1 ? fold_few<Op>(states + args.bursts, runs) : fold_few<Op>(states, args.bursts);
-  }
+  team.each_burst([&](int number) {
+    total = burst(number - first_burst).fold();
+    if (!one_burst) team.share(states, number, total);
+  });
+  if (!one_burst) total = team.join<Op>(states);
 
   const RowFactors<Value> factors = factors_of<Epilogue>(total, args.settings);
 #pragma unroll 1

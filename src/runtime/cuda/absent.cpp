@@ -1,6 +1,7 @@
 // Stands in for the CUDA runtime in a build without it.
 #include "runtime/cuda/absent.hpp"
 
+#include "runtime/cuda/alarm.hpp"
 #include "runtime/cuda/api.hpp"
 
 namespace samebits {
@@ -11,6 +12,8 @@ namespace detail::cuda {
 
 void refuse_gpu() { throw CudaError("the input is on a GPU, but samebits was built without CUDA"); }
 
+Alarm::Alarm() : signal_(nullptr) { refuse_gpu(); }
+Alarm::~Alarm() = default;
 int multiprocessors(int /*device*/, Stream) { refuse_gpu(); }
 GpuLimits limits(int /*device*/, Stream) { refuse_gpu(); }
 const Kernel& load_kernel(const KernelSource&, int /*device*/) { refuse_gpu(); }

@@ -3,7 +3,8 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <utility>
 
-#include "scatter/sort/alarm.hpp"
+#include "runtime/cuda/alarm.hpp"
+#include "runtime/cuda/calls.hpp"
 #include "scatter/sort/gpu.hpp"
 #include "scatter/sort/kernels.cuh"
 

@@ -1,0 +1,255 @@
+"""The norms and losses with their derivatives, for direct calls and for the override."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from .._core import LOSS_REDUCTIONS, Call, ClassLossCall, ElementLossCall, NormCall
+from . import composed, fused, tensors
+from .fused import ACCUMULATORS, Maybe
+from .gradients import dense
+from .higher_order import Gradients, fused_or_composed
+from .ordered import Ordered
+from .private import any_requires_grad, mark_written
+
+Needs = Sequence[bool]
+
+
+class Layer(Protocol):
+    """The settings of a call. Its inputs are tensors or None, and the first is `x`."""
+
+    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
+        """The result, and what to save: one entry for each input, and then any statistics."""
+
+    def backward(
+        self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
+    ) -> Gradients:
+        """One for each input. It is None if it is not needed or has no fused kernel."""
+
+    def composed(self, ordered: Ordered, inputs: Sequence[Any]) -> Tensor:
+        """The result by differentiable operations, from an `x` in the accumulator."""
+
+
+def _dtype_if(needed: bool, tensor: Any) -> torch.dtype | None:
+    return tensor.dtype if needed else None
+
+
+@dataclasses.dataclass(slots=True)
+class Norm:
+    """Takes x, the weight, the bias, the running mean and the running variance."""
+
+    name: str
+    size: int
+    eps: float
+    layout: torch.memory_format
+    training: bool = True
+    momentum: float = 0.0
+
+    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
+        running = inputs[3:]
+        settings = (self.size, self.eps, self.training, self.momentum, self.layout)
+        result, mean, rstd, updated = fused.norm(self.name, *inputs, *settings)
+        if not self.training:
+            return result, (*inputs, None, None)
+        if updated is not None:
+            for old, new in zip(running, updated, strict=True):
+                old.copy_(new)
+        elif running[0] is not None:
+            mark_written(running)
+        return result, (*inputs[:3], None, None, mean, rstd)
+
+    def backward(
+        self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
+    ) -> Gradients:
+        x, weight, _, *statistics = saved
+        settings = (self.size, self.eps, self.training, self.layout)
+        dtypes = map(_dtype_if, needs[:3], saved)
+        return (
+            *fused.norm_backward(self.name, grad, x, weight, *statistics, *settings, *dtypes),
+            None,
+            None,
+        )
+
+    def composed(self, ordered: Ordered, inputs: Sequence[Any]) -> Tensor:
+        x, weight, bias, mean, variance = inputs
+        return composed.norm(
+            ordered, self.name, x, weight, bias, mean, variance, self.size, self.eps
+        )
+
+
+@dataclasses.dataclass(slots=True)
+class ClassLoss:
+    """Takes x, the target and the weight."""
+
+    name: str
+    axis: int
+    ignore_index: int
+    reduction: int
+    smoothing: float
+    dtype: torch.dtype
+    check: int
+
+    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
+        settings = (self.axis, self.ignore_index, self.reduction, self.smoothing)
+        loss, statistics = fused.class_loss(self.name, *inputs, *settings, self.dtype, self.check)
+        return loss, (*inputs, statistics)
+
+    def backward(
+        self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
+    ) -> Gradients:
+        x, *others = saved
+        settings = (self.axis, self.ignore_index, self.reduction, self.smoothing, x.dtype)
+        of_x = (
+            fused.class_loss_backward(self.name, x, grad, *others, *settings) if needs[0] else None
+        )
+        return of_x, None, None
+
+    def composed(self, ordered: Ordered, inputs: Sequence[Any]) -> Tensor:
+        x, target, weight = inputs
+        axis, reduction = self.axis % x.ndim, LOSS_REDUCTIONS[self.reduction]
+        return composed.class_loss(
+            ordered,
+            self.name,
+            x,
+            target,
+            weight,
+            axis,
+            self.ignore_index,
+            reduction,
+            self.smoothing,
+        )
+
+
+@dataclasses.dataclass(slots=True)
+class ElementLoss:
+    """Takes x, the target, the weight and the weight of positives."""
+
+    name: str
+    reduction: int
+    threshold: float
+    dtype: torch.dtype
+    check: bool
+
+    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
+        settings = (self.reduction, self.threshold, self.dtype, self.check)
+        return fused.element_loss(self.name, *inputs, *settings), inputs
+
+    def backward(
+        self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
+    ) -> Gradients:
+        x, target = saved[:2]
+        is_broadcast = needs[1] and target.shape != x.shape
+        dtype = ACCUMULATORS[self.dtype] if is_broadcast else _dtype_if(needs[1], target)
+        settings = (self.reduction, self.threshold, _dtype_if(needs[0], x), dtype)
+        of_x, of_target = fused.element_loss_backward(self.name, grad, *saved, *settings)
+        if is_broadcast:
+            shape = [1] * (x.ndim - target.ndim) + list(target.shape)
+            axes = tuple(axis for axis, extent in enumerate(shape) if extent == 1)
+            of_target = ordered.sum(of_target, axes).reshape(target.shape)
+        return of_x, of_target, None, None
+
+    def composed(self, ordered: Ordered, inputs: Sequence[Any]) -> Tensor:
+        x, target, weight, pos_weight = inputs
+        reduction = LOSS_REDUCTIONS[self.reduction]
+        return composed.element_loss(
+            ordered, self.name, x, target, weight, pos_weight, reduction, self.threshold
+        )
+
+
+def _composed_gradients(
+    layer: Layer, ordered: Ordered, grad: Tensor, needs: Needs, inputs: Sequence[Any]
+) -> Gradients:
+    keeps_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Aliases keep the inputs apart, even where one was computed from another.
+        aliases = [t.view_as(t) if needed else t for needed, t in zip(needs, inputs, strict=True)]
+        result = layer.composed(ordered, [aliases[0].to(ACCUMULATORS[grad.dtype]), *aliases[1:]])
+        wanted = list(itertools.compress(aliases, needs))
+        found = iter(
+            torch.autograd.grad(result, wanted, grad.to(result.dtype), create_graph=keeps_graph)
+        )
+    return [next(found) if needed else None for needed in needs]
+
+
+class SamebitsLayer(torch.autograd.Function):
+    """The class's name shows in a result's `grad_fn`."""
+
+    @staticmethod
+    def forward(ctx: Any, layer: Layer, ordered: Ordered, *inputs: Maybe) -> Tensor:
+        result, saved = layer.forward(inputs)
+        ctx.layer, ctx.ordered = layer, ordered
+        ctx.save_for_backward(*saved)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Any:
+        (grad,), layer, ordered = dense(grads), ctx.layer, ctx.ordered
+        needs, saved = ctx.needs_input_grad[2:], ctx.saved_tensors
+        assert grad is not None
+        return (
+            None,
+            None,
+            *fused_or_composed(
+                [grad],
+                lambda: layer.backward(ordered, grad, needs, saved),
+                lambda wanted: _composed_gradients(
+                    layer, ordered, grad, wanted, saved[: len(needs)]
+                ),
+                needs,
+            ),
+        )
+
+
+def apply(layer: Layer, ordered: Ordered, *inputs: Maybe) -> Tensor:
+    """The layer's result, with its derivative if an input requires grad."""
+    if torch.is_grad_enabled() and any_requires_grad(*inputs):
+        result: Tensor = SamebitsLayer.apply(layer, ordered, *inputs)  # type: ignore[no-untyped-call]
+        return result
+    return layer.forward(inputs)[0]
+
+
+def _result_dtype(code: int | None, x: Tensor) -> torch.dtype:
+    return x.dtype if code is None else tensors.DTYPES[code]
+
+
+def _norm_for(call: NormCall, x: Tensor) -> Norm:
+    layout = torch.contiguous_format if call.name == "layer_norm" else torch.preserve_format
+    return Norm(call.name, call.size, call.eps, layout, call.training, call.momentum)
+
+
+def _class_loss_for(call: ClassLossCall, x: Tensor) -> ClassLoss:
+    axis = min(x.ndim - 1, 1) if call.axis is None else call.axis
+    settings = (call.ignore_index, call.reduction, call.label_smoothing)
+    return ClassLoss(call.name, axis, *settings, _result_dtype(call.dtype, x), call.check.value)
+
+
+def _element_loss_for(call: ElementLossCall, x: Tensor) -> ElementLoss:
+    return ElementLoss(
+        call.name, call.reduction, call.threshold, _result_dtype(call.dtype, x), call.check
+    )
+
+
+FOR_CALLS: dict[type[Call], Callable[[Any, Tensor], Layer]] = {
+    NormCall: _norm_for,
+    ClassLossCall: _class_loss_for,
+    ElementLossCall: _element_loss_for,
+}
+
+
+def invoke(call: Call, ordered: Ordered, arrays: dict[str, Any], out: Maybe, records: bool) -> Any:
+    """Runs a direct call on prepared tensors."""
+    running = [t for name, t in arrays.items() if name.startswith("running") and t is not None]
+    if records and any_requires_grad(*running):
+        raise ValueError("a running statistic requires grad, and has none; pass it detached")
+    if out is None:
+        return apply(FOR_CALLS[type(call)](call, arrays["the input"]), ordered, *arrays.values())
+    if records:
+        raise ValueError("out cannot be used where a tensor requires grad")
+    result = tensors.run(call, arrays, out)
+    if isinstance(call, NormCall) and call.training:
+        mark_written(running)
+    return result
