@@ -48,9 +48,11 @@ def microseconds(call: Call, inputs: list[torch.Tensor], replays: int = 5) -> fl
     with torch.cuda.stream(_stream()):
         call(inputs[0])
         graph.capture_begin()
-        for x in inputs:
-            call(x)
-        graph.capture_end()
+        try:
+            for x in inputs:
+                call(x)
+        finally:
+            graph.capture_end()
         marks = []
         for _ in range(replays + 1):
             graph.replay()

@@ -39,6 +39,8 @@ bench() {
   "$PYTHON" bench/cliffs.py "$RESULTS/cliffs.csv" --seed 10 --peers "$BUILD/bench/libsamebits_peers.so"
   "$PYTHON" bench/transposed.py "$RESULTS/transposed.csv"
   "$PYTHON" bench/compiled.py "$RESULTS/compiled.csv"
+  "$PYTHON" bench/layers.py "$RESULTS/layers.csv"
+  "$PYTHON" bench/models.py "$RESULTS/models.csv"
   "$PYTHON" bench/accuracy.py
   "$PYTHON" bench/host.py
   "$PYTHON" bench/compilation.py "$RESULTS/compilation.csv"

@@ -191,6 +191,11 @@ class Compiler:
     def forget_compiled_code(self) -> None:
         torch._dynamo.reset_code_caches()
 
+    def compile_with_backward(self, graph: torch.fx.GraphModule, inputs: Any) -> Any:
+        """Inductor as a backend, except that the backward pass does not wait for its first run."""
+        with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
+            return torch._inductor.compile(graph, inputs)
+
     def is_inductors_own(self, function: Any) -> bool:
         return getattr(function, "__module__", "").startswith("torch._inductor.")
 
