@@ -152,7 +152,7 @@ def measure(case: Case, device: str) -> Row:
 
 
 def summarise(rows: list[Row]) -> str:
-    groups = {}
+    groups: dict[str, dict[str, float]] = {}
     for suite in dict.fromkeys(row["suite"] for row in rows):
         own = [row for row in rows if row["suite"] == suite]
         groups |= {

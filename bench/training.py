@@ -1,5 +1,6 @@
 """The training steps of bench/models.py: bfloat16 models with random weights, and their batches."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -66,11 +67,11 @@ class Training:
         with torch.device(device):
             model, self.batch = build(tiny)
         self.optimizer = torch.optim.SGD(model.train().parameters(), lr=1e-4)
-        self.loss = lambda batch: model(**batch).loss
+        self.loss: Callable[[Batch], Tensor] = lambda batch: model(**batch).loss
 
     def step(self, samples: int | None = None) -> Tensor:
         """Trains on the batch, or on its first samples, and returns the loss."""
-        loss: Tensor = self.loss({name: tensor[:samples] for name, tensor in self.batch.items()})
+        loss = self.loss({name: tensor[:samples] for name, tensor in self.batch.items()})
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()

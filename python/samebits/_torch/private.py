@@ -146,6 +146,7 @@ class Compiler:
         # On import `lowering` checks the decompositions, so it must load before any is changed.
         from torch._dynamo import convert_frame
         from torch._inductor import (
+            compile_fx,
             config,
             decomposition,
             lowering,
@@ -162,6 +163,8 @@ class Compiler:
         self.compiled_graph_class = output_code.CompiledFxGraph
         # The module and name of the function that traces a pattern for Inductor to search for.
         self.pattern_tracer = (pattern_matcher, "gen_pattern_and_search_gm")
+        # The same for the passes over a graph that is not yet cut into forward and backward.
+        self.joint_passes = (compile_fx, "joint_graph_passes")
 
     def decomposition_of(self, op: Any) -> Any:
         """The function that Inductor puts in the place of an overload, or None."""

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from .._torch.private import compiler, has_any_kernel, is_composite, schema_of
-from . import _escapes, _norms
+from . import _escapes, _folding, _norms
 from ._opaque import twin_of
 from ._state import RefusalError
 from ._table import NATIVE_NORMS, TABLE, overloads_of
@@ -123,6 +123,7 @@ def install() -> None:
         patches.enter_context(compiler().keeping_softmax_of_samplers())
         trace_pattern = functools.partial(_tracing_own_patterns_with, stock)
         patches.enter_context(_wrapping(*compiler().pattern_tracer, trace_pattern))
+        patches.enter_context(_wrapping(*compiler().joint_passes, _folding.folding_first()))
         graph_class = compiler().compiled_graph_class
         patches.enter_context(_wrapping(graph_class, "__init__", _escapes.recording))
         patches.enter_context(_wrapping(graph_class, "__call__", _escapes.reporting))

@@ -17,7 +17,8 @@ _LIBRARY = torch.library.Library("samebits", "DEF")
 def twin_of(op: Any) -> Any:
     name = op.name().replace("::", "_").replace(".", "_")
     schema = str(schema_of(op))
-    _LIBRARY.define(name + schema[schema.index("(") :])
+    # Without the tag, Inductor would copy an input to give it the strides that tracing saw.
+    _LIBRARY.define(name + schema[schema.index("(") :], tags=[torch.Tag.flexible_layout])
 
     # Compiled code relies on the strides that tracing saw, whichever kernel runs.
     def call(*args: Any, **kwargs: Any) -> Any:
