@@ -129,6 +129,17 @@ def test_casts_fold_on_both_sides(device, dtype):
     assert not Traced(program).check(values(device, dtype)).wide_buffers()
 
 
+def test_a_narrowing_cast_folds_through_the_gradient_of_a_slice(device):
+    def program(x):
+        background = torch.full(SHAPE, 0.1, device=x.device)
+        return (
+            background.slice_scatter(x.float()[:, 1:].softmax(2), 1, 1).bfloat16(),
+            background.select_scatter(x.float().sum(0), 0, 2).bfloat16(),
+        )
+
+    assert not Traced(program).check(values(device)).wide_buffers()
+
+
 def test_a_result_that_is_needed_in_float32_stays_so(device):
     def program(x):
         y = x.float().softmax(2)
