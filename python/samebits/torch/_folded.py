@@ -43,6 +43,11 @@ def _define(name: str, signature: str, counted_as: str, folded: Handler, unfolde
     return getattr(torch.ops.samebits, name).default
 
 
+def _with_our_nan(result: Tensor) -> Tensor:
+    """A GPU's casts and divisions give a NaN of their own."""
+    return result.nan_to_num_(torch.nan, torch.inf, -torch.inf)
+
+
 @functools.cache
 def widening_twin_of(op: Any) -> Any:
     """`op(x.float(), ...)`, for an operator to which torch gives no `dtype` argument."""
@@ -53,7 +58,7 @@ def widening_twin_of(op: Any) -> Any:
         if operator.endswith("softmax"):
             return handler(x, args[0], half_to_float=True)
         if operator in ("amax", "amin"):
-            return handler(x, *args).float()
+            return _with_our_nan(handler(x, *args, **kwargs).float())
         return handler(x, *args, **kwargs, dtype=torch.float32)
 
     def unfolded(x: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -72,9 +77,8 @@ def of_products(name: str) -> Any:
         x, y = (factor.flatten(first, last) for factor in torch.broadcast_tensors(x, y))
         total = VecdotCall(first, False, code_of(dtype), SETTINGS.inner_tree).run(CONTEXT, x, y)
         if name == "mean":
-            # A GPU would multiply by the reciprocal of a Python number. Its NaN is not ours.
-            total.div_(total.new_full((), x.shape[first]))
-            total.nan_to_num_(torch.nan, torch.inf, -torch.inf)
+            # A GPU would multiply by the reciprocal of a Python number.
+            total = _with_our_nan(total.div_(total.new_full((), x.shape[first])))
         kept = [1] * len(dim) if keepdim else []
         return total.reshape([*x.shape[:first], *kept, *x.shape[first + 1 :]])
 
