@@ -56,7 +56,11 @@ class Traced:
             if leaves := [x for x in inputs if x.requires_grad]:
                 grads = [values(r.device, r.dtype, r.shape, seed=9) for r in results]
                 results += torch.autograd.grad(results, leaves, grads)
-            return results, stats()
+            counts = stats()
+            # A fused gradient is an operator, and so is counted, only in a graph.
+            counts["served"].pop("cross_entropy_backward", None)
+            counts["served"].pop("logsumexp_backward", None)
+            return results, counts
 
         with override(strict=True, **settings):
             self.compiled(*inputs)  # tracing may count calls of its own
@@ -101,6 +105,24 @@ def test_a_widening_cast_folds_into_each_reduction(device, dtype):
         )
 
     assert not Traced(program).check(with_specials(values(device, dtype))).wide_buffers()
+
+
+def test_the_casts_around_a_loss_and_its_gradient_fold(device):
+    target = torch.arange(60, device=device).view(6, 10) * 5
+
+    def program(x, y, z):
+        return (
+            F.cross_entropy(x.float().view(-1, 331), target.view(-1)),
+            F.cross_entropy(
+                y.float()[:, 1:].reshape(-1, 331), target[:, 1:].flatten(), label_smoothing=0.1
+            ),
+            z.float().logsumexp(2),
+        )
+
+    leaves = [values(device, seed=seed).requires_grad_() for seed in range(3)]
+    assert not Traced(program).check(*leaves).wide_buffers()
+    squares = Traced(lambda x, y: [F.mse_loss(x.float(), y.float())])
+    assert not squares.check(values(device), values(device, seed=1)).wide_buffers()
 
 
 def test_a_widening_cast_folds_through_views(device):

@@ -66,7 +66,10 @@ def rms_norm(
     def by_kernel() -> Gradients:
         converted = as_read(x, grad.dtype)
         settings = (max(axes, 1), eps, True, torch.contiguous_format, *dtypes, None)
-        return fused.norm_backward("rms_norm", grad, converted, weight, *[None] * 4, *settings)[:2]
+        gradients: Gradients = fused.norm_backward(
+            "rms_norm", grad, converted, weight, *[None] * 4, *settings
+        )
+        return gradients[:2]
 
     return fused_or_composed(
         [grad, x],

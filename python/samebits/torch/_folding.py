@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from .._torch import fused
 from .._torch.gradients import HALVES
 from ._casts import (
     VIEWS,
@@ -47,6 +48,14 @@ _WITHOUT_DTYPE = (
     *(op.correction for op in (aten.var, aten.std, aten.var_mean, aten.std_mean)),
 )
 _POSITIONS = (aten.argmax.default, aten.argmin.default)
+# The fused kernels that widen an input themselves, and the input's position.
+_WIDENING = [
+    (fused.class_loss, 1),
+    (fused.class_loss_backward, 1),
+    (fused.logsumexp_backward, 2),
+    *((fused.element_loss, position) for position in (1, 2)),
+    *((fused.element_loss_backward, position) for position in (2, 3)),
+]
 # Inductor stores the results of these in any case.
 _STORING = {operator.getitem, *(op.default for op in (aten.mm, aten.addmm, aten.bmm))}
 
@@ -74,6 +83,11 @@ def _rounding_itself(target: Any) -> Narrowing:
         return insert_call(node, target, node.args, kwargs)
 
     return narrowing
+
+
+def _writing_half(node: Node, dtype: torch.dtype) -> Node:
+    """For a gradient whose dtype is its call's last argument."""
+    return insert_call(node, node.target, (*node.args[:-1], dtype), {})
 
 
 def _factors(product: Any) -> list[Any]:
@@ -151,6 +165,7 @@ def _folds() -> list[tuple[Any, Fold]]:
         *((twin_of(op), _reading_half(twin_of(op), dtype=torch.float32)) for op in _WITH_DTYPE),
         *((twin_of(op), _reading_half(widening_twin_of(op))) for op in _WITHOUT_DTYPE),
         *((twin_of(op), _reading_half(twin_of(op))) for op in _POSITIONS),
+        *((own.operator, _reading_half(own.operator, place)) for own, place in _WIDENING),
     ]
 
 
@@ -161,6 +176,8 @@ def _narrowings() -> dict[Any, Narrowing]:
     return {
         **{twin_of(op): _rounding_itself(twin_of(op)) for op in totals},
         **{widening_twin_of(op): _rounding_itself(twin_of(op)) for op in _SOFTMAXES},
+        fused.class_loss_backward.operator: _writing_half,
+        fused.logsumexp_backward.operator: _writing_half,
     }
 
 

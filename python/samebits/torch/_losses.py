@@ -127,7 +127,7 @@ def _over_elements(
 def _of_errors(name: str, x: Tensor, target: Tensor, reduction: int, threshold: float = 1.0) -> Any:
     if x.shape != target.shape:
         require(all(a == b or 1 in (a, b) for a, b in _aligned(x, target)), "the target's shape")
-        x, target = torch.broadcast_tensors(x, target)  # type: ignore[no-untyped-call]
+        x, target = torch.broadcast_tensors(x, target)
     return _over_elements(name, x, target, reduction, threshold)
 
 

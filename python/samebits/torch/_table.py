@@ -86,17 +86,15 @@ TABLE = [
 
 # The handlers of these rows work on traced tensors too, and need no opaque twin.
 NATIVE_NORMS = [
-    Row(operator, overloads, handler, binding=False)
-    for operator, overloads, handler in [
-        ("native_layer_norm", "default", _norms.native_layer_norm),
-        ("native_layer_norm_backward", "default", _norms.native_layer_norm_backward),
-        ("native_group_norm", "default", _norms.native_group_norm),
-        ("native_group_norm_backward", "default", _norms.native_group_norm_backward),
-        ("native_batch_norm", "default", _norms.native_batch_norm),
-        ("_native_batch_norm_legit", "default", _norms.native_batch_norm),
-        ("_native_batch_norm_legit", "no_stats", _norms.batch_norm_without_statistics),
-        ("native_batch_norm_backward", "default", _norms.native_batch_norm_backward),
-    ]
+    *(
+        Row(name, "default", getattr(_norms, name), binding=False)
+        for norm in ("layer", "group", "batch")
+        for name in (f"native_{norm}_norm", f"native_{norm}_norm_backward")
+    ),
+    Row("_native_batch_norm_legit", "default", _norms.native_batch_norm, binding=False),
+    Row(
+        "_native_batch_norm_legit", "no_stats", _norms.batch_norm_without_statistics, binding=False
+    ),
 ]
 
 
