@@ -45,7 +45,7 @@ std::vector<cuda::KernelSource> reduce_kernels(DType input, bool masked) {
   for (const auto& [family, requested] : families_for(input)) add(family, requested, false);
   add(Family::sum, input, true);
   if (input == DType::float32) add(Family::sum, DType::float64, false);
-  // The gradient of rms_norm takes this norm.
+  // The second derivative of rms_norm takes this norm.
   if (accumulator_of(input) == DType::float32) add(Family::squares, DType::float64, false);
   return sources;
 }
