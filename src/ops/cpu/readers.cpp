@@ -47,7 +47,8 @@ SAMEBITS_SHARED Value read_one(const char* at) {
 template <class Value, class Stored, class Through>
 void read(const char* from, int64_t stride, int count, char* to) {
   auto* values = reinterpret_cast<Value*>(to);
-  if (stride != sizeof(Stored) || !std::is_same_v<Through, Value>) {
+  constexpr bool kNarrows = !std::is_same_v<Through, Value> && !std::is_same_v<Through, Stored>;
+  if (stride != sizeof(Stored) || kNarrows) {
 #pragma GCC unroll 4
     for (int i = 0; i < count; ++i, from += stride)
       values[i] = read_one<Value, Stored, Through>(from);
