@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "runtime/cpu/threads.hpp"
+#include "scatter/cpu_loops.hpp"
 #include "scatter/cpu_narrow.hpp"
 
 namespace samebits::detail::cpu {
@@ -44,7 +45,10 @@ class WideGroupFolder : SlotFolder {
                                       &Axis::in_stride, element_))),
         source_strips_(loops_, sources_, problem.settings),
         source_columns_(problem.columns, &Axis::in_stride, kWidestStrip),
-        output_columns_(problem.columns, &Axis::out_stride, kWidestStrip) {}
+        output_columns_(problem.columns, &Axis::out_stride, kWidestStrip),
+        terms_(groups.terms),
+        term_rows_(terms_.kind == Term::plain ? 0 : kStripRows,
+                   (kWidestStrip + kGranule) * loops_.value_bytes) {}
 
   void fold(int64_t first_group, int64_t end_group) {
     const int64_t per_line = ceil_div(line_.extent, kWidestStrip);
@@ -82,11 +86,27 @@ class WideGroupFolder : SlotFolder {
         const char* later = from + offset_of(std::min(first + i + kLookahead, last));
         for (int64_t line = 0; line < prefetched; line += 64) __builtin_prefetch(later + line);
       }
-      source_strips_.fold(rows, live, line_.in_stride, columns, 0,
-                          columns * element_ > 512 ? 512 : 0, subtrees_.next());
+      if (terms_.kind == Term::plain) {
+        source_strips_.fold(rows, live, line_.in_stride, columns, 0,
+                            columns * element_ > 512 ? 512 : 0, subtrees_.next());
+      } else {
+        fold_terms(rows, live, first, run * kWidestStrip, columns);
+      }
       subtrees_.push();
     }
     finish(end - begin, columns, to, line_.out_stride);
+  }
+
+  // Folds the terms of the sources `rows`, which stand in the list from `place` on.
+  void fold_terms(const char* const* rows, int live, int64_t place, int64_t column, int columns) {
+    const char* terms[kStripRows];
+    for (int i = 0; i < kStripRows; ++i) terms[i] = term_rows_[i < live ? i : 0];
+    for (int i = 0; i < live; ++i) {
+      const char* values = sources_.at(rows[i], line_.in_stride, columns, term_rows_[i], 1);
+      write_terms_(terms_, values, place + i, lists_.order[place + i], column, columns,
+                   term_rows_[i]);
+    }
+    loops_.fold_strip(terms, live, columns, 0, 0, subtrees_.next(), problem_.settings);
   }
 
   Axis line_;
@@ -94,6 +114,9 @@ class WideGroupFolder : SlotFolder {
   StripFolder source_strips_;
   Layout source_columns_;
   Layout output_columns_;
+  Terms terms_;
+  Buffers term_rows_;
+  TermWriter write_terms_ = term_writer_for(terms_.kind, accumulator_of(problem_.stored));
 };
 
 template <class Folder>
@@ -122,9 +145,9 @@ void reduce_groups(const GroupProblem& problem, const Groups& groups) {
   const int64_t columns = element_count(problem.columns);
   if (columns == 0) return;
   const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(columns));
-  columns <= NarrowGroupFolder::kMaxColumns
-      ? fold_groups<NarrowGroupFolder>(problem, groups, threads)
-      : fold_groups<WideGroupFolder>(problem, groups, threads);
+  if (groups.terms.kind == Term::plain && columns <= NarrowGroupFolder::kMaxColumns)
+    return fold_groups<NarrowGroupFolder>(problem, groups, threads);
+  fold_groups<WideGroupFolder>(problem, groups, threads);
 }
 
 }  // namespace samebits::detail::cpu

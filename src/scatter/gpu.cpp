@@ -3,6 +3,7 @@
 
 #include "ops/loader_name.hpp"
 #include "scatter/api.hpp"
+#include "scatter/bags.hpp"
 #include "scatter/plan.hpp"
 
 namespace samebits::detail {
@@ -12,13 +13,16 @@ namespace {
 struct FoldKernel {
   int operation;
   LoaderName loader;
+  Term term = Term::plain;
 
   auto operator<=>(const FoldKernel&) const = default;  // NOLINT(modernize-use-nullptr)
 
   KernelSource source() const {
     const std::string_view op = operation_at(operation).type;
+    std::string arguments = loader.for_operation(op);
+    if (term != Term::plain) arguments += term == Term::won ? ", Term::won" : ", Term::weighted";
     return {{"scatter/kernels/groups.cuh", "ops/catalog.hpp"},
-            instance("fold_grouped", op, loader.for_operation(op))};
+            instance("fold_grouped", op, arguments)};
   }
 };
 
@@ -67,7 +71,8 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
   // output as it was.
   const LoaderName loader = plan.width > 0 ? LoaderName::of_packs(problem.stored, plan.width)
                                            : LoaderName::of_elements(plan.args.source);
-  const Kernel& kernel = kernel_for(FoldKernel{problem.operation.index, loader}, device);
+  const Kernel& kernel =
+      kernel_for(FoldKernel{problem.operation.index, loader, groups.terms.kind}, device);
   if (problem.original != nullptr) copy_original(problem, options.stream);
   for (int level = 0; level <= plan.levels; ++level) {
     plan.args.pass = plan.passes[level];
@@ -118,11 +123,15 @@ std::vector<cuda::KernelSource> scatter_kernels(DType input) {
     const OperationInfo& operation = operation_for(reduction, input);
     const auto add = [&](cuda::LoaderName loader) {
       sources.push_back(cuda::FoldKernel{operation.index, loader}.source());
+      if (reduction != sum || !is_real(input)) return;
+      for (const Term term : {Term::weighted, Term::won})
+        sources.push_back(cuda::FoldKernel{operation.index, loader, term}.source());
     };
     std::ranges::for_each(cuda::element_loaders(stored), add);
     if (const int width = pack_width(operation, stored); width > 0)
       add(cuda::LoaderName::of_packs(stored, width));
   }
+  if (is_real(input)) std::ranges::move(bag_kernels(), std::back_inserter(sources));
   return sources;
 }
 

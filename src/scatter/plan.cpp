@@ -70,6 +70,7 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
 
   GroupArgs& args = plan.args;
   args.lists = groups.lists;
+  args.terms = groups.terms;
   args.long_groups = groups.long_groups;
   args.long_count = groups.long_count;
   args.packs = columns / width;
@@ -109,7 +110,8 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
 
 bool sorts_sources(const GroupProblem& problem) {
   const int element = size_of(problem.stored);
-  return !problem.index.offsets && element_count(problem.columns) == 1 && element <= 4 &&
+  return problem.source != nullptr && !problem.index.offsets &&
+         element_count(problem.columns) == 1 && element <= 4 &&
          source_bits(problem, 0) % element == 0;
 }
 

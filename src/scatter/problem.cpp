@@ -17,15 +17,6 @@ View with_an_axis(View view) {
   return view;
 }
 
-// Checks that `view` is on the device of `out`, and does not overlap it.
-void check_beside(const View& view, const char* name, const View& out) {
-  if (view.device != out.device) {
-    refuse(std::string(name) + " is on the device " + to_string(view.device) +
-           " but the result is on " + to_string(out.device));
-  }
-  check_no_overlap(view, checked_range(view, name), out, checked_range(out, "out"), name);
-}
-
 void check_index_type(const View& index, const char* name, bool is_vector) {
   checked_range(index, name);
   if (!visit_type(IndexTypes{}, index.dtype, [](auto) {})) {
@@ -178,6 +169,14 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
 
 }  // namespace
 
+void check_beside(const View& view, const char* name, const View& out) {
+  if (view.device != out.device) {
+    refuse(std::string(name) + " is on the device " + to_string(view.device) +
+           " but the result is on " + to_string(out.device));
+  }
+  check_no_overlap(view, checked_range(view, name), out, checked_range(out, "out"), name);
+}
+
 const OperationInfo& operation_for(GroupReduction reduction, DType dtype) {
   const Recipe recipe = recipe_of(reduction);
   if (is_complex(dtype) && !recipe.sums()) {
@@ -194,6 +193,29 @@ Index make_plan_index(const View& index, int64_t size) {
   check_line(index.shape[0], size);
   return make_index(index, {{index.shape[0], index.byte_strides[0], 0}}, index.shape[0], size, 1,
                     size);
+}
+
+Index make_offsets(const View& offsets, int64_t size) {
+  const int64_t count = offsets.shape[0];
+  check_line(count, count - 1);
+  Index index = make_index(offsets, {{count, offsets.byte_strides[0], 0}}, 1, size, 1, count - 1);
+  index.offsets = true;
+  return index;
+}
+
+Index make_flat_index(const View& index, const char* name, int64_t size) {
+  check_index_type(index, name, false);
+  PerAxis<Axis> axes;
+  for (int i = index.shape.size() - 1; i >= 0; --i)
+    axes.push_back({index.shape[i], index.byte_strides[i], 0});
+  check_line(element_count(axes), size);
+  return make_index(index, axes, element_count(axes), size, 1, size);
+}
+
+GroupProblem make_gathered(GroupReduction reduction, const View& src, const View& out) {
+  GroupProblem problem = start_problem(reduction, src, out);
+  set_slices(problem, src, 0, out);
+  return problem;
 }
 
 GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named_axis,
@@ -271,10 +293,7 @@ GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t na
   GroupProblem problem = start_problem(reduction, src, out);
   check_beside(offsets, "offsets", out);
   set_slices(problem, src, axis, out);
-  check_line(offsets.shape[0], out.shape[axis]);
-  problem.index = make_index(offsets, {{offsets.shape[0], offsets.byte_strides[0], 0}}, 1,
-                             src.shape[axis], 1, out.shape[axis]);
-  problem.index.offsets = true;
+  problem.index = make_offsets(offsets, src.shape[axis]);
   problem.fills_empty = true;
   visit_type(AllTypes{}, src.dtype, [&]<class T>(T) {
     const T value = convert<T>(reduction == GroupReduction::prod ? 1.0F : 0.0F);

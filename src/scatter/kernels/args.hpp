@@ -14,12 +14,33 @@ inline constexpr int kStagedTile = 4096;
 
 /// The groups in compressed sparse row form. Group g reduces the sources `order[i]`, for i from
 /// `bounds[g]` up to `bounds[g + 1]`, into the slot `slots[g]`. A null list stands for 0, 1, 2 and
-/// so on.
+/// so on. `order` may name a source many times, which makes it a gather index.
 struct GroupLists {
   const int64_t* bounds;
   const uint32_t* order;
   const uint32_t* slots;
   int64_t count;
+};
+
+/// What a source adds to a real sum: its value, that times a weight, or its value where it won.
+enum class Term : std::uint8_t { plain, weighted, won };
+
+/// `weights` and `keys` have an item for each place of `GroupLists::order`, which must not be null.
+struct Terms {
+  Term kind;
+  const void* weights;  // of the accumulator's type
+  const uint32_t* keys;
+  const uint32_t* winners;  // a key for each element of the source, row-major
+  int64_t columns;
+
+  template <Term Kind, class Value>
+  SAMEBITS_SHARED Value of(Value value, int64_t place, int64_t row, int64_t column) const {
+    if constexpr (Kind == Term::weighted) {
+      return value * static_cast<const Value*>(weights)[place];
+    } else {
+      return winners[row * columns + column] == keys[place] ? value : Value{};
+    }
+  }
 };
 
 inline constexpr int kGroupThreads = 128;
@@ -63,6 +84,7 @@ struct GroupArgs {
   Layout slots;
   Layout source_columns;
   Layout output_columns;
+  Terms terms;
 };
 
 inline constexpr int kStagingThreads = 512;

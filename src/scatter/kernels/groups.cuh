@@ -9,7 +9,7 @@ namespace samebits::detail::cuda {
 
 // Folds one pack of columns over a group or a chunk. Lanes that are `across` apart in a warp share
 // that work, so `across` is kWarpSize for a thread that works alone.
-template <class Op, class Loader>
+template <class Op, class Loader, Term Kind>
 class GroupFolder {
  public:
   static constexpr int kWidth = Loader::kWidth;
@@ -71,6 +71,28 @@ class GroupFolder {
     return fold_packs<Op, Loader>(packs, 0, live, args_.settings);
   }
 
+  // As `load`, for the sources `rows`, which stand in the list from `place` on.
+  template <int N>
+  __device__ __forceinline__ States load_terms(const char* const (&at)[N], int live, int64_t place,
+                                               const uint32_t (&rows)[N]) const {
+    typename Loader::Items packs[N];
+    Loader::load(args_.source, at, live, packs);
+    States states;
+#pragma unroll
+    for (int j = 0; j < kWidth; ++j) {
+      typename Op::State items[N];
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const auto value = Loader::to_state(packs[i][j], i, args_.settings);
+        items[i] =
+            i < live ? args_.terms.template of<Kind>(value, place + i, rows[i], pack_ * kWidth + j)
+                     : Op::identity();
+      }
+      states.at[j] = fold_items<N>(items, Join<Op>{});
+    }
+    return states;
+  }
+
   // The tree over `count` items. In each step, each lane that shares the pack folds Loads items
   // with `strip`, and shuffles then join those lanes.
   template <int Loads, class Strip>
@@ -101,7 +123,11 @@ class GroupFolder {
       }
       const char* at[kGroupLoads];
       args_.positions.gather(column, order != nullptr ? 0 : begin + first, sorted, at);
-      return load(at, left);
+      if constexpr (Kind == Term::plain) {
+        return load(at, left);
+      } else {
+        return load_terms(at, left, begin + first, sorted);
+      }
     });
   }
 
@@ -143,7 +169,7 @@ __device__ __forceinline__ int64_t find_chunk(const GroupLists& lists, int64_t w
   return start + (int64_t{1} << bits) <= lists.bounds[low] ? start : -1;
 }
 
-template <class Op, class Loader>
+template <class Op, class Loader, Term Kind = Term::plain>
 __global__ __launch_bounds__(kGroupThreads,
                              8) void fold_grouped(const __grid_constant__ GroupArgs args) {
   const GroupPass& pass = args.pass;
@@ -179,7 +205,7 @@ __global__ __launch_bounds__(kGroupThreads,
       output = args.output + args.slots.offset(slot) + args.output_columns.offset(pack);
       if (args.include_self) asm volatile("prefetch.L2 [%0];" ::"l"(output));
     }
-    const GroupFolder<Op, Loader> folder(args, pack, across);
+    const GroupFolder<Op, Loader, Kind> folder(args, pack, across);
     const auto total = folder.fold(begin, length, by_warp ? pass.level : 0);
     if (!writes) continue;
     if (pass.finishes) {

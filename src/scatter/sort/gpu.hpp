@@ -9,10 +9,12 @@ namespace samebits::detail::cuda {
 /// Groups the index of one call, in scratch. With `options.check`, outside a graph capture, this
 /// waits for the check and throws on a bad entry. Otherwise a bad entry leaves every group empty.
 /// A batch of a larger index takes the `verdict` of `check_index`, and does not wait.
+/// A problem without a source gets its order, and never `sorted_sources`.
 Groups group(const GroupProblem& problem, const GroupOptions& options,
              const void* verdict = nullptr);
 
-/// Checks an index of any size as `group` would, and leaves the verdict in scratch.
+/// Checks an index of any size as `group` would, and leaves the verdict in scratch. Its first
+/// 64-bit word is nonzero if an entry is bad.
 std::shared_ptr<void> check_index(const GroupProblem& problem, const GroupOptions& options);
 
 /// Groups an index for a ScatterPlan, in memory that outlives the call, and waits until that is
