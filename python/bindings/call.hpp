@@ -100,6 +100,7 @@ inline MutableView placeholder_output(const Dims& shape, DType dtype, Device dev
 void bind_reductions(nb::module_& module);
 void bind_row_wise(nb::module_& module);
 void bind_groups(nb::module_& module);
+void bind_bags(nb::module_& module);
 void bind_parts(nb::module_& module);
 void bind_norms(nb::module_& module);
 void bind_losses(nb::module_& module);

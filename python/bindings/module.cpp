@@ -73,6 +73,7 @@ NB_MODULE(_core, module) {
   bind_reductions(module);
   bind_row_wise(module);
   bind_groups(module);
+  bind_bags(module);
   bind_parts(module);
   bind_norms(module);
   bind_losses(module);

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _core
+from ._bags import embedding_bag
 from ._core import CudaError, built_with_cuda, get_num_threads, set_num_threads
 from ._explain import explain
 from ._groups import ScatterPlan, check_indices, index_reduce, scatter_reduce, segment_reduce
@@ -73,6 +74,7 @@ __all__ = [
     "check_indices",
     "count_nonzero",
     "cross_entropy",
+    "embedding_bag",
     "explain",
     "get_include",
     "get_num_threads",

@@ -190,6 +190,55 @@ class SegmentCall(GroupCall):
     ) -> None: ...
     def run(self, context: Context, src: Any, offsets: Any, *, out: Any = None) -> Any: ...
 
+BAG_MODES: tuple[str, ...]
+
+class BagCall(Call):
+    """Without offsets, `run` also takes the weights in their place. No gradient waits for a GPU."""
+
+    def __init__(
+        self,
+        mode: int,
+        check: IndexCheck,
+        has_offsets: bool,
+        include_last_offset: bool,
+        padding_index: int | None,
+        scale_grad_by_freq: bool,
+    ) -> None: ...
+    @property
+    def mode(self) -> int: ...
+    @property
+    def include_last_offset(self) -> bool: ...
+    @property
+    def padding_index(self) -> int | None: ...
+    @property
+    def scale_grad_by_freq(self) -> bool: ...
+    def run(
+        self,
+        context: Context,
+        table: Any,
+        indices: Any,
+        offsets: Any = None,
+        weights: Any = None,
+        *,
+        out: Any = None,
+        winners: Any = None,
+        entry_bags: Any = None,
+        sizes: Any = None,
+    ) -> Any: ...
+    def table_gradient(
+        self,
+        context: Context,
+        grad: Any,
+        indices: Any,
+        offsets: Any,
+        weights: Any,
+        winners: Any,
+        rows: int,
+    ) -> Any: ...
+    def weights_gradient(
+        self, context: Context, grad: Any, table: Any, indices: Any, offsets: Any
+    ) -> Any: ...
+
 class Part:
     """Describes the states of a partial reduction, which lie in an array of `bytes` bytes."""
 

@@ -11,6 +11,7 @@ from .._core import (
     GROUP_REDUCTIONS,
     REDUCTIONS,
     ROW_WISE_OPERATIONS,
+    BagCall,
     Call,
     IndexCheck,
     ReduceCall,
@@ -21,6 +22,7 @@ from .._core import (
 )
 from .._dtypes import code_of
 from . import gradients, layers, row_gradients, tensors
+from .bag_gradients import of_bags
 from .gradients import NEED_RESULTS, shape_only
 from .group_gradients import LINEAR, Scattered, of_segments
 from .ordered import Axes
@@ -156,6 +158,7 @@ _DERIVATIVES: dict[type[Call], Callable[..., Derivative]] = {
     RowWiseCall: _row_wise,
     ScatterCall: _scatter,
     SegmentCall: _segments,
+    BagCall: of_bags,
 }
 # The input that `out` may be, for the calls that can work in place.
 _UPDATED: dict[type[Call], str] = {RowWiseCall: "the input", ScatterCall: "x"}

@@ -12,14 +12,12 @@ from torch.fx import GraphModule, Node
 
 from .._torch.private import Operator, Overload, compiler
 from ._state import FELL_THROUGH, SETTINGS, FallthroughError
-from ._table import TABLE, UNSERVED, public_name
+from ._table import BINDING, public_name
 
 _ATTRIBUTE = "samebits_escapes"
 
 # These reduce only with `accumulate=True`, which is their fourth argument.
 _PUTS = {"put", "index_put", "unsafe_index_put"}
-_COVERED = {public_name(row.operator) for row in TABLE if row.binding}
-_COVERED |= {public_name(op) for op, _ in UNSERVED}
 # What covered operators decompose into. Uncovered ones, such as pooling, decompose into these
 # too, so a node counts only if it came from a covered operator.
 _LOWER_FORMS = {
@@ -40,7 +38,7 @@ def _reduction(target: str, accumulates: bool) -> str | None:
         return "softmax"
     if name in _PUTS:
         return name.removeprefix("unsafe_") if accumulates else None
-    if namespace != "aten" or name not in _COVERED:
+    if namespace != "aten" or name not in BINDING:
         return None
     is_elementwise = name in ("max", "min") and overload in ("other", "out")
     only_assigns = name == "scatter" and "reduce" not in overload

@@ -14,7 +14,16 @@ from . import _autograd_kernels, _composites, _layer_kernels, _norms
 from ._dense import Handler
 from ._derivatives import RULES
 from ._state import FELL_THROUGH, SERVED, SETTINGS, FallthroughError, is_refusal, require
-from ._table import NATIVE_NORMS, TABLE, UNSERVED, WHOLE_LAYERS, Row, overloads_of, public_name
+from ._table import (
+    BINDING,
+    NATIVE_NORMS,
+    TABLE,
+    UNSERVED,
+    WHOLE_LAYERS,
+    Row,
+    overloads_of,
+    public_name,
+)
 
 _DEVICES = ("CPU", "CUDA")
 _OTHER_LAYOUTS = [
@@ -22,8 +31,6 @@ _OTHER_LAYOUTS = [
     for layout in ("Sparse", "SparseCsr", "Quantized", "NestedTensor")
     for device in _DEVICES
 ]
-_BINDING = {public_name(row.operator) for row in TABLE if row.binding}
-_BINDING |= {public_name(operator) for operator, _ in UNSERVED}
 _libraries: list[torch.library.Library] = []
 
 
@@ -41,7 +48,7 @@ def _fall_through(op: Any, name: str, stock: Handler, cause: object, args: Any, 
     tensors = [leaf for leaf in tree_leaves(args) if isinstance(leaf, Tensor)]
     if any(tensor.numel() == 0 for tensor in tensors):
         return stock(*args, **kwargs)
-    if SETTINGS.strict and name in _BINDING:
+    if SETTINGS.strict and name in BINDING:
         if schema_of(op).is_mutable:
             # Nothing may be written. A tensor that is passed twice gets one copy, since torch
             # refuses some such calls.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .._core import ELEMENT_LOSSES
-from . import _dense, _groups, _losses, _norms
+from . import _bags, _dense, _groups, _losses, _norms
 from ._dense import Handler
 
 
@@ -80,6 +80,21 @@ TABLE = [
     Row("_index_put_impl_", "default", _groups.index_put, reduces=_accumulates),
     Row("put_", "default", _groups.put, reduces=_accumulates),
     Row("embedding_dense_backward", "default", _groups.embedding_backward),
+    Row("_embedding_bag", "default", _bags.forward(True), binding=False),
+    Row("_embedding_bag_forward_only", "default", _bags.forward(False), binding=False),
+    Row(
+        "_embedding_bag_backward",
+        "default",
+        _bags.table_gradient,
+        reduces=_bags.is_dense,
+        binding=False,
+    ),
+    Row(
+        "_embedding_bag_per_sample_weights_backward",
+        "default",
+        _bags.weights_gradient,
+        binding=False,
+    ),
     Row("nll_loss_forward", "default", _losses.nll_loss_forward(1, 2), binding=False),
     Row("nll_loss2d_forward", "default", _losses.nll_loss_forward(4), binding=False),
 ]
@@ -142,3 +157,8 @@ _AFFIXES = re.compile(
 def public_name(operator: str) -> str:
     """As `stats` has it: "_index_put_impl_" is "index_put"."""
     return _AFFIXES.sub("", operator)
+
+
+# The names whose calls raise under `strict` if they are not served.
+BINDING = {public_name(row.operator) for row in TABLE if row.binding}
+BINDING |= {public_name(operator) for operator, _ in UNSERVED}
