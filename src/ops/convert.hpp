@@ -43,14 +43,12 @@ SAMEBITS_SHARED Half to_half(float x) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
 #else
   const uint32_t magnitude = bit_cast<uint32_t>(x) & 0x7FFFFFFFU;
-  if (magnitude >= (127U + 16) << 23) {
-    bits = 0x7C00;
-  } else if (magnitude >= (127U - 14) << 23) {
-    bits = round_off(magnitude - (112U << 23), 13);
-  } else {
-    // Floats next to 0.5 are spaced as subnormal halves are, so this addition does the rounding.
-    bits = bit_cast<uint32_t>(bit_cast<float>(magnitude) + 0.5F) - bit_cast<uint32_t>(0.5F);
-  }
+  const uint32_t normal = round_off(magnitude - (112U << 23), 13);
+  // Floats next to 0.5 are spaced as subnormal halves are, so this addition does the rounding.
+  const uint32_t subnormal =
+      bit_cast<uint32_t>(bit_cast<float>(magnitude) + 0.5F) - bit_cast<uint32_t>(0.5F);
+  bits = pick(magnitude >= (127U + 16) << 23, 0x7C00U,
+              pick(magnitude >= (127U - 14) << 23, normal, subnormal));
   bits |= (bit_cast<uint32_t>(x) >> 16) & 0x8000U;
 #endif
   return {is_nan(x) ? std::uint16_t{0x7E00} : bits};

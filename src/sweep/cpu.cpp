@@ -66,7 +66,8 @@ struct FoldShape {
         problem.row_step() < problem.position_step() || problem.length < kFewestLanes;
     columns = across && problem.rows >= kFewestLanes;
     if (columns) {
-      const int64_t line = kept[0].extent >= kFewestLanes ? kept[0].extent : problem.rows;
+      int64_t line = 1;
+      for (const SweepAxis& axis : kept) line *= line < kShortestLine ? axis.extent : 1;
       rows = at_most(line, kMostColumns);
       positions = floor_pow2<int>(kSweepTile / whole_granules(rows));
     } else {
@@ -179,8 +180,10 @@ class alignas(kFalseSharingBytes) Folder {
 
   void fold_rows(Range rows, Range positions) {
     const int pitch = ceil_pow2<int>(positions.count);
-    loops_.load(inputs_.read(rows, positions), rows.count, positions.count, pitch, work_);
-    halve(rows.count, pitch);
+    const bool by_quads = loops_.load_quads != nullptr && positions.count % kQuadStep == 0;
+    (by_quads ? loops_.load_quads : loops_.load)(inputs_.read(rows, positions), rows.count,
+                                                 positions.count, pitch, work_);
+    halve(rows.count, by_quads ? pitch / 4 : pitch);
   }
 
   void fold_columns(Range rows, Range positions) {

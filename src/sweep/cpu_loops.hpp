@@ -9,10 +9,17 @@ namespace samebits::detail::cpu {
 /// The elements that the loops take at once.
 inline constexpr int kSweepTile = 1024;
 
+/// The loops advance through a line in steps of this many values.
+inline constexpr int kSweepStep = 2 * kGranule;
+/// `load_quads` takes lines of a multiple of this many.
+inline constexpr int kQuadStep = 2 * kSweepStep;
+
 /// Lines of contiguous accumulator values, `pitch` bytes apart.
 struct Lines {
   char* data;
   int64_t pitch;
+  /// Each line has one value throughout, and holds only a step of it.
+  bool uniform = false;
 };
 
 /// States lie in Planes, whose `first` and `capacity` count states.
@@ -21,6 +28,8 @@ struct RowLoops {
   int field_bytes;
   /// Line l goes to the states from `l * pitch` on, and the identity pads it to `pitch`.
   void (*load)(const Lines* inputs, int lines, int count, int pitch, const Planes& to);
+  /// The same, but joins each four neighbours into one state. It is null where that gains little.
+  void (*load_quads)(const Lines* inputs, int lines, int count, int pitch, const Planes& to);
   void (*pad)(const Planes& to, int count);
   /// Joins neighbours in place, into `count` states. It works on whole granules, as does `join`.
   void (*halve)(const Planes& states, int count);
@@ -32,7 +41,8 @@ struct RowLoops {
 using ElementLoop = void (*)(const Lines* inputs, int lines, int count, Lines out);
 /// Rounds contiguous accumulator values to aligned elements.
 using Rounder = void (*)(const char* values, int count, char* elements);
-using Filler = void (*)(const char* value, int count, char* values);
+/// Writes `count` copies of each of `lines` values that lie `stride` bytes apart.
+using Filler = void (*)(const char* values, int64_t stride, int lines, int count, char* copies);
 
 // Each is for the instruction set in use.
 RowLoops row_loops_for(int formula, DType accumulator);

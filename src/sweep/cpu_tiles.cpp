@@ -1,7 +1,5 @@
 #include "sweep/cpu_tiles.hpp"
 
-#include "ops/cpu/fold.hpp"
-
 namespace samebits::detail::cpu {
 namespace {
 
@@ -35,19 +33,6 @@ Walk::Walk(const SweepAxes& axes, int operand) {
   count_ = std::max(count_, 1);
 }
 
-int64_t Walk::offset(int64_t index) const {
-  int64_t bytes = 0;
-  for (int axis = 0; axis < count_ - 1; ++axis) {
-    bytes += index % axes_[axis].extent * axes_[axis].stride;
-    index /= axes_[axis].extent;
-  }
-  return bytes + index * axes_[count_ - 1].stride;
-}
-
-int Walk::reach(int64_t index, int count) const {
-  return count_ == 1 ? count : at_most(axes_[0].extent - index % axes_[0].extent, count);
-}
-
 TileOperand::TileOperand(const SweepProblem& problem, int operand, const SweepAxes& outer,
                          const SweepAxes& inner, char* buffer)
     : entry_(problem.operands[operand]),
@@ -63,8 +48,13 @@ TileOperand::TileOperand(const SweepProblem& problem, int operand, const SweepAx
   for (const SweepAxes* axes : {&outer, &inner}) {
     for (const SweepAxis& axis : *axes) bits |= axis.strides[operand];
   }
+  streams_ = problem.streams(operand) && inner_.stride() == element_bytes_;
   aligned_ = bits % element_bytes_ == 0;
   plain_ = entry_.kind == OperandKind::array && aligned_ && entry_.dtype == problem.accumulator;
+  if (entry_.kind == OperandKind::constant) {
+    set_value(buffer_, value_bytes_, entry_.constant);
+    fill_(buffer_, 0, 1, kSweepStep, buffer_);
+  }
   if (entry_.kind != OperandKind::array) return;
   read_ = reader_for(problem.accumulator, {entry_.dtype, problem.accumulator});
   round_ = rounder_for(problem.accumulator, entry_.dtype);
@@ -81,14 +71,8 @@ Lines TileOperand::in_place(Range outer, Range inner) const {
 }
 
 Lines TileOperand::read(Range outer, Range inner) {
-  if (entry_.kind == OperandKind::constant) {
-    if (held_.inner.count < inner.count) {
-      set_value(buffer_, value_bytes_, entry_.constant);
-      fill_(buffer_, inner.count, buffer_);
-      held_.inner = inner;
-    }
-    return {buffer_, 0};
-  }
+  if (entry_.kind == OperandKind::constant) return {buffer_, 0, true};
+  if (streams_) prefetch_after(outer, inner);
   if (is_in_place(outer, inner)) return in_place(outer, inner);
   const int64_t pitch = inner.count * value_bytes_;
   if (entry_.kind == OperandKind::one_hot) {
@@ -101,17 +85,39 @@ Lines TileOperand::read(Range outer, Range inner) {
   const int lines = outer_is_even && outer_.stride() == 0 ? 1 : outer.count;
   const Held wanted{outer_.offset(outer.first) + (inner_is_even ? inner_.offset(inner.first) : 0),
                     lines, inner_is_even ? Range{-1, inner.count} : inner};
+  const bool uniform =
+      outer_is_even && inner_is_even && inner_.stride() == 0 && inner.count >= kSweepStep;
   if (!outer_is_even || wanted != held_) {
     held_ = outer_is_even ? wanted : Held{};
-    if (outer_is_even && inner_is_even && inner_.stride() != 0 &&
-        outer_.stride() == inner.count * inner_.stride()) {
+    if (uniform) {
+      read_uniform(entry_.data + wanted.offset, lines);
+    } else if (outer_is_even && inner_is_even && inner_.stride() != 0 &&
+               outer_.stride() == inner.count * inner_.stride()) {
       read_(entry_.data + wanted.offset, inner_.stride(), lines * inner.count, buffer_);
     } else {
       for (int line = 0; line < lines; ++line)
         read_line(entry_.data + outer_.offset(outer.first + line), inner, buffer_ + line * pitch);
     }
   }
-  return {buffer_, lines == 1 ? 0 : pitch};
+  return {buffer_, lines == 1 ? 0 : uniform ? kSweepStep * value_bytes_ : pitch, uniform};
+}
+
+// Tiles are read in bursts, between which the processor's own prefetcher would rest.
+void TileOperand::prefetch_after(Range outer, Range inner) const {
+  const int bytes = inner.count * element_bytes_;
+  const bool is_dense = outer.count == 1 || outer_.stride() == bytes;
+  const char* next = entry_.data + outer_.offset(outer.first) + inner_.offset(inner.first) +
+                     outer.count * (is_dense ? bytes : outer_.stride());
+  for (int line = 0; line < outer.count; ++line, next += outer_.stride()) {
+    for (int done = 0; done < bytes; done += 64) __builtin_prefetch(next + done, 0, 2);
+  }
+}
+
+void TileOperand::read_uniform(const char* first, int lines) const {
+  if (plain_) return fill_(first, outer_.stride(), lines, kSweepStep, buffer_);
+  alignas(64) char values[kSweepTile / kSweepStep * sizeof(double)];
+  read_(first, outer_.stride(), lines, values);
+  fill_(values, value_bytes_, lines, kSweepStep, buffer_);
 }
 
 void TileOperand::read_line(const char* line, Range inner, char* to) const {
@@ -119,7 +125,7 @@ void TileOperand::read_line(const char* line, Range inner, char* to) const {
     char* values = to + done * value_bytes_;
     if (inner_.stride() != 0) return read_(line + offset, inner_.stride(), count, values);
     if (!plain_) read_(line + offset, 0, 1, values);
-    fill_(plain_ ? line + offset : values, count, values);
+    fill_(plain_ ? line + offset : values, 0, 1, count, values);
   });
 }
 

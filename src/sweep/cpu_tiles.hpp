@@ -1,6 +1,7 @@
 // Presents a tile of one operand to the loops as lines of accumulator values, and stores results.
 #pragma once
 
+#include "ops/cpu/fold.hpp"
 #include "sweep/cpu_loops.hpp"
 #include "sweep/problem.hpp"
 
@@ -20,9 +21,18 @@ class Walk {
   Walk(const SweepAxes& axes, int operand);
 
   int64_t stride() const { return axes_[0].stride; }
-  int64_t offset(int64_t index) const;
+  int64_t offset(int64_t index) const {
+    int64_t bytes = 0;
+    for (int axis = 0; axis < count_ - 1; ++axis) {
+      bytes += index % axes_[axis].extent * axes_[axis].stride;
+      index /= axes_[axis].extent;
+    }
+    return bytes + index * axes_[count_ - 1].stride;
+  }
   /// How many of `count` indices from `index` on lie `stride()` apart.
-  int reach(int64_t index, int count) const;
+  int reach(int64_t index, int count) const {
+    return count_ == 1 ? count : at_most(axes_[0].extent - index % axes_[0].extent, count);
+  }
 
  private:
   struct {
@@ -50,6 +60,8 @@ class TileOperand {
  private:
   bool is_in_place(Range outer, Range inner) const;
   Lines in_place(Range outer, Range inner) const;
+  void prefetch_after(Range outer, Range inner) const;
+  void read_uniform(const char* first, int lines) const;
   void read_line(const char* line, Range inner, char* to) const;
   void read_one_hot(int64_t line, Range inner, char* to) const;
 
@@ -57,6 +69,7 @@ class TileOperand {
   Walk outer_, inner_, outer_positions_, inner_positions_;
   int value_bytes_;
   int element_bytes_;
+  bool streams_;  // from memory, in contiguous lines
   bool aligned_;
   bool plain_;
   Reader read_ = nullptr;

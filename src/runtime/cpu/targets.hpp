@@ -27,6 +27,9 @@
 /// Before a loop whose iterations are independent, so that it becomes vector code unchecked.
 #ifdef __clang__
 #define SAMEBITS_LANES _Pragma("clang loop vectorize(assume_safety)")
+#define SAMEBITS_UNROLLED_LANES SAMEBITS_LANES
 #else
 #define SAMEBITS_LANES _Pragma("GCC ivdep") _Pragma("GCC unroll 1")
+/// The vector loop may be unrolled. With 16 lanes or fewer, GCC would unroll it too early.
+#define SAMEBITS_UNROLLED_LANES _Pragma("GCC ivdep")
 #endif
