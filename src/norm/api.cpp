@@ -74,6 +74,83 @@ DType checked_accumulator(const View& view, const char* name) {
   return accumulator_of(view.dtype);
 }
 
+// The arrays of a backward call beside those of Norm, as operands of its sweeps.
+struct Backward {
+  View grad;
+  std::optional<View> weight;
+  std::optional<MutableView> of_x, of_weight, of_bias;
+};
+
+void parameter_gradients(Norm& call, const Backward& arrays) {
+  if (!arrays.of_weight && !arrays.of_bias) return;
+  Sweep(call.workspace, call.shape, call.sharing_axes)
+      .fold<NormGradientSums>({call.x, arrays.grad, call.mean, call.rstd, 1}, {},
+                              {arrays.of_bias, arrays.of_weight, 0, 0})
+      .run();
+}
+
+void rms_backward(Norm& call, const Backward& arrays, double eps) {
+  const View& g = arrays.grad;
+  const SweepOperand weight(arrays.weight, 1);
+  // Products of float64 values could overflow, so those are normalized first.
+  const bool one_fold = call.workspace.accumulator == DType::float32;
+  if (arrays.of_weight || !one_fold) call.rstd = call.workspace.arrays<1>(call.row_shape())[0];
+  Sweep rows = call.rows();
+  if (one_fold) {
+    rows.fold<RmsGradientSums>({call.x, g, weight}, {}, {call.rstd, 0}, eps);
+  } else {
+    call.rows().fold<RmsGradientSums>({call.x, 0, 0}, {}, {call.rstd, 0}, eps).run();
+    rows.fold<NormGradientSums>({call.x, g, 0, call.rstd, weight}, {}, {0, 0, 0, 0});
+  }
+  if (arrays.of_x) {
+    rows.write<NormGradient>(
+        {call.x, g, 0, one_fold ? result(0) : call.rstd, 0, result(one_fold ? 1 : 3), weight, 1},
+        *arrays.of_x);
+  }
+  rows.run();
+  parameter_gradients(call, arrays);
+}
+
+void training_backward(Norm& call, const Backward& arrays, double eps) {
+  if (!call.mean) {
+    const auto statistics = call.workspace.arrays<2>(call.row_shape());
+    call.mean = statistics[0];
+    call.rstd = statistics[1];
+    call.rows()
+        .fold<RowStatistics>({call.x, call.first}, {call.first, 0, 0}, {call.mean, call.rstd, 0, 0},
+                             eps)
+        .run();
+  }
+  // Batch norm's rows are its parameters' too, so one fold serves all three gradients.
+  const bool one_fold = call.kind == NormKind::batch;
+  const SweepOperand weight(arrays.weight, 1);
+  const SweepOperand inner = one_fold ? 1 : weight;
+  const SweepOperand outer = one_fold ? weight : 1;
+  const SweepOperand unstored;
+  Sweep rows = call.rows();
+  rows.fold<NormGradientSums>(
+      {call.x, arrays.grad, call.mean, call.rstd, inner}, {},
+      {one_fold ? arrays.of_bias : unstored, one_fold ? arrays.of_weight : unstored, 0, 0});
+  if (arrays.of_x) {
+    rows.write<NormGradient>(
+        {call.x, arrays.grad, call.mean, call.rstd, result(2), result(3), inner, outer},
+        *arrays.of_x);
+  }
+  if (arrays.of_x || one_fold) rows.run();
+  if (!one_fold) parameter_gradients(call, arrays);
+}
+
+void evaluation_backward(Norm& call, const Backward& arrays) {
+  call.mean.reset();  // the saved ones are the caller's, and say nothing new
+  call.rstd.reset();
+  call.use_running_statistics();
+  if (arrays.of_x)
+    call.rows()
+        .write<ScaledGradient>({arrays.grad, call.rstd, {arrays.weight, 1}}, *arrays.of_x)
+        .run();
+  parameter_gradients(call, arrays);
+}
+
 }  // namespace
 
 void norm(NormKind kind, int64_t groups, const View& x, const std::optional<View>& weight,
@@ -143,55 +220,11 @@ void norm_backward(NormKind kind, int64_t groups, const View& grad, const View& 
   if (gradients.bias)
     call.checks.output(*gradients.bias, call.parameter_shape, "the bias's gradient");
 
-  const View g = call.elements(grad);
-  const auto scale = call.parameter(weight);
-  const auto of_weight = call.parameter(gradients.weight);
-  const auto of_bias = call.parameter(gradients.bias);
-  if (!call.training) {
-    call.mean.reset();  // the saved ones are the caller's, and say nothing new
-    call.rstd.reset();
-    call.use_running_statistics();
-  } else if (!call.rstd && (!rms || of_weight)) {
-    const auto statistics = call.workspace.arrays<2>(call.row_shape());
-    call.rstd = statistics[1];
-    if (!rms) {
-      call.mean = statistics[0];
-      call.rows()
-          .fold<RowStatistics>({call.x, call.first}, {call.first, 0, 0},
-                               {call.mean, call.rstd, 0, 0}, options.eps)
-          .run();
-    }
-  }
-
-  // Batch norm's rows are its parameters' too, so one fold serves all three gradients.
-  const bool one_fold = kind == NormKind::batch && call.training;
-  Sweep rows = call.rows();
-  if (rms) {
-    rows.fold<RmsGradientSums>({call.x, g, {scale, 1}}, {}, {call.rstd, 0}, options.eps);
-  } else if (one_fold) {
-    rows.fold<NormGradientSums>({call.x, g, call.mean, call.rstd, 1}, {},
-                                {of_bias, of_weight, 0, 0});
-  } else if (call.training && gradients.x) {
-    rows.fold<NormGradientSums>({call.x, g, call.mean, call.rstd, {scale, 1}}, {}, {0, 0, 0, 0});
-  }
-  if (gradients.x) {
-    const MutableView of_x = call.elements(*gradients.x);
-    const SweepOperand factor(scale, 1);
-    if (rms) {
-      rows.write<NormGradient>({call.x, g, 0, result(0), 0, result(1), factor, 1}, of_x);
-    } else if (call.training) {
-      rows.write<NormGradient>({call.x, g, call.mean, call.rstd, result(2), result(3),
-                                one_fold ? 1 : factor, one_fold ? factor : 1},
-                               of_x);
-    } else {
-      rows.write<ScaledGradient>({g, call.rstd, factor}, of_x);
-    }
-  }
-  rows.run();
-  if (one_fold || (!of_weight && !of_bias)) return;
-  Sweep(call.workspace, call.shape, call.sharing_axes)
-      .fold<NormGradientSums>({call.x, g, call.mean, call.rstd, 1}, {}, {of_bias, of_weight, 0, 0})
-      .run();
+  const Backward arrays{call.elements(grad), call.parameter(weight),
+                        gradients.x ? std::optional(call.elements(*gradients.x)) : std::nullopt,
+                        call.parameter(gradients.weight), call.parameter(gradients.bias)};
+  if (rms) return rms_backward(call, arrays, options.eps);
+  call.training ? training_backward(call, arrays, options.eps) : evaluation_backward(call, arrays);
 }
 
 std::vector<cuda::KernelSource> norm_kernels(DType input) {

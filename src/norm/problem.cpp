@@ -8,7 +8,9 @@ NormProblem::NormProblem(NormKind kind, int64_t groups, const View& x, int param
   const std::string name = kNormNames[static_cast<int>(kind)];
   const bool may_run = kind == NormKind::instance || kind == NormKind::batch;
   training = options.training || !may_run;
-  if (is_nan(options.eps) || options.eps < 0) refuse("eps must not be negative or NaN");
+  // RMSNorm's forward call takes a negative one.
+  if (is_nan(options.eps) || (options.eps < 0 && kind != NormKind::rms))
+    refuse("eps must not be negative or NaN");
   if (options.running_mean.has_value() != options.running_var.has_value())
     refuse("running_mean and running_var must be given together");
   if (options.mean.has_value() != options.rstd.has_value())

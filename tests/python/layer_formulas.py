@@ -148,7 +148,10 @@ def rms_norm(x, weight=None, eps=1e-6):
 
     def gradients(g):
         e = g * w
-        b = (total(e.astype(F64) * x, -1) / n * r).astype(x.dtype)
+        if x.dtype == F64:
+            b = total(e * u, -1) / n
+        else:
+            b = (total(e.astype(F64) * x, -1) / n * r).astype(x.dtype)
         return {"x": fma(-u, b, e) * r, "weight": total(g * u, range(x.ndim - 1))}
 
     return {"result": u * w}, gradients

@@ -158,7 +158,7 @@ def test_an_index_of_pyg(pyg):
 
 
 def test_a_failed_install_leaves_nothing_registered(monkeypatch):
-    broken = [*_registry.kernels_with_keyset(), (None, "CPU", print)]
+    broken = [*_registry.kernels_with_keyset(), (torch.ops.aten.amax.default, "NoSuchKey", print)]
     monkeypatch.setattr(_registry, "kernels_with_keyset", lambda: broken)
     samebits.torch.stats(reset=True)
     with pytest.raises(RuntimeError) as failure:

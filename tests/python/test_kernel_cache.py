@@ -54,8 +54,8 @@ def words_of(name):
     return set(re.findall(r"\w+", name))
 
 
-def every_family():
-    """One kernel for each template and kind of loader. Among them is every operation and type."""
+def every_family(every_operation):
+    """One kernel for each template and kind of loader, and perhaps for each operation and type."""
     families = {}
     for kernel in _compile.kernels(_dtypes.CODES, True):
         family = re.findall(r"^\w+|\w+Loader|\w+Input", kernel.name)
@@ -65,7 +65,7 @@ def every_family():
         chosen.append(max(names, key=lambda name: len(words_of(name) - seen)))
         seen |= words_of(chosen[-1])
     for name in itertools.chain(*families.values()):
-        if words_of(name) - seen:
+        if every_operation and words_of(name) - seen:
             chosen.append(name)
             seen |= words_of(name)
     return chosen
@@ -74,9 +74,13 @@ def every_family():
 @pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize("major", [12, 13])
 def test_every_family_compiles(major, architecture, tmp_path):
-    names, nvrtc = every_family(), nvrtc_of_wheel(major)
+    # Between them, these two have each compiler and the oldest architecture.
+    names, nvrtc = (
+        every_family((major, architecture) in [(12, 75), (13, 90)]),
+        nvrtc_of_wheel(major),
+    )
     files = compile_into(tmp_path, names, architecture, SAMEBITS_NVRTC=nvrtc)
-    assert len(files) == len(names) > 30
+    assert len(files) == len(names) > 20
     for content in (file.read_bytes() for file in files):
         key, _, cubin = content.partition(b"\x7fELF")
         assert f"NVRTC of {nvrtc.stat().st_size} bytes".encode() in key

@@ -119,7 +119,7 @@ def test_what_stays_outside_does_not_raise(device):
     def model(x, target):
         F = torch.nn.functional
         image = F.max_pool2d(F.avg_pool2d(x.view(1, 2, 8, 8), 2), 2)
-        rows = F.layer_norm(x, [16]).cumsum(1).index_put((target,), x[0])
+        rows = x.cumsum(1).index_put((target,), x[0])
         return F.cross_entropy(torch.max(rows, x), target) + image.flatten() @ x[0, :8]
 
     x = X[:, :16].to(device).contiguous().requires_grad_()

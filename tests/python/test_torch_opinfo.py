@@ -1,5 +1,6 @@
 """Torch's own samples and error inputs, under the override in strict mode, against stock torch."""
 
+import contextlib
 import functools
 import itertools
 import warnings
@@ -26,6 +27,8 @@ OPERATORS = {
     "index_select": "index_add",
     "__getitem__": "index_put",
 }
+LAYERS = """layer_norm group_norm instance_norm batch_norm cross_entropy nll_loss mse_loss l1_loss
+smooth_l1_loss huber_loss binary_cross_entropy binary_cross_entropy_with_logits embedding_bag"""
 DTYPES = [
     torch.float64,
     torch.float32,
@@ -148,6 +151,23 @@ def test_samples_forward_and_backward(name, device):
     counts = samebits.torch.stats()
     assert counts["served"][OPERATORS[name] or name] > 0
     assert not counts["fell_through"]
+
+
+@pytest.mark.parametrize("name", LAYERS.split())
+def test_samples_of_layers(name, device):
+    samebits.torch.stats(reset=True)
+    info = infos(f"nn.functional.{name}")[0]
+    for sample in info.sample_inputs(device, torch.float64, requires_grad=True):
+        if sample.kwargs.get("sparse") or sample.kwargs.get("max_norm"):
+            continue
+        found = []
+        for scope in (contextlib.nullcontext(), samebits.torch.override(strict=True)):
+            # Each run updates running statistics of its own.
+            copy = sample.transform(lambda t: t.clone() if torch.is_tensor(t) else t)
+            with scope:
+                found.append(tree_leaves(with_gradients(info.op, copy)))
+        assert_alike(found[1], found[0], torch.float64, sample)
+    assert samebits.torch.stats()["served"][name] > 0
 
 
 @pytest.mark.parametrize("name", OPERATORS)

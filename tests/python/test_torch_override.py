@@ -164,7 +164,7 @@ def test_a_rows_gradient_does_not_depend_on_its_batch_or_layout(function, device
     x, grad = on(device, X[0].T), on(device, X[1].T)
     with override(strict=True):
         batch = gradient(x, grad)
-        assert {"softmax_backward", "log_softmax_backward", "sum"} & served().keys()
+        assert {"softmax_backward", "log_softmax_backward", "rms_norm"} & served().keys()
         check(gradient(x[2].detach().contiguous(), grad[2].contiguous()), batch[2].cpu().numpy())
 
 
