@@ -17,7 +17,7 @@ from .. import _core
 from .._core import ClassLossCall, Context, ElementLossCall, IndexCheck, NormCall
 from .._dtypes import code_of
 from .private import below_autograd, count_dispatch_modes, is_zero_tensor
-from .tensors import CONTEXT, new_context
+from .tensors import CONTEXT, new_tensor
 
 Maybe = Tensor | None
 
@@ -31,7 +31,8 @@ _NORMS, _CLASS_LOSSES, _ELEMENT_LOSSES = (
     for names in (_core.NORMS, _core.CLASS_LOSSES, _core.ELEMENT_LOSSES)
 )
 _CHECKS = list(IndexCheck)
-_IN_OPERATOR = new_context()
+# Tells a function that it runs as an operator.
+_IN_OPERATOR = Context(new_tensor)
 
 
 def _needs_dispatcher(args: Sequence[Any]) -> bool:
@@ -74,6 +75,14 @@ def _fused(signature: str) -> Callable[[Callable[..., Any]], Fused]:
     return functools.partial(Fused, signature)
 
 
+def _new(context: Context | None, like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """A model calls its norms so often that the time of torch's own allocation shows."""
+    if context and len(shape) == 1:
+        vector: Tensor = new_tensor(like, tuple(shape), (1,), code_of(dtype))
+        return vector
+    return like.new_empty(shape, dtype=dtype)
+
+
 def _shape_of_rows(name: str, x: Tensor, size: int, training: bool) -> Sequence[int]:
     """That of torch's saved statistics. The core refuses an input or a size that does not fit."""
     if name == "layer_norm":
@@ -108,8 +117,8 @@ def norm(
     not write its inputs, so there it holds the updated ones as its two rows.
     """
     result = torch.empty_like(x, memory_format=layout)
-    mean = x.new_empty(_shape_of_rows(name, x, size, training), dtype=ACCUMULATORS[x.dtype])
-    rstd, updated = torch.empty_like(mean), None
+    rows, dtype, updated = _shape_of_rows(name, x, size, training), ACCUMULATORS[x.dtype], None
+    mean, rstd = _new(context, x, rows, dtype), _new(context, x, rows, dtype)
     if training and context is not CONTEXT and running_mean is not None and running_var is not None:
         running_mean, running_var = updated = torch.stack([running_mean, running_var])
     if context:
@@ -145,8 +154,8 @@ def norm_backward(
     shape = x.shape[-size:] if name in ("layer_norm", "rms_norm") else x.shape[1:2]
     gradients = (
         None if of_x is None else torch.empty_like(x, dtype=of_x, memory_format=layout),
-        None if of_weight is None else x.new_empty(shape, dtype=of_weight),
-        None if of_bias is None else x.new_empty(shape, dtype=of_bias),
+        None if of_weight is None else _new(context, x, shape, of_weight),
+        None if of_bias is None else _new(context, x, shape, of_bias),
     )
     if context:
         call = NormCall(_NORMS[name], size, eps, training)

@@ -25,7 +25,7 @@ DTYPES = [getattr(torch, name) for name in _core.DTYPES]
 REAL_FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 
 
-def _empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
+def new_tensor(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
     device = like.get_device()
     if device < 0:
         return empty_on_cpu(shape, strides, DTYPES[dtype])
@@ -34,11 +34,7 @@ def _empty(like: torch.Tensor, shape: Dims, strides: Dims, dtype: int) -> Any:
     return like.new_empty_strided(shape, strides, dtype=DTYPES[dtype])
 
 
-def new_context() -> _core.Context:
-    return _core.Context(_empty)
-
-
-CONTEXT = new_context()
+CONTEXT = _core.Context(new_tensor)
 
 
 def _check(tensor: torch.Tensor, name: str) -> None:
