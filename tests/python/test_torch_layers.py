@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import subprocess
+import sys
 
 import layer_cases as cases
 import pytest
@@ -256,3 +258,24 @@ def test_a_cuda_graph_replays_both_passes(case):
     graph.replay()
     found = dict(zip(leaves, gradients, strict=True), result=result)
     assert_all_same(found | {k: arguments[k] for k in RUNNING if k in arguments}, call.expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("F.cross_entropy(x, index)", "target 7 is out of range for 3 classes"),
+        ("F.embedding_bag(index[None], x)", "samebits: 7 at position 1"),
+    ],
+)
+def test_a_bad_index_on_cuda_is_named_and_fails_an_assertion(call, message):
+    program = f"""
+import torch, torch.nn.functional as F, samebits.torch
+samebits.torch.enable()
+x, index = torch.zeros(2, 3, device="cuda"), torch.tensor([0, 7], device="cuda")
+{call}
+torch.cuda.synchronize()
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert message in run.stdout
+    assert "device-side assert" in run.stderr
