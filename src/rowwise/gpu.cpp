@@ -46,10 +46,7 @@ void cuda::normalize(const RowwiseProblem& problem, Stream stream, Allocator* al
   const int device = problem.factors.device.index;
   RowwisePlan plan = plan_rowwise(problem, limits(device, stream), forced);
   if (plan.blocks == 0) return;
-  // Staging such rows would take a load for each element. A sweep reads them twice, in packs.
-  if (plan.route == RowwiseRoute::fused_rows && !plan.args.aligned && !forced.shape &&
-      problem.kind != RowwiseKind::rms_norm && problem.rows.size() < kMaxMergedAxes)
-    return sweep_softmax(problem, stream, allocator);
+  if (plan.by_sweep) return sweep_softmax(problem, stream, allocator);
   std::shared_ptr<void> memory;
   if (plan.route != RowwiseRoute::fused_rows) {
     memory = take_scratch(plan.args.rows * problem.factor_bytes(), device, stream, allocator);

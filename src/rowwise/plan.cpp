@@ -2,6 +2,8 @@
 // rows are contiguous and fit shared memory.
 #include "rowwise/plan.hpp"
 
+#include "rowwise/sweeps.hpp"
+
 namespace samebits::detail {
 namespace {
 
@@ -55,6 +57,10 @@ class RowwisePlanner {
       throw std::invalid_argument("the block shape does not fit the route fused_rows");
     }
     if (!fused) scale();
+    // Staging such rows takes a load for each element. For short ones a sweep's packs are faster.
+    plan_.by_sweep = fused && !forced.shape && !plan_.args.aligned && length_ <= kLongestSweptRow &&
+                     problem_.kind != RowwiseKind::rms_norm &&
+                     problem_.rows.size() < kMaxMergedAxes;
     return plan_;
   }
 
@@ -180,6 +186,7 @@ RowwisePlan plan_rowwise(const RowwiseProblem& problem, const GpuLimits& gpu,
 std::string describe(const RowwisePlan& plan) {
   static constexpr const char* kNames[] = {"fused_rows", "scale_packs", "scale_elements"};
   using std::to_string;
+  if (plan.by_sweep) return "route fused_rows: as a sweep";
   return std::string("route ") + kNames[static_cast<int>(plan.route)] + ": blocks " +
          to_string(plan.blocks) + " in clusters of " + to_string(plan.shape.steps) + ", threads " +
          to_string(plan.shape.x) + " x " + to_string(plan.shape.y);

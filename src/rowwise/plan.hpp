@@ -17,6 +17,7 @@ struct RowwisePlan {
   int64_t blocks;
   int shared_bytes;
   RowwiseArgs args;
+  bool by_sweep;  // a sweep's kernel takes the place of that of fused_rows
 };
 
 /// A forced route applies to the reduction, and so rules out fused_rows. A forced shape without a

@@ -57,7 +57,7 @@ std::vector<cuda::KernelSource> softmax_sweep_kernels(DType input) {
       const auto full = [&] { return array({4096, length}, input); };
       for (const RowwiseKind kind : {RowwiseKind::softmax, RowwiseKind::log_softmax}) {
         backward_from_result(kind, full(), full(), 1, full(), {});
-        if (length % 2 == 1)
+        if (length % 2 == 1 && length <= kLongestSweptRow)
           sweep_softmax(make_rowwise(kind, full(), 1, {}, 0, full(), {}), nullptr, nullptr);
       }
       logsumexp_backward(array({4096}, input), full(), {1}, full());

@@ -5,7 +5,9 @@
 
 namespace samebits::detail {
 
-/// softmax or log_softmax, for rows that are contiguous but not made of aligned packs.
+inline constexpr int64_t kLongestSweptRow = 1024;
+
+/// softmax or log_softmax, for short rows that are contiguous but not made of aligned packs.
 void sweep_softmax(const RowwiseProblem& problem, Stream stream, Allocator* allocator);
 
 /// The kernels of that and of the gradients, for the usual layouts.

@@ -11,6 +11,8 @@ constexpr int kMostBursts = kWarpSize * kWarpSize;
 constexpr int kFewestSplitBursts = 8;
 // So many blocks for each multiprocessor keep the last wave short.
 constexpr int kWantedBlocks = 8;
+// What a block can expect to find in the L2 cache when it reads its part of a row again.
+constexpr int64_t kCachedBytes = 56 << 10;
 // Shorter lines would be mostly edges.
 constexpr int kShortestRaggedLine = 64;
 
@@ -221,8 +223,11 @@ class SweepPlanner {
     pass.choose_width(operands, kernel.inner_axes == 1);
     const int bytes = std::max(pass.stream_bytes(problem_.inputs),
                                fused ? pass.stream_bytes(problem_.element_inputs) : 0);
-    // As many loads in flight as the registers hold. Ragged packs need more of those.
-    kernel.loads = floor_pow2((kernel.ragged ? 64 : 128) / bytes, kernel.width > 2 ? 4 : 8);
+    // As many loads in flight as the registers hold. Long ragged rows need more of those, and a
+    // plain row that is read twice should still be in the L1 cache the second time.
+    const bool is_long = problem_.length > kWarpSize * 4 * kernel.width;
+    const bool holds_less = kernel.ragged ? is_long : fused && kernel.inner_axes == 1;
+    kernel.loads = floor_pow2((holds_less ? 64 : 128) / bytes, kernel.width > 2 ? 4 : 8);
     // A skewed row can reach into one more pack.
     const int64_t reach = problem_.length + (fused && kernel.ragged ? kernel.width - 1 : 0);
     const int64_t lanes = ceil_div(reach, kernel.loads * kernel.width);
@@ -255,9 +260,16 @@ class SweepPlanner {
     PassBuilder pass(problem_, SweepRoute::fused_rows, along, merged(problem_.kept, operands),
                      next());
     const int64_t bursts = shape_bursts(pass, operands, true);
-    // The more bursts a warp has, the longer they must stay in the cache.
+    // Joining across blocks is slow, so a row takes as few as keep it in the cache and the GPU
+    // busy.
+    const int64_t row_bytes =
+        problem_.length * pass.stream_bytes(problem_.element_inputs) / pass.kernel.width;
+    const auto is_enough = [&](int blocks) {
+      const bool fills_gpu = problem_.rows * blocks >= gpu_.multiprocessors;
+      return row_bytes <= blocks * kCachedBytes && (fills_gpu || bursts <= blocks * kMostWarps);
+    };
     int blocks = 1;
-    while (blocks < gpu_.cluster_blocks && ceil_div(bursts, blocks) > kMostWarps) blocks *= 2;
+    while (blocks < gpu_.cluster_blocks && !is_enough(blocks)) blocks *= 2;
     const bool leaves_gpu_idle =
         problem_.rows * blocks < gpu_.multiprocessors && bursts > 4 * blocks * kMostWarps;
     if (bursts > kMostBursts || leaves_gpu_idle) return false;
@@ -299,8 +311,10 @@ class SweepPlanner {
     const int y = ceil_pow2(strips, kSweepThreads / ceil_pow2(packs, kWarpSize));
     const int x = std::max(ceil_pow2(packs, kSweepThreads / y), ceil_div(kWarpSize, y));
     const int64_t side_by_side = ceil_div(packs, x);
+    const int64_t per_multiprocessor = side_by_side * ceil_div(strips, y) / gpu_.multiprocessors;
+    // Many blocks keep the last wave short, but each leaves a state to combine.
     const int64_t per_block =
-        side_by_side * ceil_div(strips, y) / (kWantedBlocks / 2 * gpu_.multiprocessors);
+        std::max(per_multiprocessor / kWantedBlocks, std::min<int64_t>(per_multiprocessor, 4));
     const int whole = ceil_pow2(ceil_div(strips, y), kMostColumnSteps);
     // A run must not be split again, and a few steps cost less than another pass.
     const int steps = of_runs || whole <= 4 ? whole : floor_pow2(per_block, whole);
