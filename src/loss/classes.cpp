@@ -45,7 +45,8 @@ class ClassProblem {
         options_(options) {
     const std::string name = kClassLossNames[static_cast<int>(loss)];
     const bool may_be_soft = loss == ClassLoss::cross_entropy;
-    if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1))
+    if (is_nan(options.label_smoothing) || options.label_smoothing < 0 ||
+        options.label_smoothing > 1)
       refuse("label_smoothing must be from 0 to 1, not " + std::to_string(options.label_smoothing));
     if (options.label_smoothing != 0 && !may_be_soft) refuse(name + " has no label_smoothing");
     check_target(name, may_be_soft);

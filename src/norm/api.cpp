@@ -49,6 +49,15 @@ class Norm : public NormProblem {
   Dims row_shape() const { return collapsed(shape, row_axes); }
   Sweep rows() { return {workspace, shape, row_axes}; }
 
+  /// What the distances in a row are taken from. Float64 has no digits to spare for a first
+  /// element that is an outlier, so it takes a pass to find the mean.
+  View anchors() {
+    if (workspace.accumulator == DType::float32) return first;
+    const MutableView means = workspace.arrays<1>(row_shape())[0];
+    rows().fold<RowStatistics>({x, first}, {first, 0, 0}, {means, 0, 0, 0}).run();
+    return means;
+  }
+
   /// Sets `mean` and `rstd` for evaluation.
   void use_running_statistics() {
     if (mean) Sweep(workspace, row_shape()).write<Copy>({running_mean}, *mean).run();
@@ -116,9 +125,9 @@ void training_backward(Norm& call, const Backward& arrays, double eps) {
     const auto statistics = call.workspace.arrays<2>(call.row_shape());
     call.mean = statistics[0];
     call.rstd = statistics[1];
+    const View anchors = call.anchors();
     call.rows()
-        .fold<RowStatistics>({call.x, call.first}, {call.first, 0, 0}, {call.mean, call.rstd, 0, 0},
-                             eps)
+        .fold<RowStatistics>({call.x, anchors}, {anchors, 0, 0}, {call.mean, call.rstd, 0, 0}, eps)
         .run();
   }
   // Batch norm's rows are its parameters' too, so one fold serves all three gradients.
@@ -189,8 +198,9 @@ void norm(NormKind kind, int64_t groups, const View& x, const std::optional<View
     old_mean = new_mean = call.running_mean;
     old_var = new_var = call.running_var;
   }
+  const View anchors = call.anchors();
   call.rows()
-      .fold<RowStatistics>({call.x, call.first}, {call.first, old_mean, old_var},
+      .fold<RowStatistics>({call.x, anchors}, {anchors, old_mean, old_var},
                            {call.mean, call.rstd, new_mean, new_var}, options.eps,
                            averages ? 1 : options.momentum)
       .write<Normalized>({call.x, result(0), result(1), {scale, 1}, shift}, call.elements(out))

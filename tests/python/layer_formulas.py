@@ -31,6 +31,8 @@ def statistics(x, axes):
     """The float64 mean and variance of each row, and its length."""
     n = math.prod(x.shape[axis] for axis in axes)
     x0 = x[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))].astype(F64)
+    if x.dtype == F64:
+        x0 = x0 + total(x - x0, axes) / n
     d = x - x0
     c = total(d, axes) / n
     return x0 + c, np.maximum(total(d * d, axes) / n - c * c, 0), n
@@ -221,7 +223,7 @@ def mse_loss(x, target, reduction="mean"):
 
 def smooth_l1_loss(x, target, reduction="mean", beta=1.0):
     d, beta = x - target.astype(x.dtype), x.dtype.type(beta)
-    slope = np.where(abs(d) >= beta, np.sign(d), d / beta)
+    slope = np.where((abs(d) >= beta) | (beta == 0), np.nan_to_num(np.sign(d)), d / beta)
     values = np.where(abs(d) >= beta, abs(d) - 0.5 * beta, 0.5 * d * d / beta)
     return element_loss(values, slope, -slope, reduction)
 

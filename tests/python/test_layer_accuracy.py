@@ -6,6 +6,9 @@ import pytest
 import torch
 from layer_calls import Call, by_torch
 from layer_cases import BF16, F16, F32, F64, each, make
+from support import place, sample, to_numpy
+
+import samebits as sb
 
 # Many rows, so that an error is an average and not one row's luck.
 SHAPES = {"layer_norm": (64, 768), "group_norm": (8, 64, 7, 7)}
@@ -45,3 +48,12 @@ def test_results_and_gradients(case, kind):
             # Which of two results within float32's last place is the nearer is chance.
             limit = 1.1 * error(stock[name], value) + torch.finfo(torch.float32).eps
             assert error(ours[name], value) <= limit, (name, dtype)
+
+
+def test_an_outlier_in_front_costs_float64_no_digits(device):
+    x = sample((2, 4096), F64) / 64
+    x[:, 0] = 1e6
+    wide = x.astype(np.longdouble)
+    exact = (wide - wide.mean(1, keepdims=True)) / np.sqrt(wide.var(1, keepdims=True) + 1e-5)
+    error = to_numpy(sb.layer_norm(place(x, device))) - exact
+    assert np.linalg.norm(error) < 1e-15 * np.linalg.norm(exact)

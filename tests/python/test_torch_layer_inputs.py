@@ -46,6 +46,33 @@ def nested(x, layout):
     return torch.nested.as_nested_tensor([x[:1], x[1:]], layout=layout)
 
 
+def gradient(loss, x):
+    return torch.autograd.grad(loss, x, create_graph=True)[0]
+
+
+def inferred(x):
+    with torch.inference_mode():
+        return x * x
+
+
+def l1_of_a_reused_buffer(x):
+    target = x.detach().flip(0)
+    loss = F.l1_loss(x, target)
+    target.zero_()
+    return loss
+
+
+def evaluated_then_trained(x):
+    module = nn.InstanceNorm1d(4, track_running_stats=True)
+    return module.eval()(x[None]) + module.train()(x[None])
+
+
+def gradients_of_many_axes(x):
+    wide = many_axes(x).contiguous().requires_grad_()
+    results = [wide.softmax(0), F.rms_norm(wide, [2], eps=1), wide.logsumexp(0, True)]
+    return torch.autograd.grad(results, wide, [many_axes(x), many_axes(x), many_axes(x)[:1]])
+
+
 # Each takes a 4 x 6 matrix of values between 0 and 1.
 ACCEPTED = {
     "layer norm of all axes": lambda x: F.layer_norm(x, [4, 6]),
@@ -100,6 +127,25 @@ ACCEPTED = {
     "weighted squares": lambda x: F.mse_loss(x, x * x, weight=x.detach()),
     "a beta of 0": lambda x: aten.smooth_l1_loss(x, x * x, 1, 0.0),
     "out": lambda x: aten.mse_loss.out(x.detach(), x.detach() ** 2, 0, out=torch.empty(0)),
+    "masked missing targets": lambda x: F.l1_loss(x, (x.detach() - 0.5).log(), reduction="none")[
+        x > 0.5
+    ],
+    "a target that changes": l1_of_a_reused_buffer,
+    "inference tensors": lambda x: (
+        F.cross_entropy(x, inferred(x), label_smoothing=0.1) + F.l1_loss(x, inferred(x))
+    ),
+    "an update before the backward pass": evaluated_then_trained,
+    "autocast of log-probabilities": torch.autocast("cpu")(lambda x: F.nll_loss(x.bfloat16(), T)),
+    "logits unlike their targets": lambda x: F.binary_cross_entropy_with_logits(
+        x.T, x.detach().view(6, 4), reduction="none"
+    ).view(-1),
+    "the gradient of images": lambda x: gradient(
+        F.cross_entropy(x.view(2, 3, 2, 2), T.repeat(2).view(2, 2, 2) % 3), x
+    ),
+    "the gradient of a wide Huber loss": lambda x: gradient(
+        F.huber_loss(x, x * x, delta=torch.inf), x
+    ),
+    "17 axes of a gradient": gradients_of_many_axes,
     "targets above 1": lambda x: F.binary_cross_entropy_with_logits(x, x.detach() * 3),
     "wider targets of logits": lambda x: F.binary_cross_entropy_with_logits(x, x.double()),
 }
@@ -143,6 +189,9 @@ def matrix():
 
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_what_stock_accepts(name):
+    if name == "a trace" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no TorchScript")
+
     def results_and_gradient():
         x = matrix()
         results = ACCEPTED[name](x)

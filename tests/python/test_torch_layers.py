@@ -279,3 +279,21 @@ torch.cuda.synchronize()
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert message in run.stdout
     assert "device-side assert" in run.stderr
+
+
+def test_learned_probabilities_get_their_gradient_in_any_mode():
+    x, target = (torch.from_numpy(sample((9, 7), seed=s)).sin().requires_grad_() for s in (0, 1))
+    expected = -x.detach().log_softmax(1) / 9
+    for mode in (torch.no_grad, torch.inference_mode):
+        with override(strict=True):
+            loss = nn.functional.cross_entropy(x, target)
+            with mode():
+                torch.testing.assert_close(torch.autograd.grad(loss, target)[0], expected)
+
+
+def test_a_sparse_embedding_bag_compiles():
+    module, index = nn.EmbeddingBag(5, 3, sparse=True, mode="sum"), torch.tensor([[0, 4], [4, 1]])
+    torch._dynamo.reset()
+    with override(strict=True):
+        torch.compile(module)(index).backward(torch.ones(2, 3))
+    assert module.weight.grad.to_dense()[:, 0].tolist() == [1, 1, 0, 0, 2]

@@ -90,7 +90,7 @@ def class_loss(
         counts = index != ignore_index
         is_target = counts & (index == _along(torch.arange(classes, device=x.device), axis, index))
         shares = is_target.to(x.dtype)
-        of_rows = ordered.sum(shares * weight, (axis,))
+        of_rows = ordered.sum(shares * weight, (axis,)).squeeze(axis)
         x = torch.where(counts, x, 0)  # an ignored row may hold anything
         weight = weight * counts
     logs = x if name == "nll_loss" else ordered.row_wise("log_softmax", x, axis)
@@ -129,8 +129,7 @@ def element_loss(
         losses = (x - target).abs()
     else:
         error = x - target
-        losses = torch.where(
-            error.abs() >= threshold, error.abs() - threshold / 2, error.square() / (2 * threshold)
-        )
-        losses = losses * threshold if name == "huber_loss" else losses
+        inner = error.clamp(-threshold, threshold)
+        losses = inner * (error - inner / 2)
+        losses = losses if name == "huber_loss" else losses / threshold
     return _reduced(ordered, losses if weight is None else losses * weight, reduction)

@@ -261,7 +261,13 @@ def element_loss(
     dtype: torch.dtype,
     check: bool,
 ) -> Tensor:
-    loss = x.new_empty((), dtype=dtype) if reduction else torch.empty_like(x, dtype=dtype)
+    # Torch lays out the loss of logits as the target is.
+    like = target if name.endswith("logits") and target.shape == x.shape else x
+    loss = (
+        x.new_empty((), dtype=dtype)
+        if reduction
+        else torch.empty_like(like, dtype=dtype, device=x.device)
+    )
     if context:
         call = ElementLossCall(_ELEMENT_LOSSES[name], reduction, threshold, code_of(dtype), check)
         call.run(context, x, target, weight, pos_weight, loss)

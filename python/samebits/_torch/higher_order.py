@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .private import has_storage, is_in_forward_mode, is_inside_torch_func
-from .tensors import has_own_dispatch
+from .tensors import MOST_AXES, has_own_dispatch
 
 Gradients = Sequence[Tensor | None]
 
@@ -29,7 +29,7 @@ def _suits_kernels(tensor: Tensor) -> bool:
     """A batched tensor has no memory of its own, and a kernel would drop a tangent."""
     if is_in_forward_mode() and forward_ad.unpack_dual(tensor).tangent is not None:
         return False
-    return bool(has_storage(tensor)) and not has_own_dispatch(tensor)
+    return tensor.ndim <= MOST_AXES and has_storage(tensor) and not has_own_dispatch(tensor)
 
 
 def fused_or_composed(

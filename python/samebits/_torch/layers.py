@@ -11,7 +11,7 @@ from torch import Tensor
 from .._core import LOSS_REDUCTIONS, Call, ClassLossCall, ElementLossCall, NormCall
 from . import composed, fused, tensors
 from .fused import ACCUMULATORS, Maybe
-from .gradients import dense
+from .gradients import dense, shape_only
 from .higher_order import Gradients, fused_or_composed
 from .ordered import Ordered
 from .private import any_requires_grad, mark_written
@@ -22,8 +22,11 @@ Needs = Sequence[bool]
 class Layer(Protocol):
     """The settings of a call. Its inputs are tensors or None, and the first is `x`."""
 
-    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
-        """The result, and what to save: one entry for each input, and then any statistics."""
+    def forward(self, inputs: Sequence[Any]) -> Sequence[Tensor]:
+        """The result, and then any statistics."""
+
+    def to_save(self, inputs: Sequence[Any], statistics: Sequence[Tensor]) -> Sequence[Maybe]:
+        """What `backward` gets. It begins with one entry for each input."""
 
     def backward(
         self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
@@ -49,18 +52,24 @@ class Norm:
     training: bool = True
     momentum: float = 0.0
 
-    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
+    def forward(self, inputs: Sequence[Any]) -> Sequence[Tensor]:
         running = inputs[3:]
         settings = (self.size, self.eps, self.training, self.momentum, self.layout)
         result, mean, rstd, updated = fused.norm(self.name, *inputs, *settings)
-        if not self.training:
-            return result, (*inputs, None, None)
         if updated is not None:
             for old, new in zip(running, updated, strict=True):
                 old.copy_(new)
-        elif running[0] is not None:
+        elif self.training and running[0] is not None:
             mark_written(running)
-        return result, (*inputs[:3], None, None, mean, rstd)
+        return result, mean, rstd
+
+    def to_save(self, inputs: Sequence[Any], statistics: Sequence[Tensor]) -> Sequence[Maybe]:
+        x, weight, bias, *running = inputs
+        bias = None if bias is None else shape_only(bias)
+        if self.training:
+            return x, weight, bias, None, None, *statistics
+        # A call in training may update them before the backward pass.
+        return x, weight, bias, *(own.clone() for own in running), None, None
 
     def backward(
         self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
@@ -68,11 +77,8 @@ class Norm:
         x, weight, _, *statistics = saved
         settings = (self.size, self.eps, self.training, self.layout)
         dtypes = map(_dtype_if, needs[:3], saved)
-        return (
-            *fused.norm_backward(self.name, grad, x, weight, *statistics, *settings, *dtypes),
-            None,
-            None,
-        )
+        gradients = fused.norm_backward(self.name, grad, x, weight, *statistics, *settings, *dtypes)
+        return *gradients, None, None
 
     def composed(self, ordered: Ordered, inputs: Sequence[Any]) -> Tensor:
         x, weight, bias, mean, variance = inputs
@@ -93,10 +99,13 @@ class ClassLoss:
     dtype: torch.dtype
     check: int
 
-    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
+    def forward(self, inputs: Sequence[Any]) -> Sequence[Tensor]:
         settings = (self.axis, self.ignore_index, self.reduction, self.smoothing)
         loss, statistics = fused.class_loss(self.name, *inputs, *settings, self.dtype, self.check)
-        return loss, (*inputs, statistics)
+        return loss, statistics
+
+    def to_save(self, inputs: Sequence[Any], statistics: Sequence[Tensor]) -> Sequence[Maybe]:
+        return *inputs, *statistics
 
     def backward(
         self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
@@ -133,10 +142,20 @@ class ElementLoss:
     threshold: float
     dtype: torch.dtype
     check: bool
+    # For l1_loss, whose inputs stock torch lets a program change before the backward pass.
+    saves_error: bool = False
 
-    def forward(self, inputs: Sequence[Any]) -> tuple[Tensor, Sequence[Maybe]]:
+    def forward(self, inputs: Sequence[Any]) -> Sequence[Tensor]:
         settings = (self.reduction, self.threshold, self.dtype, self.check)
-        return fused.element_loss(self.name, *inputs, *settings), inputs
+        return [fused.element_loss(self.name, *inputs, *settings)]
+
+    def to_save(self, inputs: Sequence[Any], statistics: Sequence[Tensor]) -> Sequence[Maybe]:
+        if not self.saves_error:
+            return inputs
+        x, target, *weights = inputs
+        with torch.enable_grad():  # which leads a second derivative back to the inputs
+            error = x - target
+        return error, target.new_zeros(()).expand_as(target), *weights
 
     def backward(
         self, ordered: Ordered, grad: Tensor, needs: Needs, saved: Sequence[Any]
@@ -160,13 +179,22 @@ class ElementLoss:
         )
 
 
+def _alias(saved: Tensor) -> Tensor:
+    """Keeps the inputs apart, even where one was computed from another."""
+    return saved.view_as(saved) if saved.requires_grad else saved.detach().requires_grad_()
+
+
+def _savable(tensor: Maybe) -> Maybe:
+    """Autograd does not save a tensor that was made in inference mode."""
+    return tensor.clone() if tensor is not None and tensor.is_inference() else tensor
+
+
 def _composed_gradients(
     layer: Layer, ordered: Ordered, grad: Tensor, needs: Needs, inputs: Sequence[Any]
 ) -> Gradients:
     keeps_graph = torch.is_grad_enabled()
-    with torch.enable_grad():
-        # Aliases keep the inputs apart, even where one was computed from another.
-        aliases = [t.view_as(t) if needed else t for needed, t in zip(needs, inputs, strict=True)]
+    with torch.inference_mode(False), torch.enable_grad():
+        aliases = [_alias(t) if needed else t for needed, t in zip(needs, inputs, strict=True)]
         result = layer.composed(ordered, [aliases[0].to(ACCUMULATORS[grad.dtype]), *aliases[1:]])
         wanted = list(itertools.compress(aliases, needs))
         found = iter(
@@ -180,9 +208,9 @@ class SamebitsLayer(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, layer: Layer, ordered: Ordered, *inputs: Maybe) -> Tensor:
-        result, saved = layer.forward(inputs)
+        result, *statistics = layer.forward(inputs)
         ctx.layer, ctx.ordered = layer, ordered
-        ctx.save_for_backward(*saved)
+        ctx.save_for_backward(*map(_savable, layer.to_save(inputs, statistics)))
         return result
 
     @staticmethod
@@ -190,18 +218,13 @@ class SamebitsLayer(torch.autograd.Function):
         (grad,), layer, ordered = dense(grads), ctx.layer, ctx.ordered
         needs, saved = ctx.needs_input_grad[2:], ctx.saved_tensors
         assert grad is not None
-        return (
-            None,
-            None,
-            *fused_or_composed(
-                [grad],
-                lambda: layer.backward(ordered, grad, needs, saved),
-                lambda wanted: _composed_gradients(
-                    layer, ordered, grad, wanted, saved[: len(needs)]
-                ),
-                needs,
-            ),
+        gradients = fused_or_composed(
+            [grad],
+            lambda: layer.backward(ordered, grad, needs, saved),
+            lambda wanted: _composed_gradients(layer, ordered, grad, wanted, saved[: len(needs)]),
+            needs,
         )
+        return None, None, *gradients
 
 
 def apply(layer: Layer, ordered: Ordered, *inputs: Maybe) -> Tensor:
@@ -245,8 +268,11 @@ def invoke(call: Call, ordered: Ordered, arrays: dict[str, Any], out: Maybe, rec
     running = [t for name, t in arrays.items() if name.startswith("running") and t is not None]
     if records and any_requires_grad(*running):
         raise ValueError("a running statistic requires grad, and has none; pass it detached")
+    x = arrays["the input"]
+    if x.layout != torch.strided:
+        raise TypeError(f"the input is not plain strided memory: its layout is {x.layout}")
     if out is None:
-        return apply(FOR_CALLS[type(call)](call, arrays["the input"]), ordered, *arrays.values())
+        return apply(FOR_CALLS[type(call)](call, x), ordered, *arrays.values())
     if records:
         raise ValueError("out cannot be used where a tensor requires grad")
     result = tensors.run(call, arrays, out)

@@ -22,6 +22,8 @@ from .private import (
 
 # By the index that the core takes.
 DTYPES = [getattr(torch, name) for name in _core.DTYPES]
+# The core takes a tensor of so many axes, whether or not they merge.
+MOST_AXES = 16
 REAL_FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 
 

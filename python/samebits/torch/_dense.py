@@ -11,7 +11,7 @@ from torch import Tensor
 from .._core import REDUCTIONS, ROW_WISE_OPERATIONS, ReduceCall, RowWiseCall
 from .._dtypes import code_of
 from .._torch.fused import softmax_backward
-from .._torch.tensors import CONTEXT
+from .._torch.tensors import CONTEXT, MOST_AXES
 from ._state import SETTINGS, require
 
 Handler = Callable[..., Any]
@@ -149,6 +149,8 @@ def row_wise(name: str) -> Handler:
 
 def row_wise_backward(name: str) -> Handler:
     def handler(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
+        if y.ndim > MOST_AXES:
+            grad, y = grad.contiguous(), y.contiguous()  # so that their axes merge
         return softmax_backward.direct(name, grad, y, dim, input_dtype)
 
     return handler

@@ -32,6 +32,10 @@ def _put(op: Any) -> Any:
     return put
 
 
+def _reducing(twin: Any, reduces: Any) -> Any:
+    return lambda *args: twin(*args) if reduces(*args) else NotImplemented
+
+
 def _norm(op: Any, handler: Any) -> Any:
     """The handler, or Inductor's own decomposition for a call that it refuses."""
     stock = compiler().decomposition_of(op) or (lambda *args: NotImplemented)
@@ -56,7 +60,7 @@ def _decompositions() -> dict[Any, Any]:
                 continue
             # Composites become other overloads before a graph is made.
             if not is_composite(op):
-                table[op] = twin_of(op)
+                table[op] = _reducing(twin_of(op), row.reduces) if row.reduces else twin_of(op)
     norms = {
         aten._native_batch_norm_legit_functional.default: _norms.functional_batch_norm,
         aten._native_batch_norm_legit_no_training.default: _norms.batch_norm_in_evaluation,

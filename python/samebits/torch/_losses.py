@@ -11,18 +11,17 @@ from .._core import CLASS_LOSSES, LOSS_REDUCTIONS, ClassLossCall, IndexCheck
 from .._torch import layers
 from .._torch.fused import ACCUMULATORS, Maybe
 from .._torch.private import assert_on_device
-from .._torch.tensors import CONTEXT, REAL_FLOATS
+from .._torch.tensors import CONTEXT, MOST_AXES, REAL_FLOATS
 from ._dense import Handler
 from ._ordered import ATEN
 from ._state import require
 
 _NONE, _MEAN = LOSS_REDUCTIONS.index("none"), LOSS_REDUCTIONS.index("mean")
 _NLL_LOSS = CLASS_LOSSES.index("nll_loss")
-_MOST_AXES = 16
 
 
 def _check(x: Tensor, reduction: int, *others: Maybe) -> None:
-    require(x.dtype in REAL_FLOATS and x.ndim <= _MOST_AXES, "the input")
+    require(x.dtype in REAL_FLOATS and x.ndim <= MOST_AXES, "the input")
     require(0 <= reduction < len(LOSS_REDUCTIONS), "the reduction")
     require(all(t is None or t.device == x.device for t in others), "another device")
 
@@ -49,8 +48,8 @@ def over_classes(name: str) -> Handler:
         require(x.shape[axis] > 0, "no classes")
         require(weight is None or weight.shape == (x.shape[axis],), "the weight's shape")
         floats = [] if weight is None else [weight.dtype]
-        # On a GPU, autocast acts on the operators that torch composes these losses of.
-        if x.is_cuda and torch.is_autocast_enabled("cuda"):
+        # Autocast acts on the operators that torch composes these losses of.
+        if torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu"):
             dtype = ACCUMULATORS[dtype]
             floats = [ACCUMULATORS[own] if own in REAL_FLOATS else own for own in floats]
         if name == "cross_entropy" and target.dtype in REAL_FLOATS:
@@ -118,8 +117,9 @@ def _over_elements(
     _check_weight(weight, x)
     _check_weight(pos_weight, x)
     # A CPU checks its probabilities in any case, and a GPU must not wait for that.
+    dtype = torch.promote_types(x.dtype, target.dtype)
     layer = layers.ElementLoss(
-        name, reduction, threshold, torch.promote_types(x.dtype, target.dtype), False
+        name, reduction, threshold, dtype, False, saves_error=name == "l1_loss"
     )
     return layers.apply(layer, ATEN, x, target, weight, pos_weight)
 

@@ -14,13 +14,11 @@ from torch import Tensor
 from .._torch import fused, layers
 from .._torch.fused import ACCUMULATORS, Maybe
 from .._torch.private import FakeTensor, any_requires_grad, suggest_memory_format
-from .._torch.tensors import REAL_FLOATS
+from .._torch.tensors import MOST_AXES, REAL_FLOATS
 from ._ordered import ATEN
 from ._state import require
 
 _ROW_MAJOR, _AS_INPUT = torch.contiguous_format, torch.preserve_format
-# The core takes 16 axes, and group norm makes two of one.
-_MOST_AXES = 15
 
 
 def _call(function: fused.Fused, name: str, tensor: Tensor, *args: Any) -> Any:
@@ -34,7 +32,8 @@ def _check(
 
     A half input may have float32 parameters on a CPU, and on a GPU too where the norm `mixes`.
     """
-    require(x.dtype in REAL_FLOATS and x.ndim <= _MOST_AXES and eps >= 0, "the input or eps")
+    # Group norm makes two axes of one.
+    require(x.dtype in REAL_FLOATS and x.ndim < MOST_AXES and eps >= 0, "the input or eps")
     dtype = None
     for parameter in parameters:
         if parameter is not None:

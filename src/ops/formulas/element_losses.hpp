@@ -40,7 +40,8 @@ struct SmoothAbsoluteError {
   template <class T>
   static SAMEBITS_SHARED T slope(T x, T target, T beta) {
     const T error = x - target;
-    return pick(std::abs(error) >= beta, sign_of(error), error / divisor(beta));
+    // As in torch, l1_loss gives a NaN the slope 0, so that missing targets can be masked later.
+    return pick((std::abs(error) >= beta) | (beta == 0), sign_of(error), error / divisor(beta));
   }
   // With beta = 0 only a NaN takes the quotient, and a GPU divides by 0 slowly.
   template <class T>
@@ -63,8 +64,8 @@ struct HuberError {
 };
 
 template <class T>
-SAMEBITS_SHARED bool is_probability(T x) {
-  return (x >= 0) & (x <= 1);
+SAMEBITS_SHARED bool are_probabilities(T a, T b) {
+  return (a >= 0) & (a <= 1) & (b >= 0) & (b <= 1);
 }
 
 struct BinaryCrossEntropy {
@@ -72,7 +73,7 @@ struct BinaryCrossEntropy {
   static SAMEBITS_SHARED T value(T x, T target, T /*parameter*/) {
     const auto cost = [](T log) { return pick(log < -100, T{100}, -log); };
     const T loss = target * cost(logarithm(x)) + (1 - target) * cost(log_of_one_plus(-x));
-    return pick(is_probability(x) & is_probability(target), loss, kNan<T>);
+    return pick(are_probabilities(x, target), loss, kNan<T>);
   }
   template <class T>
   static SAMEBITS_SHARED T slope(T x, T target, T /*parameter*/) {
@@ -142,7 +143,7 @@ struct NotProbabilities {
   static constexpr int kInputs = 2;
   template <class T>
   static SAMEBITS_SHARED T apply(const Numbers<T, 2>& in) {
-    return pick(is_probability(in.at[0]) & is_probability(in.at[1]), T{0}, 1);
+    return pick(are_probabilities(in.at[0], in.at[1]), T{0}, 1);
   }
 };
 

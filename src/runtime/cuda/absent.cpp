@@ -12,7 +12,7 @@ namespace detail::cuda {
 
 void refuse_gpu() { throw CudaError("the input is on a GPU, but samebits was built without CUDA"); }
 
-Alarm::Alarm() : signal_(nullptr) { refuse_gpu(); }
+Alarm::Alarm() { refuse_gpu(); }
 Alarm::~Alarm() = default;
 int multiprocessors(int /*device*/, Stream) { refuse_gpu(); }
 GpuLimits limits(int /*device*/, Stream) { refuse_gpu(); }

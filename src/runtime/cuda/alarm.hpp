@@ -11,7 +11,7 @@ class Alarm {
  public:
   Alarm();
   Alarm(const Alarm&) = delete;
-  ~Alarm();
+  ~Alarm();  // NOLINT(performance-trivially-destructible): it is only so without CUDA
 
   int* word() const { return &signal_->word; }
   std::int64_t* value() const { return &signal_->value; }
@@ -22,7 +22,7 @@ class Alarm {
   };
 
  private:
-  Signal* signal_;
+  Signal* signal_ = nullptr;
 };
 
 }  // namespace samebits::detail::cuda
