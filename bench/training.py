@@ -20,6 +20,7 @@ def _language_model(config: Any, sequences: int, tiny: bool) -> tuple[Any, Batch
 
 def _classifier(config: Any, tiny: bool, layout: torch.memory_format) -> tuple[Any, Batch]:
     config.num_labels = 1000
+    config.problem_type = "single_label_classification"  # or the first step sets it, and recompiles
     count, side = (2, 32) if tiny else (64, 224)
     images = torch.randn(count, 3, side, side, dtype=torch.bfloat16).to(memory_format=layout)
     model = transformers.AutoModelForImageClassification.from_config(config, dtype=torch.bfloat16)

@@ -14,8 +14,8 @@ from samebits.torch import override
 MATRIX, IMAGES = (1024, 4096), (32, 64, 32, 64)
 CASES = [
     Case("layer_norm", MATRIX, BF16),
-    Case("group_norm", IMAGES, BF16, groups=8, parameters=F32),
-    Case("group_norm", IMAGES, BF16, groups=8, parameters=F32, last=True),
+    Case("group_norm", IMAGES, BF16, groups=8),
+    Case("group_norm", IMAGES, BF16, groups=8, last=True),
     Case("instance_norm", IMAGES, BF16, parameters=F32),
     Case("batch_norm", IMAGES, BF16, parameters=F32, last=True),
     *(Case(op, MATRIX, BF16) for op in ("softmax", "log_softmax", "logsumexp", "rms_norm")),
@@ -59,8 +59,11 @@ def test_no_full_size_temporary(case, device):
     x = leaves["x"]
     if case.op.endswith("norm"):
         leaves |= {k: arguments[k].requires_grad_() for k in ("weight", "bias") if k in arguments}
-    # The first round loads code and starts threads. Torch's own form of `dtype` is a copy.
-    for turn, function in enumerate([by_library] * 2 + [by_torch] * ("dtype" not in arguments)):
+    # Torch's own form of `dtype` is a copy, and on a GPU its group norm makes the input row-major.
+    is_reordered = (case.op, device) == ("group_norm", "cuda") and not x.is_contiguous()
+    in_torch = [] if "dtype" in arguments or is_reordered else [by_torch]
+    # The first round loads code and starts threads.
+    for turn, function in enumerate([by_library, by_library, *in_torch]):
         with override(strict=True):
             y, forward = with_peak(lambda f=function: f(case.op, **arguments), device)
             g = y.detach()

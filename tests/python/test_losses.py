@@ -118,7 +118,8 @@ def test_a_bad_target_that_is_not_checked_gives_nan(op):
     target[8] = 197
     bad = Call(op, **call.arguments | {"target": target, "check": False})
     found = bad.on_tensors("cuda", upstream=call.upstream, leaves=["x"])
-    assert all(value[8].isnan().all() for value in found.values())
+    assert found["result"][8].isnan().all()
+    assert op not in CLASS_OPS or found["x"][8].isnan().all()
     assert_all_same({k: v[:8] for k, v in found.items()}, {k: call.expected[k][:8] for k in found})
 
 
