@@ -186,8 +186,7 @@ void norm(NormKind kind, int64_t groups, const View& x, const std::optional<View
         .write<Normalized>({call.x, call.mean, call.rstd, {scale, 1}, shift}, out)
         .run();
   }
-  // Batch norm moves its running statistics at once. Instance norm averages those of its rows
-  // first.
+  // Batch norm moves its running statistics at once. Instance norm first averages its rows'.
   const bool averages = updates && kind == NormKind::instance;
   std::optional<MutableView> old_mean, old_var, new_mean, new_var;
   if (averages) {

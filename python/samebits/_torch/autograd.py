@@ -21,7 +21,7 @@ from .._core import (
     VecdotCall,
 )
 from .._dtypes import code_of
-from . import gradients, layers, row_gradients, tensors
+from . import direct_layers, gradients, row_gradients, tensors
 from .bag_gradients import of_bags
 from .gradients import NEED_RESULTS, shape_only
 from .group_gradients import LINEAR, Scattered, of_segments
@@ -198,8 +198,8 @@ def _record(call: Call, arrays: Named, out: Any) -> Any:
 def invoke(call: Call, arrays: dict[str, Any], out: Any) -> Any:
     """Runs a call on tensors, and records its derivative if one of them requires grad."""
     records = tensors.prepare(arrays) and torch.is_grad_enabled()
-    if type(call) in layers.FOR_CALLS:
-        return layers.invoke(call, DIRECT, arrays, out, records)
+    if type(call) in direct_layers.FOR_CALLS:
+        return direct_layers.invoke(call, DIRECT, arrays, out, records)
     if records and not call.explain:
         return _record(call, arrays, out)
     return tensors.run(call, arrays, out)

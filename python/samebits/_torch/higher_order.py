@@ -25,6 +25,13 @@ class _WithValue(torch.autograd.Function):
         return grads[0], None
 
 
+def _joined(value: Tensor | None, composed: Tensor | None) -> Tensor | None:
+    if value is None or composed is None:
+        return composed if value is None else value
+    joined: Tensor = _WithValue.apply(composed, [value])  # type: ignore[no-untyped-call]
+    return joined
+
+
 def _suits_kernels(tensor: Tensor) -> bool:
     """A batched tensor has no memory of its own, and a kernel would drop a tangent."""
     if is_in_forward_mode() and forward_ad.unpack_dual(tensor).tangent is not None:
@@ -49,11 +56,4 @@ def fused_or_composed(
         needs = [needed and value is None for needed, value in zip(needs, values, strict=True)]
     if not any(needs):
         return values
-    return [
-        value
-        if formula is None
-        else formula
-        if value is None
-        else _WithValue.apply(formula, [value])  # type: ignore[no-untyped-call]
-        for value, formula in zip(values, composed(needs), strict=True)
-    ]
+    return list(map(_joined, values, composed(needs)))

@@ -2,14 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from .._core import LOSS_REDUCTIONS, Call, ClassLossCall, ElementLossCall, NormCall
-from . import composed, fused, tensors
+from .._core import LOSS_REDUCTIONS
+from . import composed, fused
 from .fused import ACCUMULATORS, Maybe
 from .gradients import dense, shape_only
 from .higher_order import Gradients, fused_or_composed
@@ -233,49 +233,3 @@ def apply(layer: Layer, ordered: Ordered, *inputs: Maybe) -> Tensor:
         result: Tensor = SamebitsLayer.apply(layer, ordered, *inputs)  # type: ignore[no-untyped-call]
         return result
     return layer.forward(inputs)[0]
-
-
-def _result_dtype(code: int | None, x: Tensor) -> torch.dtype:
-    return x.dtype if code is None else tensors.DTYPES[code]
-
-
-def _norm_for(call: NormCall, x: Tensor) -> Norm:
-    layout = torch.contiguous_format if call.name == "layer_norm" else torch.preserve_format
-    return Norm(call.name, call.size, call.eps, layout, call.training, call.momentum)
-
-
-def _class_loss_for(call: ClassLossCall, x: Tensor) -> ClassLoss:
-    axis = min(x.ndim - 1, 1) if call.axis is None else call.axis
-    settings = (call.ignore_index, call.reduction, call.label_smoothing)
-    return ClassLoss(call.name, axis, *settings, _result_dtype(call.dtype, x), call.check.value)
-
-
-def _element_loss_for(call: ElementLossCall, x: Tensor) -> ElementLoss:
-    return ElementLoss(
-        call.name, call.reduction, call.threshold, _result_dtype(call.dtype, x), call.check
-    )
-
-
-FOR_CALLS: dict[type[Call], Callable[[Any, Tensor], Layer]] = {
-    NormCall: _norm_for,
-    ClassLossCall: _class_loss_for,
-    ElementLossCall: _element_loss_for,
-}
-
-
-def invoke(call: Call, ordered: Ordered, arrays: dict[str, Any], out: Maybe, records: bool) -> Any:
-    """Runs a direct call on prepared tensors."""
-    running = [t for name, t in arrays.items() if name.startswith("running") and t is not None]
-    if records and any_requires_grad(*running):
-        raise ValueError("a running statistic requires grad, and has none; pass it detached")
-    x = arrays["the input"]
-    if x.layout != torch.strided:
-        raise TypeError(f"the input is not plain strided memory: its layout is {x.layout}")
-    if out is None:
-        return apply(FOR_CALLS[type(call)](call, x), ordered, *arrays.values())
-    if records:
-        raise ValueError("out cannot be used where a tensor requires grad")
-    result = tensors.run(call, arrays, out)
-    if isinstance(call, NormCall) and call.training:
-        mark_written(running)
-    return result

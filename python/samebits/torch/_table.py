@@ -150,7 +150,7 @@ def overloads_of(operator: str, names: str) -> list[Any]:
 
 # What torch adds to the name of a function.
 _AFFIXES = re.compile(
-    r"^(linalg|_?native)?_*|(?<=entropy)_loss$|(2d)?_(impl_|data|forward|forward_only|legit|nd)$|_$"
+    r"^(linalg|_?native)?_*|(?<=entropy)_loss$|(2d)?_(impl_?|data|forward(_only)?|legit|nd)$|_$"
 )
 
 
