@@ -64,6 +64,7 @@ def host_bytes():
 
 
 def resident_bytes():
+    LIBC.malloc_trim(0)  # free pages come and go with what earlier tests left in the heap
     with open("/proc/self/statm") as pages:
         return int(pages.read().split()[1]) * resource.getpagesize()
 
