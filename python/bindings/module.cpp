@@ -77,6 +77,7 @@ NB_MODULE(_core, module) {
   bind_parts(module);
   bind_norms(module);
   bind_losses(module);
+  bind_products(module);
   bind_compile(module);
 
   module.def("force", &force, "route"_a.none(), "shape"_a.none());

@@ -22,6 +22,7 @@ from ._losses import (
     smooth_l1_loss,
     token_log_prob,
 )
+from ._matmul import matmul
 from ._norms import batch_norm, group_norm, instance_norm, layer_norm
 from ._partial import Partial, merge, partial
 from ._reductions import (
@@ -87,6 +88,7 @@ __all__ = [
     "layer_norm",
     "log_softmax",
     "logsumexp",
+    "matmul",
     "max_with_index",
     "mean",
     "merge",

@@ -102,6 +102,14 @@ class VecdotCall(Call):
         self, context: Context, x: Any, y: Any, where: Any = None, *, out: Any = None
     ) -> Any: ...
 
+DEFAULT_LEAF: int
+
+class MatmulCall(Call):
+    def __init__(self, dtype: int | None, leaf: int, explain: bool = False) -> None: ...
+    def run(
+        self, context: Context, a: Any, b: Any, bias: Any = None, *, out: Any = None
+    ) -> Any: ...
+
 class RowWiseCall(Call):
     def __init__(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._core import REDUCTIONS, ROW_WISE_OPERATIONS
+from ._matmul import run_matmul
 from ._reductions import define
 from ._row_wise import row_wise
 from ._vecdot import run_vecdot
@@ -24,5 +25,7 @@ def explain(op: str | Callable[..., Any], x: Any, *arguments: Any, **keywords: A
         return str(_explain_row_wise(name, x, *arguments, **keywords))
     if name == "vecdot":
         return str(run_vecdot(x, *arguments, explaining=True, **keywords))
-    names = ", ".join((*REDUCTIONS, *ROW_WISE_OPERATIONS, "vecdot"))
+    if name == "matmul":
+        return str(run_matmul(x, *arguments, explaining=True, **keywords))
+    names = ", ".join((*REDUCTIONS, *ROW_WISE_OPERATIONS, "vecdot", "matmul"))
     raise ValueError(f"explain takes one of {names} first, then the array")

@@ -1,4 +1,4 @@
-"""What each rank of test_distributed.py runs: distributed_ranks.py DEVICE [dies]."""
+"""What each rank of test_distributed.py runs: distributed_ranks.py DEVICE [dies|linear]."""
 
 import contextlib
 import datetime
@@ -9,12 +9,15 @@ from unittest import mock
 
 import formulas
 import numpy as np
+import product_reference
 import pytest
 import reference
 import torch
 import torch.distributed as dist
-from support import assert_same_bits, sample
+from layer_calls import from_tensor, to_tensor
+from support import FLOATS, assert_same_bits, sample
 
+import samebits as sb
 import samebits.distributed as sd
 
 DEVICE = sys.argv[1]
@@ -203,7 +206,7 @@ def objects_go_by_the_shards_gpu():
     """One GPU is always the current one, so this watches which is asked for."""
     shard = torch.ones(3, device=DEVICE)
     for given, outcome in [(shard, contextlib.nullcontext()), (None, pytest.raises(TypeError))]:
-        with mock.patch.object(sd, "torch", wraps=torch) as watched, outcome:
+        with mock.patch.object(sd._ranks, "torch", wraps=torch) as watched, outcome:
             sd.reduce("sum", given)
         assert watched.cuda.device.call_args_list == [mock.call(shard.device)] * shard.is_cuda
 
@@ -226,6 +229,47 @@ def disagreements():
         sd.all_reduce(x.to_sparse(1 if last else 2))
 
 
+def row_parallel_linear():
+    """Every number of ranks gives the bits of the unsharded product, and of its gradients."""
+    cuts = [(256, None, 256 // RANKS)] if 8 % RANKS == 0 else []
+    # The last shard is short, or else empty.
+    cuts += [(32 * RANKS - 5, 16, 32), (48 * max(RANKS - 1, 1), 48, 48)]
+    for dtype in FLOATS:
+        for features, leaf, run in cuts:
+            x, weight = sample((2, 2, features), dtype), sample((3, features), dtype, seed=1)
+            x[0, 0, 0] = -np.nan
+            bias, upstream = sample(3, dtype, seed=2), sample((2, 2, 3), dtype, seed=3)
+            own = slice(RANK * run, (RANK + 1) * run)
+            whole = [to_tensor(a, "cpu").requires_grad_() for a in (x, weight, bias)]
+            shards = [whole[0][..., own], whole[1][:, own], whole[2]]
+            for bias_or_none in (None, bias):
+                given = shards[: 2 if bias_or_none is None else 3]
+                y = sd.row_parallel_linear(*given, leaf=leaf)
+                expected = product_reference.matmul(x, weight.T, bias_or_none, leaf=leaf or 32)
+                assert_same_bits(from_tensor(y), expected)
+            grad = to_tensor(upstream, "cpu")
+            unsharded = sb.matmul(whole[0], whole[1].T, bias=whole[2])
+            of_x, of_weight, of_bias = torch.autograd.grad(unsharded, whole, grad)
+            wanted = of_x[..., own], of_weight[:, own], of_bias
+            for found, one in zip(torch.autograd.grad(y, shards, grad), wanted, strict=True):
+                assert_same_bits(from_tensor(found), from_tensor(one))
+
+
+def bad_row_parallel_linears():
+    last = RANK == RANKS - 1
+    x, weight = torch.ones(2, 48), torch.ones(3, 48)
+    with pytest.raises(ValueError, match="the same power of two times the leaf"):
+        sd.row_parallel_linear(x, weight, leaf=16)
+    with pytest.raises(ValueError, match="pass leaf"):
+        sd.row_parallel_linear(x[:, :5], weight[:, :5])
+    with pytest.raises(ValueError, match="disagree on the leaf"):
+        sd.row_parallel_linear(x, weight, leaf=96 if last else 48)
+    with pytest.raises(ValueError, match="disagree on the bias"):
+        sd.row_parallel_linear(x, weight, torch.ones(3) if last else None, leaf=48)
+    with pytest.raises(ValueError, match=f"on rank {RANKS - 1}: .* summed axes"):
+        sd.row_parallel_linear(x, weight[:, :16] if last else weight, leaf=48)
+
+
 def a_rank_dies():
     dist.barrier()
     if RANK == 1:
@@ -239,6 +283,8 @@ dist.init_process_group(os.environ.get("BACKEND", "gloo"), timeout=datetime.time
 RANK, RANKS = dist.get_rank(), dist.get_world_size()
 if "dies" in sys.argv:
     a_rank_dies()
+elif "linear" in sys.argv:
+    row_parallel_linear()
 else:
     sharded_reductions()
     log_softmax_gradients()
@@ -247,7 +293,10 @@ else:
     sparse_all_reduce()
     sparse_ddp()
     objects_go_by_the_shards_gpu()
+    if DEVICE == "cpu":
+        row_parallel_linear()
     if RANKS > 1:
+        bad_row_parallel_linears()
         messages_of_the_program()
         a_group_without_the_first_rank()
         disagreements()

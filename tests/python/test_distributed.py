@@ -43,6 +43,10 @@ def test_gloo(ranks):
     assert passing_ranks(ranks, "cpu", forked=ranks != 2) == ranks
 
 
+def test_a_row_parallel_linear_on_eight_ranks():
+    assert passing_ranks(8, "cpu", "linear", forked=True) == 8
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(("backend", "ranks"), [("gloo", 3), ("nccl", 1)])
 def test_cuda_tensors_on_one_gpu(backend, ranks):

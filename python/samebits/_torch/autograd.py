@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from .._core import (
+    DEFAULT_LEAF,
     GROUP_REDUCTIONS,
     REDUCTIONS,
     ROW_WISE_OPERATIONS,
     BagCall,
     Call,
     IndexCheck,
+    MatmulCall,
     ReduceCall,
     RowWiseCall,
     ScatterCall,
@@ -25,6 +27,7 @@ from . import direct_layers, gradients, row_gradients, tensors
 from .bag_gradients import of_bags
 from .gradients import NEED_RESULTS, shape_only
 from .group_gradients import LINEAR, Scattered, of_segments
+from .matmul_gradients import of_matmul
 from .ordered import Axes
 from .vecdot_gradients import of_vecdot
 
@@ -50,8 +53,8 @@ class Direct:
         mask = {} if self.where is None else {"where": self.where}
         return invoke(call, {"the input": x, **mask}, None)
 
-    def sum(self, x: Tensor, axes: Axes) -> Any:
-        return self._reduce("sum", x, axes)
+    def sum(self, x: Tensor, axes: Axes, dtype: Any = None) -> Any:
+        return self._reduce("sum", x, axes, dtype=None if dtype is None else code_of(dtype))
 
     def prod(self, x: Tensor, axes: Axes) -> Any:
         return self._reduce("prod", x, axes)
@@ -68,6 +71,9 @@ class Direct:
 
     def row_wise(self, name: str, x: Tensor, axis: int) -> Any:
         return invoke(RowWiseCall(ROW_WISE_OPERATIONS.index(name), axis), {"the input": x}, None)
+
+    def matmul(self, a: Tensor, b: Tensor) -> Any:
+        return invoke(MatmulCall(None, DEFAULT_LEAF), {"a": a, "b": b}, None)
 
     def scatter(
         self, x: Tensor, axis: int, index: Tensor, src: Tensor, reduce: str, elementwise: bool
@@ -99,6 +105,10 @@ def _vecdot(call: VecdotCall, arrays: Named, result: Tensor) -> Derivative:
         return {"x": for_x, "y": for_y}
 
     return (arrays["x"], arrays["y"], arrays.get("where")), formula
+
+
+def _matmul(call: MatmulCall, arrays: Named, result: Tensor) -> Derivative:
+    return of_matmul(DIRECT, arrays["a"], arrays["b"], arrays.get("bias"))
 
 
 def _row_wise(call: RowWiseCall, arrays: Named, result: Tensor) -> Derivative:
@@ -155,6 +165,7 @@ def _segments(call: SegmentCall, arrays: Named, result: Tensor) -> Derivative:
 _DERIVATIVES: dict[type[Call], Callable[..., Derivative]] = {
     ReduceCall: _reduce,
     VecdotCall: _vecdot,
+    MatmulCall: _matmul,
     RowWiseCall: _row_wise,
     ScatterCall: _scatter,
     SegmentCall: _segments,

@@ -1,0 +1,55 @@
+// The matrix product of samebits._core.
+#include <nanobind/stl/string.h>
+
+#include "call.hpp"
+#include "product/api.hpp"
+
+namespace samebits::python {
+namespace {
+
+using namespace nb::literals;
+
+struct MatmulCall : Call {
+  MatmulCall(std::optional<int> dtype, std::int64_t leaf, bool explain)
+      : Call{explain}, dtype(to_dtype(dtype)), leaf(leaf) {}
+
+  nb::object run(const Context& context, nb::handle a, nb::handle b, nb::handle bias,
+                 nb::object out) const {
+    const View left = view_of(a);
+    const View right = view_of(b);
+    const MatmulOptions options{optional_view(bias), leaf};
+    const Dims shape = matmul_shape(left.shape, right.shape);
+    const auto problem_for = [&](const MutableView& output) {
+      return detail::make_product(left, right, output, options);
+    };
+    if (out.is_none()) {
+      // A bad call is refused before its result, which may be huge, is allocated.
+      const DType result = dtype.value_or(left.dtype);
+      const auto problem = problem_for(placeholder_output(shape, result, left.device));
+      if (explain) return nb::cast(detail::describe(problem));
+      out = context.allocator(a).array(shape, result);
+    }
+    const MutableView output = view_of(out);
+    const detail::ProductProblem problem = problem_for(output);
+    detail::check_output(output, shape, dtype.value_or(left.dtype), left.device);
+    if (explain) return nb::cast(detail::describe(problem));
+    context.run(a, left.device, [&](Stream) { detail::solve(problem); });
+    return out;
+  }
+
+  std::optional<DType> dtype;
+  std::int64_t leaf;
+};
+
+}  // namespace
+
+void bind_products(nb::module_& module) {
+  module.attr("DEFAULT_LEAF") = kDefaultLeaf;
+  nb::class_<MatmulCall, Call>(module, "MatmulCall")
+      .def(nb::init<std::optional<int>, std::int64_t, bool>(), "dtype"_a.none(), "leaf"_a,
+           "explain"_a = false)
+      .def("run", &MatmulCall::run, "context"_a, "a"_a, "b"_a, "bias"_a = nb::none(), nb::kw_only(),
+           "out"_a = nb::none());
+}
+
+}  // namespace samebits::python

@@ -1,0 +1,217 @@
+// Runs a matrix product on the CPU. A task extends the chains of one tile of the result along k.
+// The totals are stored exactly between stretches of k, so the size of a tile changes no bit.
+#include "product/cpu.hpp"
+
+#include <memory>
+
+#include "runtime/cpu/threads.hpp"
+
+namespace samebits::detail::cpu {
+namespace {
+
+struct alignas(64) CacheLine {
+  char bytes[64];
+};
+
+// Equal slices of uninitialised memory, each of which starts a cache line.
+template <class T>
+class Slices {
+ public:
+  Slices(int64_t slices, int64_t elements)
+      : lines_(ceil_div<int64_t>(elements * sizeof(T), sizeof(CacheLine))),
+        memory_(std::make_unique_for_overwrite<CacheLine[]>(slices * lines_)) {}
+
+  T* operator[](int64_t slice) const {
+    return reinterpret_cast<T*>(memory_.get() + slice * lines_);
+  }
+
+ private:
+  int64_t lines_;
+  std::unique_ptr<CacheLine[]> memory_;
+};
+
+// Where a tile's first row and column lie in each array.
+struct Tile {
+  const char* a;
+  const char* b;
+  const char* bias;
+  char* out;
+  int rows, columns;
+};
+
+Tile tile_at(const ProductPlan& plan, int64_t number) {
+  const ProductProblem& problem = plan.problem;
+  Tile tile{problem.a, problem.b, problem.bias, problem.out, 0, 0};
+  const auto move_along = [&](const Axis& axis, int64_t length) {
+    const int64_t count = ceil_div(axis.extent, length);
+    const int64_t first = number % count * length;
+    number /= count;
+    tile.a += first * axis.*kStrideOfA;
+    tile.b += first * axis.*kStrideOfB;
+    tile.bias += first * axis.*kStrideOfBias;
+    tile.out += first * axis.out_stride;
+    return static_cast<int>(std::min(length, axis.extent - first));
+  };
+  tile.columns = move_along(problem.columns, plan.tile_columns);
+  tile.rows = move_along(problem.rows, plan.tile_rows);
+  for (const Axis& axis : problem.batch) move_along(axis, 1);
+  return tile;
+}
+
+template <class Value>
+class Multiplier {
+ public:
+  explicit Multiplier(const ProductPlan& plan)
+      : plan_(plan),
+        problem_(plan.problem),
+        loops_(plan.loops),
+        // The extra cache line spreads the rows over the cache.
+        pitch_(plan.tile_columns + sizeof(CacheLine) / sizeof(Value)),
+        tile_size_(plan.tile_rows * pitch_),
+        a_(plan.threads, plan.tile_rows * kRowPitch),
+        b_(plan.threads, plan.tile_depth * loops_.panel_columns),
+        a_exponents_(plan.threads, is_half(problem_.dtype) ? plan.tile_rows * kRowPitch : 0),
+        b_exponents_(plan.threads, plan.tile_depth * loops_.panel_columns),
+        bias_(plan.threads, plan.tile_columns),
+        totals_(plan.threads,
+                tile_size_ * tiles_for_tree(std::max(plan.leaves_in_split, plan.splits()))) {}
+
+  void run() const {
+    const int64_t splits = plan_.splits();
+    if (splits == 1) {
+      return each_task(plan_.tiles(), [&](int thread, int64_t task) {
+        const Tile tile = tile_at(plan_, task);
+        fold_split(thread, tile, 0);
+        write(thread, tile);
+      });
+    }
+    const Slices<Value> of_splits(plan_.tiles() * splits, tile_size_);
+    each_task(plan_.tiles() * splits, [&](int thread, int64_t task) {
+      fold_split(thread, tile_at(plan_, task / splits), task % splits);
+      std::copy_n(totals_[thread], tile_size_, of_splits[task]);
+    });
+    each_task(plan_.tiles(), [&](int thread, int64_t task) {
+      const Tile tile = tile_at(plan_, task);
+      fold_tree(tile, task * splits, splits, totals_[thread], [&](int64_t split, Value* totals) {
+        std::copy_n(of_splits[split], tile_size_, totals);
+      });
+      write(thread, tile);
+    });
+  }
+
+ private:
+  static constexpr int kRowPitch = kRowPitchBytes / sizeof(Value);
+
+  static int tiles_for_tree(int64_t count) { return std::bit_width<uint64_t>(count - 1) + 1; }
+
+  template <class Task>
+  void each_task(int64_t tasks, Task task) const {
+    share_out(tasks, plan_.threads, [&](int thread, int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i) task(thread, i);
+    });
+  }
+
+  // The tree over `count` tiles of totals, which `compute(number, totals)` makes. It uses the
+  // memory after `totals` as a stack.
+  template <class Compute>
+  void fold_tree(const Tile& tile, int64_t first, int64_t count, Value* totals,
+                 const Compute& compute) const {
+    if (count == 1) return compute(first, totals);
+    const int64_t left = floor_pow2(count - 1);
+    Value* right = totals + tile_size_;
+    fold_tree(tile, first, left, totals, compute);
+    fold_tree(tile, first + left, count - left, right, compute);
+    for (int64_t row = 0; row < tile.rows * pitch_; row += pitch_) {
+      for (int64_t i = row; i < row + tile.columns; ++i) totals[i] += right[i];
+    }
+  }
+
+  void fold_split(int thread, const Tile& tile, int64_t split) const {
+    const int64_t first = split * plan_.leaves_in_split;
+    const int64_t count = std::min(plan_.leaves_in_split, problem_.leaves() - first);
+    fold_tree(tile, first, count, totals_[thread],
+              [&](int64_t leaf, Value* totals) { chain_leaf(thread, tile, leaf, totals); });
+  }
+
+  void chain_leaf(int thread, const Tile& tile, int64_t leaf, Value* totals) const {
+    const int64_t begin = leaf * problem_.leaf;
+    const int64_t end = std::min(begin + problem_.leaf, problem_.depth.extent);
+    if (begin == end) std::fill_n(totals, tile_size_, Value{0});
+    const int panel = loops_.panel_columns;
+    for (int64_t k = begin; k < end; k += plan_.tile_depth) {
+      const int depth = copy_rows(thread, tile, k, end);
+      for (int column = 0; column < tile.columns; column += panel) {
+        copy_panel(thread, panel_at(tile, k, end, column), depth);
+        const Rectangle upcoming = column + panel < tile.columns
+                                       ? panel_at(tile, k, end, column + panel)
+                                       : panel_at(tile, std::min(k + depth, end), end, 0);
+        loops_.extend_chains({a_[thread], b_[thread], a_exponents_[thread], b_exponents_[thread],
+                              totals + column, pitch_, tile.rows, depth, k == begin, upcoming});
+      }
+    }
+  }
+
+  int depth_from(int64_t k, int64_t end) const {
+    return static_cast<int>(std::min<int64_t>(plan_.tile_depth, end - k));
+  }
+
+  // Copies the tile's rows of `a` from `k` on, and returns their depth with its padding.
+  int copy_rows(int thread, const Tile& tile, int64_t k, int64_t end) const {
+    const int64_t stride = problem_.depth.*kStrideOfA;
+    const int depth = depth_from(k, end);
+    Value* rows = a_[thread];
+    loops_.copy_operand({tile.a + k * stride, problem_.rows.*kStrideOfA, stride, tile.rows, depth},
+                        rows, kRowPitch);
+    if (loops_.note_exponents == nullptr) return depth;
+    const int padded = static_cast<int>(round_up(depth, kChainStep));
+    for (int row = 0; row < tile.rows; ++row)
+      std::fill_n(rows + row * kRowPitch + depth, padded - depth, Value{0});
+    loops_.note_exponents(rows, tile.rows, padded, a_exponents_[thread]);
+    return padded;
+  }
+
+  Rectangle panel_at(const Tile& tile, int64_t k, int64_t end, int column) const {
+    const int64_t down = problem_.depth.*kStrideOfB, across = problem_.columns.*kStrideOfB;
+    return {tile.b + k * down + column * across, down, across, depth_from(k, end),
+            std::min(loops_.panel_columns, tile.columns - column)};
+  }
+
+  void copy_panel(int thread, const Rectangle& panel, int padded_depth) const {
+    const int width = loops_.panel_columns;
+    if (panel.columns < width || panel.rows < padded_depth)
+      std::fill_n(b_[thread], padded_depth * width, Value{0});
+    loops_.copy_operand(panel, b_[thread], width);
+  }
+
+  void write(int thread, const Tile& tile) const {
+    const int64_t bias_stride = problem_.rows.*kStrideOfBias;
+    Value* bias = tile.bias == nullptr ? nullptr : bias_[thread];
+    for (int row = 0; row < tile.rows; ++row) {
+      if (bias != nullptr && (row == 0 || bias_stride != 0)) {
+        loops_.copy_bias(
+            {tile.bias + row * bias_stride, 0, problem_.columns.*kStrideOfBias, 1, tile.columns},
+            bias, 0);
+      }
+      loops_.write_row(totals_[thread] + row * pitch_, bias, tile.columns,
+                       tile.out + row * problem_.rows.out_stride, problem_.columns.out_stride);
+    }
+  }
+
+  const ProductPlan& plan_;
+  const ProductProblem& problem_;
+  const ProductLoops& loops_;
+  int64_t pitch_, tile_size_;
+  // Each has a slice for each thread.
+  Slices<Value> a_, b_;
+  Slices<std::int16_t> a_exponents_, b_exponents_;
+  Slices<Value> bias_, totals_;
+};
+
+}  // namespace
+
+void multiply(const ProductPlan& plan) {
+  visit_type(Types<float, double>{}, accumulator_of(plan.problem.dtype),
+             [&]<class Value>(Value) { Multiplier<Value>(plan).run(); });
+}
+
+}  // namespace samebits::detail::cpu
