@@ -20,10 +20,10 @@ std::string describe(const ProductProblem& problem) {
   text << "matmul of " << name_of(problem.dtype) << ": batch " << element_count(problem.batch)
        << ", m " << problem.rows.extent << ", n " << problem.columns.extent << ", k "
        << problem.depth.extent << ", leaves " << problem.leaves() << "\nroute "
-       << (is_half(problem.dtype) ? "cpu_step_chains" : "cpu_fma_chains") << " ("
-       << cpu::instruction_set() << "): " << (plan.is_transposed ? "transposed, " : "")
-       << "tiles of " << plan.tile_rows << " x " << plan.tile_columns << " x " << plan.tile_depth
-       << ", splits " << plan.splits() << ", threads " << plan.threads;
+       << kProductRouteNames[static_cast<int>(plan.route)] << " (" << cpu::instruction_set()
+       << "): " << (plan.is_transposed ? "transposed, " : "") << "tiles of " << plan.tile_rows
+       << " x " << plan.tile_columns << " x " << plan.tile_depth << ", splits " << plan.splits()
+       << ", threads " << plan.threads;
   return text.str();
 }
 

@@ -9,25 +9,24 @@
 namespace samebits::detail::cpu {
 namespace {
 
-struct alignas(64) CacheLine {
-  char bytes[64];
-};
+constexpr int kCacheLine = 64;
 
-// Equal slices of uninitialised memory, each of which starts a cache line.
+// Equal slices of uninitialised memory, each of which starts a cache line. It aligns them itself,
+// since an aligned allocation takes longer than a small product.
 template <class T>
 class Slices {
  public:
   Slices(int64_t slices, int64_t elements)
-      : lines_(ceil_div<int64_t>(elements * sizeof(T), sizeof(CacheLine))),
-        memory_(std::make_unique_for_overwrite<CacheLine[]>(slices * lines_)) {}
+      : pitch_(round_up(elements * sizeof(T), kCacheLine)),
+        memory_(std::make_unique_for_overwrite<char[]>(slices * pitch_ + kCacheLine)),
+        first_(memory_.get() + -reinterpret_cast<std::uintptr_t>(memory_.get()) % kCacheLine) {}
 
-  T* operator[](int64_t slice) const {
-    return reinterpret_cast<T*>(memory_.get() + slice * lines_);
-  }
+  T* operator[](int64_t slice) const { return reinterpret_cast<T*>(first_ + slice * pitch_); }
 
  private:
-  int64_t lines_;
-  std::unique_ptr<CacheLine[]> memory_;
+  int64_t pitch_;
+  std::unique_ptr<char[]> memory_;
+  char* first_;
 };
 
 // Where a tile's first row and column lie in each array.
@@ -66,7 +65,7 @@ class Multiplier {
         problem_(plan.problem),
         loops_(plan.loops),
         // The extra cache line spreads the rows over the cache.
-        pitch_(plan.tile_columns + sizeof(CacheLine) / sizeof(Value)),
+        pitch_(plan.tile_columns + kCacheLine / sizeof(Value)),
         tile_size_(plan.tile_rows * pitch_),
         a_(plan.threads, plan.tile_rows * kRowPitch),
         b_(plan.threads, plan.tile_depth * loops_.panel_columns),
@@ -136,10 +135,19 @@ class Multiplier {
   void chain_leaf(int thread, const Tile& tile, int64_t leaf, Value* totals) const {
     const int64_t begin = leaf * problem_.leaf;
     const int64_t end = std::min(begin + problem_.leaf, problem_.depth.extent);
-    if (begin == end) std::fill_n(totals, tile_size_, Value{0});
+    // Only the last tile of such a plan can be too narrow.
+    const bool is_in_place =
+        plan_.route == ProductRoute::few_rows && 2 * tile.columns >= loops_.panel_columns;
+    if (begin == end || is_in_place) std::fill_n(totals, tile_size_, Value{0});
     const int panel = loops_.panel_columns;
     for (int64_t k = begin; k < end; k += plan_.tile_depth) {
       const int depth = copy_rows(thread, tile, k, end);
+      if (is_in_place) {
+        Rectangle all_columns = panel_at(tile, k, end, 0);
+        all_columns.columns = tile.columns;
+        loops_.extend_in_place(a_[thread], tile.rows, all_columns, totals, pitch_);
+        continue;
+      }
       for (int column = 0; column < tile.columns; column += panel) {
         copy_panel(thread, panel_at(tile, k, end, column), depth);
         const Rectangle upcoming = column + panel < tile.columns

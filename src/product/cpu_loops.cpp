@@ -19,12 +19,14 @@
 #endif
 
 HWY_BEFORE_NAMESPACE();
-// These have no include guards, since each target needs its own copy. The others use the first.
+// These have no include guards, since each target needs its own copy. Each uses those before it.
+// clang-format off
 #include "product/loops/vectors.hpp"
-//
 #include "product/loops/copies.hpp"
+#include "product/loops/few_rows.hpp"
 #include "product/loops/fma_chains.hpp"
 #include "product/loops/step_chains.hpp"
+// clang-format on
 
 namespace samebits::detail::cpu::HWY_NAMESPACE {
 namespace {
@@ -44,6 +46,7 @@ ProductLoops product_loops(const ProductProblem& problem) {
       loops.extend_chains = extend_step_chains<Stored>;
     } else {
       loops.extend_chains = extend_fma_chains<Value>;
+      loops.extend_in_place = extend_in_place<Value>;
     }
   });
   return loops;

@@ -10,6 +10,7 @@ namespace samebits::detail::cpu {
 inline constexpr int kMostDepthBytes = 1024;
 /// The distance between copied rows of `a`. The extra cache line spreads them over the cache.
 inline constexpr int kRowPitchBytes = kMostDepthBytes + 64;
+inline constexpr int kMostRowsInPlace = 4;
 
 /// A rectangle of an operand as it is stored. Strides count bytes.
 struct Rectangle {
@@ -44,6 +45,9 @@ struct ProductLoops {
   void (*note_exponents)(const void* a, int rows, int depth, std::int16_t* exponents);
   /// For 16-bit operands, the depth must be padded with zeros to whole steps.
   void (*extend_chains)(const ChainInputs& inputs);
+  /// Null for 16-bit operands. Extends the totals of up to kMostRowsInPlace copied rows of `a`, and
+  /// reads `b` in place. That must be contiguous along an axis, and at least half a panel wide.
+  void (*extend_in_place)(const void* a, int rows, const Rectangle& b, void* totals, int64_t pitch);
   /// Adds +0.0 and the copied bias, which may be null, and rounds to the result's dtype.
   void (*write_row)(const void* totals, const void* bias, int count, char* out, int64_t stride);
 };

@@ -10,9 +10,9 @@ namespace {
 // A tile's totals and its rows of `a` stay in the second-level cache.
 constexpr int kMostTileRows = 528;
 constexpr int kMostRowBytes = 2048;
-// Few rows are bound by reading `b`, and get tiles that follow its layout.
-constexpr int kFewRows = 16;
-constexpr int kMostFewRowBytes = 16384;
+// A thin product is bound by reading `b`, and gets tiles that follow its layout.
+constexpr int kThinRows = 16;
+constexpr int kMostThinRowBytes = 16384;
 // With this many tasks for each thread, one more or less hardly matters.
 constexpr int kTasksForAThread = 4;
 
@@ -24,6 +24,15 @@ bool is_better_transposed(const ProductProblem& problem, int panel) {
   if (4 * std::min(straight, transposed) < 3 * std::max(straight, transposed))
     return transposed < straight;
   return m > 1 && std::abs(problem.rows.out_stride) < std::abs(problem.columns.out_stride);
+}
+
+ProductRoute route_for(const ProductProblem& problem, int panel) {
+  if (is_half(problem.dtype)) return ProductRoute::step_chains;
+  const int bytes = size_of(problem.dtype);
+  const bool has_lines = problem.depth.*kStrideOfB == bytes || problem.columns.*kStrideOfB == bytes;
+  const bool is_thin =
+      problem.rows.extent <= cpu::kMostRowsInPlace && 2 * problem.columns.extent >= panel;
+  return has_lines && is_thin ? ProductRoute::few_rows : ProductRoute::fma_chains;
 }
 
 int threads_worth(const ProductProblem& problem, int panel) {
@@ -46,13 +55,17 @@ void fit_the_caches(ProductPlan& plan) {
   const int bytes = size_of(accumulator_of(problem.dtype));
   const int64_t m = problem.rows.extent, n = problem.columns.extent;
   int most_columns = kMostRowBytes / bytes;
-  int most_depth = cpu::kMostDepthBytes / bytes;
-  if (m <= kFewRows) {
+  // A 16-bit panel shares the first-level cache with its exponents.
+  int most_depth = is_half(problem.dtype) ? 4 * kChainStep : cpu::kMostDepthBytes / bytes;
+  if (m <= kThinRows) {
     // Read a few long lines of `b` at a time, which the hardware's prefetcher can follow.
     const bool lines_run_along_k =
         std::abs(problem.depth.*kStrideOfB) < std::abs(problem.columns.*kStrideOfB);
-    most_columns = lines_run_along_k ? plan.loops.panel_columns : kMostFewRowBytes / bytes;
-    if (!lines_run_along_k && n > plan.loops.panel_columns) most_depth = kChainStep;
+    most_columns = lines_run_along_k ? plan.loops.panel_columns : kMostThinRowBytes / bytes;
+    if (!lines_run_along_k && n > plan.loops.panel_columns)
+      most_depth = plan.route == ProductRoute::few_rows ? kChainStep : 2 * kChainStep;
+    // A few 16-bit chains leave the core waiting. Short copies between their steps fill that time.
+    if (is_half(problem.dtype)) most_depth = 2 * kChainStep;
   }
   const int64_t longest_chain = std::clamp<int64_t>(problem.depth.extent, 1, problem.leaf);
   plan.tile_rows = piece_length(m, ceil_div(m, kMostTileRows), 1);
@@ -71,7 +84,7 @@ void keep_threads_busy(ProductPlan& plan) {
   while (tasks() < plenty && tasks() % plan.threads != 0) {
     if (plan.tile_columns > plan.loops.panel_columns && plan.tile_columns >= plan.tile_rows) {
       plan.tile_columns = piece_length(problem.columns.extent, ++across, plan.loops.panel_columns);
-    } else if (plan.tile_rows > kFewRows) {
+    } else if (plan.tile_rows > kThinRows) {
       plan.tile_rows = piece_length(problem.rows.extent, ++down, 1);
     } else {
       break;
@@ -85,14 +98,8 @@ void keep_threads_busy(ProductPlan& plan) {
 ProductPlan plan_product(const ProductProblem& problem) {
   const cpu::ProductLoops loops = cpu::product_loops_for(problem);
   const bool is_transposed = is_better_transposed(problem, loops.panel_columns);
-  ProductPlan plan{is_transposed ? problem.transposed() : problem,
-                   is_transposed,
-                   loops,
-                   0,
-                   0,
-                   0,
-                   problem.leaves(),
-                   0};
+  ProductPlan plan{is_transposed ? problem.transposed() : problem, is_transposed, loops};
+  plan.route = route_for(plan.problem, loops.panel_columns);
   plan.threads = threads_worth(plan.problem, loops.panel_columns);
   fit_the_caches(plan);
   keep_threads_busy(plan);

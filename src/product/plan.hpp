@@ -5,16 +5,21 @@
 
 namespace samebits::detail {
 
+enum class ProductRoute : std::uint8_t { fma_chains, few_rows, step_chains };
+inline constexpr const char* kProductRouteNames[] = {"cpu_fma_chains", "cpu_few_rows",
+                                                     "cpu_step_chains"};
+
 struct ProductPlan {
   /// Vectors run along its columns.
   ProductProblem problem;
   bool is_transposed;
   cpu::ProductLoops loops;
+  ProductRoute route = ProductRoute::fma_chains;
   /// A task computes one tile of the result, and copies `tile_depth` positions of k at a time.
-  int tile_rows, tile_columns, tile_depth;
+  int tile_rows = 0, tile_columns = 0, tile_depth = 0;
   /// A power of two, or all of them.
-  int64_t leaves_in_split;
-  int threads;
+  int64_t leaves_in_split = problem.leaves();
+  int threads = 1;
 
   int64_t tiles_down() const { return ceil_div(problem.rows.extent, tile_rows); }
   int64_t tiles_across() const { return ceil_div(problem.columns.extent, tile_columns); }

@@ -6,6 +6,7 @@
 #include "runtime/cpu/instruction_sets.hpp"
 #include "samebits/groups.hpp"
 #include "samebits/normalize.hpp"
+#include "samebits/product.hpp"
 
 using namespace samebits;
 
@@ -38,6 +39,15 @@ void record_all(const View& x) {
     record(x.dtype, x.shape, [&](const MutableView& out) { log_softmax(x, axis, out); });
   }
   record(x.dtype, x.shape, [&](const MutableView& out) { rms_norm(x, {}, 0, out); });
+  const View transposed(x.data, x.dtype, {x.shape[1], x.shape[0]},
+                        {x.byte_strides[1], x.byte_strides[0]}, x.device);
+  for (const std::int64_t rows : {std::int64_t{1}, x.shape[0]}) {
+    const auto* last_rows =
+        static_cast<const char*>(x.data) + (x.shape[0] - rows) * x.byte_strides[0];
+    record(detail::accumulator_of(x.dtype), {rows, x.shape[0]}, [&](const MutableView& out) {
+      matmul({last_rows, x.dtype, {rows, x.shape[1]}}, transposed, out, {.leaf = 400});
+    });
+  }
   const std::int64_t offsets[] = {0, 3, x.shape[0]};
   record(x.dtype, {2, x.shape[1]}, [&](const MutableView& out) {
     segment_reduce(GroupReduction::mean, x, 0, {offsets, DType::int64, {3}}, out);

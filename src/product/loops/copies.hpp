@@ -13,69 +13,50 @@ template <class Stored, class Value>
   }
 }
 
-// Transposes a square of kLanes lines. Each round moves the even elements of all lines to the
-// front and the odd ones to the back, which rotates the bits of an element's place by one.
-template <class Value>
-[[gnu::always_inline]] inline void transpose_square(const char* from, int64_t stride, Value* to,
-                                                    int64_t pitch) {
-  using V = Vectors<Value>;
-  constexpr int kHalf = V::kLanes / 2;
-  typename V::Vector lines[V::kLanes], moved[V::kLanes];
-#pragma GCC unroll 16
-  for (int i = 0; i < V::kLanes; ++i) lines[i] = V::load(from + i * stride);
-#pragma GCC unroll 4
-  for (int round = 1; round < V::kLanes; round *= 2) {
-#pragma GCC unroll 8
-    for (int i = 0; i < kHalf; ++i) {
-      moved[i] = V::evens(lines[2 * i], lines[2 * i + 1]);
-      moved[kHalf + i] = V::odds(lines[2 * i], lines[2 * i + 1]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < V::kLanes; ++i) lines[i] = moved[i];
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < V::kLanes; ++i) V::store(lines[i], to + i * pitch);
-}
-
-// For a rectangle of whole squares whose columns are contiguous.
+// For a rectangle whose columns are contiguous. The last squares may overlap those before them.
 template <class Stored, class Value>
 void copy_transposing(const Rectangle& from, Value* to, int64_t pitch) {
-  constexpr int kLanes = Vectors<Value>::kLanes;
-  for (int column = 0; column < from.columns; column += kLanes) {
-    for (int row = 0; row < from.rows; row += kLanes) {
-      const char* square = from.data + column * from.column_stride + row * sizeof(Stored);
-      if constexpr (kIsHalf<Stored>) {
-        alignas(64) Value wide[kLanes][kLanes];
-        for (int i = 0; i < kLanes; ++i)
-          copy_line<Stored>(square + i * from.column_stride, sizeof(Stored), kLanes, wide[i]);
-        transpose_square(reinterpret_cast<const char*>(wide), sizeof wide[0],
-                         to + row * pitch + column, pitch);
-      } else {
-        transpose_square(square, from.column_stride, to + row * pitch + column, pitch);
-      }
+  using V = Vectors<Value>;
+  for (int next_column = 0; next_column < from.columns; next_column += V::kLanes) {
+    const int column = std::min(next_column, from.columns - V::kLanes);
+    const char* lines = from.data + column * from.column_stride;
+    for (int next_row = 0; next_row < from.rows; next_row += V::kLanes) {
+      const int row = std::min(next_row, from.rows - V::kLanes);
+      typename V::Vector rows[V::kLanes];
+      load_transposed<Stored, Value>(lines + row * sizeof(Stored), from.column_stride, rows);
+#pragma GCC unroll 16
+      for (int i = 0; i < V::kLanes; ++i) V::store(rows[i], to + (row + i) * pitch + column);
     }
   }
 }
 
+// For a rectangle whose rows are contiguous. The last vector may overlap the one before it.
 template <class Stored, class Value>
-void copy_rectangle(const Rectangle& rectangle, void* destination, int64_t pitch) {
+void copy_rows(const Rectangle& from, Value* to, int64_t pitch) {
+  using V = Vectors<Value>;
+  const int last = from.columns - V::kLanes;
+  for (int row = 0; row < from.rows; ++row, to += pitch) {
+    const char* line = from.data + row * from.row_stride;
+    for (int i = 0; i < last; i += V::kLanes)
+      V::store(V::template load<Stored>(line + i * sizeof(Stored)), to + i);
+    V::store(V::template load<Stored>(line + last * sizeof(Stored)), to + last);
+  }
+}
+
+template <class Stored, class Value>
+[[gnu::flatten]] void copy_rectangle(const Rectangle& rectangle, void* destination, int64_t pitch) {
+  constexpr int kLanes = Vectors<Value>::kLanes;
   const Rectangle from = rectangle;  // a copy, so that the compiler knows that no store changes it
   auto* to = static_cast<Value*>(destination);
-  if (from.column_stride == sizeof(Stored)) {
-    for (int row = 0; row < from.rows; ++row)
-      copy_line<Stored>(from.data + row * from.row_stride, sizeof(Stored), from.columns,
+  if (from.columns >= kLanes && from.column_stride == sizeof(Stored)) {
+    copy_rows<Stored>(from, to, pitch);
+  } else if (from.columns >= kLanes && from.rows >= kLanes && from.row_stride == sizeof(Stored)) {
+    copy_transposing<Stored>(from, to, pitch);
+  } else {
+    for (int row = 0; row < from.rows; ++row) {
+      copy_line<Stored>(from.data + row * from.row_stride, from.column_stride, from.columns,
                         to + row * pitch);
-    return;
-  }
-  Rectangle squares = from;
-  squares.rows -= from.rows % Vectors<Value>::kLanes;
-  squares.columns -= from.columns % Vectors<Value>::kLanes;
-  if (from.row_stride != sizeof(Stored)) squares.rows = 0;
-  copy_transposing<Stored>(squares, to, pitch);
-  for (int row = squares.columns == from.columns ? squares.rows : 0; row < from.rows; ++row) {
-    const int done = row < squares.rows ? squares.columns : 0;
-    copy_line<Stored>(from.data + row * from.row_stride + done * from.column_stride,
-                      from.column_stride, from.columns - done, to + row * pitch + done);
+    }
   }
 }
 

@@ -10,21 +10,37 @@ inline constexpr int kFractionBits = 25;
 inline constexpr int kLeastAnchor = -133;
 
 // These stand for an exponent. Added to any other, they stay far outside the range of real ones.
-inline constexpr int kExponentOfZero = -4096;
-inline constexpr int kExponentOfNonFinite = 8192;
+inline constexpr std::int16_t kExponentOfZero = -4096;
+inline constexpr std::int16_t kExponentOfNonFinite = 8192;
 
 // Between these anchors, every product that counts and every total is a normal float32.
 inline constexpr int kLeastUsualAnchor = -126 + kFractionBits;
 inline constexpr int kMostUsualAnchor = 120;
 
-/// `x` is a value of the type `Stored`, whose subnormals have its least exponent.
-template <class Stored>
-[[gnu::always_inline]] inline int exponent_of(float x) {
-  constexpr int kLeast = std::is_same_v<Stored, Half> ? -14 : -126;
-  const int magnitude = bit_cast<int>(x) & 0x7FFFFFFF;
-  const int exponent = std::max((magnitude >> 23) - 127, kLeast);
-  return pick(magnitude == 0, kExponentOfZero,
-              pick(magnitude >= 0x7F800000, kExponentOfNonFinite, exponent));
+// A 32-bit lane holds the exponents of two neighbouring k. So a vector adds and compares twice as
+// many exponents as it holds floats.
+using Shorts = std::int16_t __attribute__((vector_size(kVectorBytes)));
+using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
+using Ints = int __attribute__((vector_size(kVectorBytes)));
+inline constexpr int kWords = kVectorBytes / 4;
+
+template <class Vector>
+[[gnu::always_inline]] inline Vector vector_at(const void* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+/// From the upper halves of floats that hold values of the type `Stored`. Its subnormals have its
+/// least exponent.
+template <class Stored, class Upper>
+[[gnu::always_inline]] inline Upper exponents_of(Upper upper) {
+  constexpr std::int16_t kLeast = std::is_same_v<Stored, Half> ? -14 : -126;
+  const Upper magnitude = upper & 0x7FFF;
+  Upper exponent = (magnitude >> 7) - 127;
+  exponent = exponent < kLeast ? kLeast : exponent;
+  exponent = magnitude == 0 ? kExponentOfZero : exponent;
+  return magnitude >= 0x7F80 ? kExponentOfNonFinite : exponent;
 }
 
 template <class Stored>
@@ -32,24 +48,21 @@ void note_exponents(const void* a, int rows, int depth, std::int16_t* exponents)
   const auto* values = static_cast<const float*>(a);
   for (int row = 0; row < rows * kFloatRowPitch; row += kFloatRowPitch) {
     SAMEBITS_LANES
-    for (int k = row; k < row + depth; ++k) exponents[k] = exponent_of<Stored>(values[k]);
+    for (int k = row; k < row + depth; ++k)
+      exponents[k] = exponents_of<Stored>(bit_cast<int>(values[k]) >> 16);
   }
 }
 
-/// The exponents of two neighbouring k, in one 32-bit lane. A vector then adds and compares twice
-/// as many exponents as it holds floats.
-[[gnu::always_inline]] inline uint32_t pair_of(int even, int odd) {
-  return (even & 0xFFFF) | static_cast<uint32_t>(odd) << 16;
-}
-
 template <class Stored>
-[[gnu::always_inline]] inline void note_panel_exponents(const float* b, std::int16_t* exponents) {
+[[gnu::always_inline]] inline void note_step_exponents(const float* b, std::int16_t* exponents) {
+#pragma GCC unroll 8
   for (int k = 0; k < kChainStep * kColumns; k += 2 * kColumns) {
-    SAMEBITS_LANES
-    for (int j = 0; j < kColumns; ++j) {
-      const uint32_t pair =
-          pair_of(exponent_of<Stored>(b[k + j]), exponent_of<Stored>(b[k + kColumns + j]));
-      std::memcpy(exponents + k + 2 * j, &pair, sizeof pair);
+    for (int j = 0; j < kColumns; j += kWords) {
+      // The lower half of a widened float16 has bits of the fraction, which must not get in.
+      const Words upper =
+          vector_at<Words>(b + k + j) >> 16 | (vector_at<Words>(b + k + kColumns + j) & 0xFFFF0000);
+      const Shorts pairs = exponents_of<Stored>(reinterpret_cast<Shorts>(upper));
+      std::memcpy(exponents + k + 2 * j, &pairs, sizeof pairs);
     }
   }
 }
@@ -58,33 +71,27 @@ template <class Stored>
 /// belong to a step whose terms are all zero.
 [[gnu::always_inline]] inline bool find_anchors(const std::int16_t* of_a, const std::int16_t* of_b,
                                                 const float* totals, int* anchors) {
-  using Shorts = std::int16_t __attribute__((vector_size(kVectorBytes)));
-  using Pairs = uint32_t __attribute__((vector_size(kVectorBytes)));
-  int pairs[kColumns];
+  Ints unusual{};
 #pragma GCC unroll 4
-  for (int j = 0; j < kColumns; j += kVectorBytes / 4) {
-    Shorts largest = Shorts{} + 2 * kExponentOfZero;
+  for (int j = 0; j < kColumns; j += kWords) {
+    Shorts largest{};
 #pragma GCC unroll 8
     for (int k = 0; k < kChainStep; k += 2) {
-      uint32_t pair;
-      Shorts columns;
-      std::memcpy(&pair, of_a + k, sizeof pair);
-      std::memcpy(&columns, of_b + k * kColumns + 2 * j, sizeof columns);
-      const Shorts sums = columns + reinterpret_cast<Shorts>(Pairs{} + pair);
-      largest = sums > largest ? sums : largest;
+      const auto row = reinterpret_cast<Shorts>(Words{} + vector_at<uint32_t>(of_a + k));
+      const Shorts sums = row + vector_at<Shorts>(of_b + k * kColumns + 2 * j);
+      largest = k == 0 ? sums : (sums > largest ? sums : largest);
     }
-    std::memcpy(pairs + j, &largest, sizeof largest);
+    const auto even = reinterpret_cast<Shorts>(reinterpret_cast<Words>(largest) << 16);
+    const Ints of_products = reinterpret_cast<Ints>(even > largest ? even : largest) >> 16;
+    // A subnormal total gets -127 here. That is unusual, and the general step corrects it.
+    const Ints magnitude = vector_at<Ints>(totals + j) & 0x7FFFFFFF;
+    const Ints of_total = magnitude == 0 ? of_products : (magnitude >> 23) - 127;
+    const Ints anchor = of_total > of_products ? of_total : of_products;
+    std::memcpy(anchors + j, &anchor, sizeof anchor);
+    const Ints counted = anchor < kExponentOfZero / 2 ? 0 : anchor;
+    unusual |= (kMostUsualAnchor - counted) | (counted - kLeastUsualAnchor);
   }
-  int unusual = 0;
-  SAMEBITS_LANES
-  for (int j = 0; j < kColumns; ++j) {
-    const int anchor =
-        std::max(std::max(pairs[j] >> 16, pairs[j] << 16 >> 16), exponent_of<float>(totals[j]));
-    anchors[j] = anchor;
-    unusual |= (anchor > kMostUsualAnchor) |
-               ((anchor < kLeastUsualAnchor) & (anchor > kExponentOfZero / 2));
-  }
-  return unusual == 0;
+  return !any_is_negative(&unusual);
 }
 
 [[gnu::always_inline]] inline float float_power_of_two(int exponent) {
@@ -94,9 +101,8 @@ template <class Stored>
 /// `products + total`, cut toward zero to a float. That sum may need 33 bits, so it is held as two
 /// floats that are exact. Their rounded sum steps back if it went away from zero.
 [[gnu::always_inline]] inline float sum_toward_zero(int products, int total) {
-  const int rest = (products & 0xFF) + total;
-  const float high = static_cast<float>((products >> 8) + (rest >> 8)) * 256;
-  const auto low = static_cast<float>(rest & 0xFF);
+  const auto high = static_cast<float>(products & ~0xFF) + static_cast<float>(total & ~0xFF);
+  const auto low = static_cast<float>((products & 0xFF) + (total & 0xFF));
   const float nearest = high + low;
   const float error = (high - nearest) + low;
   return bit_cast<float>(bit_cast<int>(nearest) - (error * nearest < 0 ? 1 : 0));
@@ -106,16 +112,15 @@ template <class Stored>
 /// is below 4 times 2^anchor, so 16 of them fit 32 bits.
 [[gnu::always_inline]] inline void usual_step(const float* a, const float* b, const int* anchors,
                                               float* totals) {
-  SAMEBITS_LANES
+  SAMEBITS_UNROLLED_LANES
   for (int j = 0; j < kColumns; ++j) {
-    const int unit = std::max(anchors[j], kLeastUsualAnchor) - kFractionBits;
-    const float scale = float_power_of_two(-unit);
+    const float unit = float_power_of_two(std::max(anchors[j], kLeastUsualAnchor) - kFractionBits);
+    const auto scale = bit_cast<float>(2 * bit_cast<int>(1.0F) - bit_cast<int>(unit));  // 1 / unit
     int products = 0;
 #pragma GCC unroll 16
     for (int k = 0; k < kChainStep; ++k)
       products += static_cast<int>(a[k] * b[k * kColumns + j] * scale);
-    totals[j] =
-        sum_toward_zero(products, static_cast<int>(totals[j] * scale)) * float_power_of_two(unit);
+    totals[j] = sum_toward_zero(products, static_cast<int>(totals[j] * scale)) * unit;
   }
 }
 
@@ -127,8 +132,9 @@ template <class Stored>
   };
   SAMEBITS_LANES
   for (int j = 0; j < kColumns; ++j) {
+    const int least = totals[j] == 0 ? kLeastAnchor : -126;
     // With an infinity or a NaN among the terms, any anchor above the real ones will do.
-    const int unit = std::min(std::max(anchors[j], kLeastAnchor), 256) - kFractionBits;
+    const int unit = std::min(std::max(anchors[j], least), 256) - kFractionBits;
     const double scale = power_of_two(-unit);
     double sum = std::trunc(totals[j] * scale);
 #pragma GCC unroll 16
@@ -143,27 +149,28 @@ template <class Stored>
 
 template <class Stored>
 void extend_step_chains(const ChainInputs& chain_inputs) {
+  // A step waits for the one before it, so a few rows take turns.
+  constexpr int kRowsTogether = 4;
   const ChainInputs inputs = chain_inputs;
-  auto* totals = static_cast<float*>(inputs.totals);
   Prefetcher prefetcher(inputs.upcoming, sizeof(Stored));
-  for (int k = 0; k < inputs.depth; k += kChainStep) {
-    const float* b = static_cast<const float*>(inputs.b) + k * kColumns;
-    note_panel_exponents<Stored>(b, inputs.b_exponents + k * kColumns);
-    for (int i = 0; i < kChainStep; ++i) prefetcher.next();
-  }
-  for (int first = 0; first < inputs.rows; first += 4) {
+  for (int first = 0; first < inputs.rows; first += kRowsTogether) {
     for (int k = 0; k < inputs.depth; k += kChainStep) {
       const float* b = static_cast<const float*>(inputs.b) + k * kColumns;
-      for (int row = first; row < std::min(first + 4, inputs.rows); ++row) {
-        const float* a = static_cast<const float*>(inputs.a) + row * kFloatRowPitch + k;
-        float* own = totals + row * inputs.totals_pitch;
-        if (k == 0 && inputs.is_first) std::fill_n(own, kColumns, 0.0F);
-        int anchors[kColumns];
-        if (find_anchors(inputs.a_exponents + row * kFloatRowPitch + k,
-                         inputs.b_exponents + k * kColumns, own, anchors)) {
-          usual_step(a, b, anchors, own);
+      std::int16_t* b_exponents = inputs.b_exponents + k * kColumns;
+      if (first == 0) {
+        for (int i = 0; i < kColumns / 2; ++i) prefetcher.next();
+        note_step_exponents<Stored>(b, b_exponents);
+      }
+      for (int row = first; row < std::min(first + kRowsTogether, inputs.rows); ++row) {
+        const int place = row * kFloatRowPitch + k;
+        const float* a = static_cast<const float*>(inputs.a) + place;
+        float* totals = static_cast<float*>(inputs.totals) + row * inputs.totals_pitch;
+        if (k == 0 && inputs.is_first) std::fill_n(totals, kColumns, 0.0F);
+        alignas(64) int anchors[kColumns];
+        if (find_anchors(inputs.a_exponents + place, b_exponents, totals, anchors)) {
+          usual_step(a, b, anchors, totals);
         } else {
-          general_step(a, b, anchors, own);
+          general_step(a, b, anchors, totals);
         }
       }
     }

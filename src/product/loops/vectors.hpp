@@ -6,6 +6,20 @@ namespace samebits::detail::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_bytes(Tag tag, const void* from) {
+  const hn::Repartition<std::uint8_t, Tag> bytes;
+  return hn::BitCast(tag, hn::LoadU(bytes, static_cast<const std::uint8_t*>(from)));
+}
+
+inline constexpr int kVectorBytes = HWY_MAX_BYTES;
+
+/// Of a vector of 32-bit integers.
+HWY_INLINE bool any_is_negative(const void* integers) {
+  const hn::ScalableTag<int> tag;
+  return !hn::AllFalse(tag, hn::Lt(load_bytes(tag, integers), hn::Zero(tag)));
+}
+
 template <class Value>
 struct Vectors {
   using Tag = hn::ScalableTag<Value>;
@@ -14,9 +28,16 @@ struct Vectors {
   static constexpr int kRegisters = HWY_TARGET == HWY_AVX2 ? 16 : 32;
 
   static HWY_INLINE Vector splat(Value x) { return hn::Set(Tag{}, x); }
+  /// Converts kLanes elements, which need not be aligned.
+  template <class Stored = Value>
   static HWY_INLINE Vector load(const void* from) {
-    return hn::BitCast(
-        Tag{}, hn::LoadU(hn::ScalableTag<std::uint8_t>{}, static_cast<const std::uint8_t*>(from)));
+    if constexpr (kIsHalf<Stored>) {
+      using Narrow =
+          std::conditional_t<std::is_same_v<Stored, Half>, hwy::float16_t, hwy::bfloat16_t>;
+      return hn::PromoteTo(Tag{}, load_bytes(hn::Rebind<Narrow, Tag>{}, from));
+    } else {
+      return load_bytes(Tag{}, from);
+    }
   }
   static HWY_INLINE void store(Vector v, Value* to) { hn::StoreU(v, Tag{}, to); }
   static HWY_INLINE Vector fma(Vector a, Vector b, Vector c) { return hn::MulAdd(a, b, c); }
@@ -26,6 +47,14 @@ struct Vectors {
 
 #else
 
+inline constexpr int kVectorBytes = 16;
+
+inline bool any_is_negative(const void* integers) {
+  int lanes[4];
+  std::memcpy(lanes, integers, sizeof lanes);
+  return (lanes[0] | lanes[1] | lanes[2] | lanes[3]) < 0;
+}
+
 // On the other targets Highway's MulAdd rounds twice, so they take one lane at a time.
 template <class Value>
 struct Vectors {
@@ -34,10 +63,11 @@ struct Vectors {
   static constexpr int kRegisters = 16;
 
   static Vector splat(Value x) { return x; }
+  template <class Stored = Value>
   static Vector load(const void* from) {
-    Value x;
+    Stored x;
     std::memcpy(&x, from, sizeof x);
-    return x;
+    return convert<Value>(x);
   }
   static void store(Vector v, Value* to) { *to = v; }
   static Vector fma(Vector a, Vector b, Vector c) { return std::fma(a, b, c); }
@@ -47,7 +77,27 @@ struct Vectors {
 
 #endif
 
-inline constexpr int kVectorBytes = std::max(4 * Vectors<float>::kLanes, 16);
+/// Loads kLanes lines of kLanes elements, and transposes them. Each round moves the even elements
+/// of all lines to the front and the odd ones to the back, which rotates the bits of an element's
+/// place by one.
+template <class Stored, class Value, class V = Vectors<Value>>
+[[gnu::always_inline]] inline void load_transposed(const char* from, int64_t stride,
+                                                   typename V::Vector (&lines)[V::kLanes]) {
+  constexpr int kHalf = V::kLanes / 2;
+#pragma GCC unroll 16
+  for (int i = 0; i < V::kLanes; ++i) lines[i] = V::template load<Stored>(from + i * stride);
+#pragma GCC unroll 4
+  for (int round = 1; round < V::kLanes; round *= 2) {
+    typename V::Vector moved[V::kLanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < kHalf; ++i) {
+      moved[i] = V::evens(lines[2 * i], lines[2 * i + 1]);
+      moved[kHalf + i] = V::odds(lines[2 * i], lines[2 * i + 1]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < V::kLanes; ++i) lines[i] = moved[i];
+  }
+}
 
 template <class Value>
 inline constexpr int kPanelColumns = std::max<int>(2 * Vectors<Value>::kLanes, 64 / sizeof(Value));
