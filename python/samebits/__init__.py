@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _core
 from ._bags import embedding_bag
-from ._core import CudaError, built_with_cuda, get_num_threads, set_num_threads
+from ._core import CudaError, DTypeError, built_with_cuda, get_num_threads, set_num_threads
 from ._explain import explain
 from ._groups import ScatterPlan, check_indices, index_reduce, scatter_reduce, segment_reduce
 from ._losses import (
@@ -51,11 +51,17 @@ from ._reductions import (
     var_mean,
     vector_norm,
 )
+from ._reductions import max as max
+from ._reductions import min as min
 from ._row_wise import log_softmax, rms_norm, softmax
 from ._vecdot import vecdot
 
+__version__: str = _core.VERSION
+
+# Without max and min, which `from samebits import *` must not take from Python.
 __all__ = [
     "CudaError",
+    "DTypeError",
     "Partial",
     "ScatterPlan",
     "all",

@@ -92,6 +92,7 @@ def bench() -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m samebits", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"samebits {sb.__version__}")
     parser.set_defaults(run=lambda _: describe())
     commands = parser.add_subparsers()
     commands.add_parser("bench", help="time a few reductions").set_defaults(run=lambda _: bench())

@@ -5,7 +5,7 @@ from typing import Any
 
 from ._core import REDUCTIONS, ROW_WISE_OPERATIONS
 from ._matmul import run_matmul
-from ._reductions import define
+from ._reduction_calls import ALIASES, define
 from ._row_wise import row_wise
 from ._vecdot import run_vecdot
 
@@ -19,7 +19,7 @@ def _explain_row_wise(name: str, x: Any, axis: Any = None, **keywords: Any) -> A
 def explain(op: str | Callable[..., Any], x: Any, *arguments: Any, **keywords: Any) -> str:
     """Describe what `op(x, *arguments, **keywords)` would run: merged axes, kernels and scratch."""
     name = op if isinstance(op, str) else getattr(op, "__name__", None)
-    if name in REDUCTIONS:
+    if name in REDUCTIONS or name in ALIASES:
         return str(define(name, explaining=True)(x, *arguments, **keywords))
     if name in ROW_WISE_OPERATIONS:
         return str(_explain_row_wise(name, x, *arguments, **keywords))

@@ -9,7 +9,7 @@ import numpy as np
 from . import _core
 from ._core import GROUP_REDUCTIONS, IndexCheck, PlanCall, ScatterCall, SegmentCall
 from ._dtypes import CODES, code_of, numpy_dtype
-from ._libraries import device_name, invoke, on_device
+from ._libraries import as_array, device_name, invoke, on_device
 from ._reductions import amax
 
 ArrayT = TypeVar("ArrayT")
@@ -81,7 +81,7 @@ def scatter_reduce(
     if isinstance(index, ScatterPlan):
         if np.ndim(x) != 1 or np.ndim(src) != 1:  # type: ignore[arg-type]
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
-        used = src[: len(index._index)]  # type: ignore[index]
+        used = as_array(src)[: len(index._index)]
         return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
     checking, elementwise = _WAIT if check else _DEFERRED, True
     call = ScatterCall(reduction_code(reduce), axis, checking, elementwise, bool(include_self))
@@ -143,7 +143,9 @@ def segment_reduce(
 
     An empty segment gives `fill`, or else 1 for prod and 0 for the others.
     """
-    element = element_bytes(fill, src.dtype) if fill is not None and hasattr(src, "dtype") else None
+    element = None
+    if fill is not None and hasattr(values := as_array(src), "dtype"):
+        src, element = values, element_bytes(fill, values.dtype)
     call = SegmentCall(reduction_code(reduce), axis, _WAIT if check else _DEFERRED, element)
     result: ArrayT = invoke(call, {"src": src, "offsets": offsets}, out)
     return result

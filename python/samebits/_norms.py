@@ -4,7 +4,7 @@ import operator
 from typing import Any, TypeVar
 
 from ._core import NORMS, NormCall
-from ._libraries import invoke, library_of
+from ._libraries import as_array, invoke, library_of
 
 ArrayT = TypeVar("ArrayT")
 
@@ -31,7 +31,7 @@ def layer_norm(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """Normalize the last axes: as many as `weight` or `bias` has, or else one."""
-    axes = max(getattr(bias if weight is None else weight, "ndim", 1), 1)
+    axes = max(getattr(as_array(bias if weight is None else weight), "ndim", 1), 1)
     return _norm(NormCall(NORMS.index("layer_norm"), axes, float(eps)), x, weight, bias, out)
 
 

@@ -8,7 +8,7 @@ from . import _core
 from ._core import DTYPES, REDUCTIONS
 from ._dtypes import CODES, code_of
 from ._libraries import LIBRARIES, device_name, invoke, on_device
-from ._reductions import WIDENING, parameter_for
+from ._reduction_calls import ALIASES, WIDENING, parameter_for
 
 FORMAT_VERSION = 2
 
@@ -88,6 +88,7 @@ def partial(
     keepdims: bool = False,
     dtype: Any = None,
     correction: float | None = None,
+    ddof: float | None = None,
     ord: float | None = None,
     dim: int | None = None,
     keepdim: bool = False,
@@ -96,6 +97,7 @@ def partial(
 
     `op` names any dense reduction, and the keywords are that reduction's.
     """
+    op = ALIASES.get(op, op)
     if op not in REDUCTIONS:
         raise ValueError(f"op must be one of {', '.join(REDUCTIONS)}, not {op!r}")
     if dim is not None and axis != 0:
@@ -113,7 +115,7 @@ def partial(
         offset,
         keepdims=bool(keepdims or keepdim),
         dtype=dtype,
-        parameter=parameter_for(op, correction, ord),
+        parameter=parameter_for(op, correction, ord, ddof),
     )
     return Partial(*invoke(call, {"the shard": shard}))
 

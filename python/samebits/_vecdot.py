@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from ._core import VecdotCall
 from ._dtypes import code_of
 from ._libraries import check_out, library_of
-from ._reductions import Order, order_error
+from ._reduction_calls import Order, order_error
 
 ArrayT = TypeVar("ArrayT")
 
@@ -32,12 +32,13 @@ def run_vecdot(
         raise order_error(order)
     arrays = {"x": x, "y": y} if where is None else {"x": x, "y": y, "where": where}
     library = library_of(arrays)
+    x, y = arrays["x"], arrays["y"] = library.as_array(x), library.as_array(y)
     if dtype is not None:
         dtype = code_of(dtype)
     elif code_of(x.dtype) != code_of(y.dtype):
         dtype = library.promoted_dtype(x, y)
     if out is not None:
-        check_out(out, library, pair=False)
+        check_out(out, "x", x, pair=False)
     call = VecdotCall(axis, bool(keepdims or keepdim), dtype, order == "inner_tree", explaining)
     return library.invoke(call, arrays, out)
 

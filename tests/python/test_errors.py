@@ -85,7 +85,7 @@ def test_complex_input_keeps_its_imaginary_part(device):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        ([1.0, 2.0], "not list"),
+        ("1 2", "not str"),
         (None, "not NoneType"),
         (np.array(["a"]), "unsupported dtype"),
         (np.array([None]), "unsupported dtype object"),

@@ -288,7 +288,7 @@ def test_bad_arguments():
         ((x, 0, index[None], src, "sum"), ValueError, "one dimension"),
         ((x, 0, index, src[:, :3], "sum"), ValueError, "outside the axis"),
         ((x, 0, index, src.astype(float), "sum"), TypeError, "src has the dtype float64"),
-        ((x, 0, [0, 0, 0], src, "sum"), TypeError, "the index is a list"),
+        ((x, 0, {0}, src, "sum"), TypeError, "the index must be .* not set"),
         ((x, 0, index, x[:3], "sum"), ValueError, "out overlaps src"),
         ((x, 0, sb.ScatterPlan(index, 4), src, "sum"), ValueError, "plan is for 4 slots"),
     ]:

@@ -61,7 +61,9 @@ def test_hard_values(kind, dtype):
 @pytest.mark.parametrize("name", INSTRUCTION_SETS)
 def test_each_size_around_an_edge(name, dtype):
     edges = [1, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65]
-    cases = {k: [(1, 33), (3, 53), (19, 53)] for k in [*edges, 63, 64, 127, 128, 129, 255, 256, 257, 513]}
+    cases = {
+        k: [(1, 33), (3, 53), (19, 53)] for k in [*edges, 63, 64, 127, 128, 129, 255, 256, 257, 513]
+    }
     cases[17] = [(m, 64) for m in range(1, 27)] + [(m, n) for m in (1, 2, 32) for n in edges]
     cases[9] = [(528, 64), (529, 64), (32, 256), (32, 257), (32, 513), (2, 2049), (2, 4097)]
     ran = set()
@@ -74,7 +76,9 @@ def test_each_size_around_an_edge(name, dtype):
                 assert f"({name})" in sb.explain("matmul", a, b)
                 for pair in itertools.product(in_both_orders(a), in_both_orders(b)):
                     assert_same_bits(unrounded(*pair), totals, (m, k, n))
-    assert ran == ({"cpu_step_chains"} if dtype.itemsize == 2 else {"cpu_fma_chains", "cpu_few_rows"})
+    assert ran == (
+        {"cpu_step_chains"} if dtype.itemsize == 2 else {"cpu_fma_chains", "cpu_few_rows"}
+    )
 
 
 @each_dtype

@@ -28,7 +28,7 @@ HUGE = np.broadcast_to(np.float32(1), (2**30, 1))
         ({"bias": sample(3)}, ValueError, "bias has the shape .* does not broadcast"),
         ({"bias": sample((2, 2, 4))}, ValueError, "bias has the shape .* does not broadcast"),
         ({"bias": sample(4, "f2")}, TypeError, "bias must be float32 for these operands"),
-        ({"bias": 1.0}, TypeError, "bias is a float"),
+        ({"bias": "1"}, TypeError, "bias must be a NumPy"),
         ({"out_dtype": "float64"}, TypeError, "float64"),
         ({"out_dtype": np.float16}, TypeError, "float16"),
         *(({"leaf": n}, ValueError, "positive multiple of 16") for n in (0, -16, 24, 2**64)),

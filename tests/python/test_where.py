@@ -198,7 +198,7 @@ def test_explain_takes_a_mask_and_writes_nothing():
         (np.ones(5, np.uint8), TypeError),
         (np.ones(4, bool), ValueError),
         (np.ones((2, 4, 5), bool), ValueError),
-        ([True] * 5, TypeError),
+        ([1.0] * 5, TypeError),
         (torch.ones(5, dtype=torch.bool), TypeError),
     ],
 )

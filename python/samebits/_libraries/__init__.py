@@ -1,5 +1,6 @@
 """One adapter for each array library. None is imported before an array of its kind is seen."""
 
+import array
 import importlib
 import sys
 from typing import Any, Protocol
@@ -8,6 +9,9 @@ from .._core import Call, ReduceCall
 
 
 class Library(Protocol):
+    def as_array(self, x: Any) -> Any:
+        """`x` as the library's own array."""
+
     def sum_dtype(self, x: Any) -> int | None:
         """The library's own dtype for a sum or product of `x`, where that is not NumPy's."""
 
@@ -42,6 +46,9 @@ _ARRAY_TYPES = (
     ("jax", "Array"),
     ("jax.core", "Tracer"),
 )
+# NumPy's adapter also takes these, and what has one of these attributes, as pandas' objects do.
+_ARRAY_LIKES = (int, float, complex, list, tuple, range, memoryview, array.array)
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 
 
 class _Libraries(dict[type, Library | None]):
@@ -52,6 +59,9 @@ class _Libraries(dict[type, Library | None]):
             if module in sys.modules and issubclass(kind, getattr(sys.modules[module], name)):
                 self[kind] = importlib.import_module(f"{__name__}.{module.split('.')[0]}")
                 return self[kind]
+        if issubclass(kind, _ARRAY_LIKES) or any(hasattr(kind, name) for name in _ARRAY_PROTOCOLS):
+            self[kind] = importlib.import_module(f"{__name__}.numpy")
+            return self[kind]
         return None
 
 
@@ -61,12 +71,12 @@ LIBRARIES = _Libraries()
 def library_of(arrays: dict[str, Any]) -> Library:
     """The adapter that the named arrays share."""
     kind = library = None
-    for name, array in arrays.items():
-        if type(array) is not kind:
-            kind = type(array)
+    for x in arrays.values():
+        if type(x) is not kind:
+            kind = type(x)
             library = library or LIBRARIES[kind]
             if library is None or LIBRARIES[kind] is not library:
-                raise _foreign(name, array)
+                raise _out_of_place(arrays)
     assert library is not None
     return library
 
@@ -80,13 +90,19 @@ def invoke(
     """
     library = library_of(arrays)
     if optional:
-        for name, array in optional.items():
-            if array is not None:
-                check_library(name, array, library)
+        for name, x in optional.items():
+            if x is not None and LIBRARIES[type(x)] is not library:
+                raise _out_of_place({**arrays, name: x})
         arrays = arrays | optional
-    if out is not None and LIBRARIES[type(out)] is not library:
-        raise _of_another_library("out", out)
+    if out is not None and (LIBRARIES[type(out)] is not library or type(out) is tuple):
+        check_out(out, *next(iter(arrays.items())), pair=False)
     return library.invoke(call, arrays, out)
+
+
+def as_array(x: Any) -> Any:
+    """For a caller that needs a dtype or a shape: a list and its like become a NumPy array."""
+    library = LIBRARIES[type(x)]
+    return x if library is None else library.as_array(x)
 
 
 def device_name(x: Any) -> Any:
@@ -99,25 +115,37 @@ def on_device(x: Any, name: Any) -> Any:
     return x if library is None or name is None else library.on_device(x, name)
 
 
-def check_out(out: Any, library: Library, pair: bool) -> None:
+def check_out(out: Any, input_name: str, x: Any, pair: bool) -> None:
     if pair and not (type(out) is tuple and len(out) == 2):
         raise TypeError("out must be a tuple of two arrays")
-    for array in out if pair else (out,):
-        if LIBRARIES[type(array)] is not library:
-            raise _of_another_library("out", array)
+    if not pair and type(out) is tuple:
+        raise TypeError("out is a tuple, but the call has one result")
+    for output in out if pair else (out,):
+        check_library("out", output, input_name, x)
 
 
-def check_library(name: str, array: Any, library: Library) -> None:
-    if LIBRARIES[type(array)] is not library:
-        raise _of_another_library(name, array)
+def check_library(name: str, other: Any, input_name: str, x: Any) -> None:
+    if LIBRARIES[type(other)] is not LIBRARIES[type(x)]:
+        raise _out_of_place({input_name: x, name: other})
 
 
-def _of_another_library(name: str, array: Any) -> TypeError:
-    return TypeError(f"{name} is a {type(array).__name__}, not an array of the input's library")
-
-
-def _foreign(name: str, array: Any) -> TypeError:
+def not_an_array(name: str, x: Any) -> TypeError:
     return TypeError(
-        f"{name} is a {type(array).__name__}, but the arrays of a call must all be "
-        "NumPy's, torch's, CuPy's or JAX's"
+        f"{name} must be a NumPy, torch, CuPy or JAX array, or a list or the like, "
+        f"not {type(x).__name__}"
+    )
+
+
+def _out_of_place(arrays: dict[str, Any]) -> TypeError:
+    """Blames an array that is not of the commonest library. In a tie, the first array's wins."""
+    libraries = {name: LIBRARIES[type(x)] for name, x in arrays.items()}
+    for name, library in libraries.items():
+        if library is None:
+            return not_an_array(name, arrays[name])
+    usual = max(libraries, key=lambda name: list(libraries.values()).count(libraries[name]))
+    odd = next(name for name in libraries if libraries[name] is not libraries[usual])
+    whose = "the input's" if usual == next(iter(arrays)) else "the other arrays'"
+    return TypeError(
+        f"{odd} is a {type(arrays[odd]).__name__}, not an array of {whose} library: "
+        f"{usual} is a {type(arrays[usual]).__name__}"
     )

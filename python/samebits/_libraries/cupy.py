@@ -43,6 +43,10 @@ def on_device(x: Any, name: int) -> Any:
         return cupy.asarray(x)
 
 
+def as_array(x: Any) -> Any:
+    return x
+
+
 def sum_dtype(x: Any) -> int | None:
     return None
 

@@ -100,6 +100,10 @@ def on_device(x: Any, name: tuple[str, int]) -> Any:
     return x
 
 
+def as_array(x: Any) -> Any:
+    return x
+
+
 def sum_dtype(x: Any) -> int | None:
     if x.dtype.kind not in "biu":
         return None

@@ -1,4 +1,4 @@
-"""NumPy arrays and scalars."""
+"""NumPy arrays, and whatever else `numpy.asarray` reads."""
 
 from typing import Any
 
@@ -13,11 +13,15 @@ _DTYPES = tuple(None if name == "bfloat16" else np.dtype(name) for name in _core
 _NATIVE = {dtype: code for code, dtype in enumerate(_DTYPES) if dtype is not None}
 
 
+def as_array(x: Any) -> Any:
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("a masked array's mask would be ignored; pass x.filled(...) instead")
+    return np.asarray(x)
+
+
 def _borrow(x: Any) -> _core.Array:
     if type(x) is not np.ndarray:
-        if isinstance(x, np.ma.MaskedArray):
-            raise TypeError("a masked array's mask would be ignored; pass x.filled(...) instead")
-        x = np.asarray(x)
+        x = as_array(x)
     code = code_of(x.dtype)
     if not x.dtype.isnative:
         _core.check_range(_core.from_buffer(x, code))  # before the copy reads it
@@ -26,6 +30,8 @@ def _borrow(x: Any) -> _core.Array:
 
 
 def check_writable(name: str, x: Any) -> None:
+    if not isinstance(x, np.ndarray | np.generic):
+        raise TypeError(f"{name} is a {type(x).__name__}, but only an array can be written")
     if not x.flags.writeable:
         raise ValueError(f"{name} is read-only")
     if not x.dtype.isnative:

@@ -43,6 +43,10 @@ def on_device(x: Any, name: None) -> Any:
     return x
 
 
+def as_array(x: Any) -> Any:
+    return x
+
+
 def sum_dtype(x: Any) -> int | None:
     return CODES["int64"] if x.dtype in _UNSIGNED else None
 

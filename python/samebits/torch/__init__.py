@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
-from .._reductions import Order, order_error
+from .._reduction_calls import Order, order_error
 from .._torch.fused import CALLS_FROM_GRAPHS
 from . import _registry, _scopes
 from ._state import FELL_THROUGH, SERVED, FallthroughError, Settings

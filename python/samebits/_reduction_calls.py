@@ -1,0 +1,120 @@
+"""Runs the public reductions, which `_reductions.py` declares."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
+
+from ._core import REDUCTIONS, ReduceCall
+from ._dtypes import code_of
+from ._libraries import LIBRARIES, check_library, check_out, not_an_array
+
+Declaration = TypeVar("Declaration", bound=Callable[..., Any])
+Axis = int | Sequence[int] | None
+Order = Literal["tree", "inner_tree"]
+
+# NumPy's other names for two reductions.
+ALIASES = {"max": "amax", "min": "amin"}
+PAIRS = frozenset(("aminmax", "max_with_index", "min_with_index", "var_mean", "std_mean"))
+WIDENING = frozenset(("sum", "nansum", "prod"))
+_MOMENTS = frozenset(("var", "std", "var_mean", "std_mean"))
+
+_ARGUMENTS = {
+    "x": "x: a NumPy, torch, CuPy or JAX array, or what `numpy.asarray` reads. The result is the\n"
+    "    same kind of array, on the same device.",
+    "axis": "axis, or dim: one axis, several, or None for all.",
+    "keepdims": "keepdims, or keepdim: keep the reduced axes, with extent 1.",
+    "correction": "correction, or ddof: the divisor is the count less this, which is 0 by default.",
+    "dtype": "dtype: convert each input to this type first.",
+    "out": "out: for each result, an array of its shape and dtype that shares no memory with x.",
+    "order": 'order: "tree", or "inner_tree" for the bits of PYTORCH_SUM_INNER_TREE=1.',
+    "where": "where: a bool array that broadcasts to x. Only the elements where it is True count.",
+}
+
+
+def order_error(order: object) -> ValueError:
+    return ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
+
+
+def parameter_for(
+    name: str, correction: float | None, ord: float | None, ddof: float | None = None
+) -> float:
+    """The one number that the core takes: a variance's correction, or a norm's order."""
+    own = ("correction", "ddof") if name in _MOMENTS else ("ord",) if name == "vector_norm" else ()
+    keywords: dict[str, Any] = {"correction": correction, "ddof": ddof, "ord": ord}
+    given = {keyword: value for keyword, value in keywords.items() if value is not None}
+    for keyword, value in given.items():
+        if keyword not in own:
+            raise TypeError(f"{name}() takes no {keyword}")
+        if not hasattr(value, "__float__"):
+            raise TypeError(f"{keyword} must be a number, not {value!r}")
+    if len(given) > 1:
+        raise TypeError(f"{name}() got both correction and ddof")
+    return float(*given.values()) if given else 2.0 if name == "vector_norm" else 0.0
+
+
+def define(name: str, *, explaining: bool = False) -> Any:
+    """A function that takes the keywords of every reduction, and refuses values that do not fit."""
+    code = REDUCTIONS.index(ALIASES.get(name, name))
+    default = parameter_for(name, None, None)
+    widens = name in WIDENING
+    pair = name in PAIRS
+
+    def reduction(
+        x: Any,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        dtype: Any = None,
+        out: Any = None,
+        order: Order = "tree",
+        where: Any = None,
+        dim: Axis = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        ddof: float | None = None,
+        ord: float | None = None,
+    ) -> Any:
+        if dim is not None:
+            if axis is not None:
+                raise TypeError(f"{name}() got both axis and dim")
+            axis = dim
+        inner_tree = order != "tree"
+        if inner_tree and order != "inner_tree":
+            raise order_error(order)
+        library = LIBRARIES[type(x)]
+        if library is None:
+            raise not_an_array("x", x)
+        if dtype is not None:
+            dtype = code_of(dtype)
+        elif widens:
+            dtype = library.sum_dtype(x)
+        parameter = default
+        if correction is not None or ord is not None or ddof is not None:
+            parameter = parameter_for(name, correction, ord, ddof)
+        keepdims = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
+        call = ReduceCall(code, axis, keepdims, dtype, inner_tree, parameter, explaining)
+        if out is None and where is None:
+            return library.reduce(call, x)
+        arrays = {"the input": x}
+        if where is not None:
+            check_library("where", where, "x", x)
+            arrays["where"] = where
+        if out is not None and (pair or type(out) is not type(x) or type(out) is tuple):
+            check_out(out, "x", x, pair)
+        return library.invoke(call, arrays, out)
+
+    reduction.__name__ = reduction.__qualname__ = name
+    return reduction
+
+
+def implemented(declaration: Declaration) -> Declaration:
+    """The reduction of the declaration's name, with its signature and docstring.
+
+    Editors read the declaration. Calls skip it, since a second Python frame would slow a tiny one.
+    """
+    function: Declaration = functools.wraps(declaration)(define(declaration.__name__))  # type: ignore[assignment]
+    parameters = inspect.signature(declaration).parameters
+    arguments = (text for name, text in _ARGUMENTS.items() if name in parameters)
+    function.__doc__ = "\n".join((inspect.getdoc(declaration) or "", "", *arguments))
+    return function
