@@ -83,6 +83,12 @@ inline std::optional<MutableView> optional_output(nb::handle array) {
   return array.is_none() ? std::nullopt : std::optional(view_of(array));
 }
 
+/// A Python dict, from arguments such as `"axis"_a = 1`. A call's `settings` is one.
+template <class... Named>
+nb::object dict_of(Named&&... named) {
+  return nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(std::forward<Named>(named)...);
+}
+
 inline nb::tuple names_of(std::span<const char* const> names) {
   nb::list list;
   for (const char* name : names) list.append(name);

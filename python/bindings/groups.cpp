@@ -113,6 +113,12 @@ struct ScatterCall : GroupCall {
     return out;
   }
 
+  nb::object settings() const {
+    return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = axis,
+                   "check"_a = static_cast<int>(check), "elementwise"_a = elementwise,
+                   "include_self"_a = include_self);
+  }
+
   bool elementwise;
   bool include_self;
   nb::object plan;
@@ -137,6 +143,11 @@ struct SegmentCall : GroupCall {
                      options(false, filler, queue, allocator));
     });
     return out;
+  }
+
+  nb::object settings() const {
+    return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = axis,
+                   "check"_a = static_cast<int>(check), "fill"_a = fill);
   }
 
   std::optional<nb::bytes> fill;
@@ -171,11 +182,13 @@ void bind_groups(nb::module_& module) {
       .def_ro("elementwise", &ScatterCall::elementwise)
       .def_ro("include_self", &ScatterCall::include_self)
       .def_ro("plan", &ScatterCall::plan)
+      .def_prop_ro("settings", &ScatterCall::settings)
       .def("run", &ScatterCall::run, "context"_a, "x"_a, "src"_a, "index"_a = nb::none(),
            nb::kw_only(), "out"_a = nb::none());
   nb::class_<SegmentCall, GroupCall>(module, "SegmentCall")
       .def(nb::init<int, nb::handle, IndexCheck, std::optional<nb::bytes>>(), "reduction"_a,
            "axis"_a.none(), "check"_a, "fill"_a = nb::none())
+      .def_prop_ro("settings", &SegmentCall::settings)
       .def("run", &SegmentCall::run, "context"_a, "src"_a, "offsets"_a, nb::kw_only(),
            "out"_a = nb::none());
 }

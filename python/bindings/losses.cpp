@@ -83,6 +83,12 @@ struct ClassLossCall : Call {
             .allocator = &allocator};
   }
 
+  nb::object settings() const {
+    return dict_of("loss"_a = loss, "axis"_a = axis, "ignore_index"_a = ignore_index,
+                   "reduction"_a = reduction, "label_smoothing"_a = label_smoothing,
+                   "dtype"_a = dtype, "check"_a = static_cast<int>(check));
+  }
+
   int loss;
   std::optional<std::int64_t> axis;
   std::int64_t ignore_index;
@@ -141,6 +147,11 @@ struct ElementLossCall : Call {
             .allocator = &allocator};
   }
 
+  nb::object settings() const {
+    return dict_of("loss"_a = loss, "reduction"_a = reduction, "threshold"_a = threshold,
+                   "dtype"_a = dtype, "check"_a = check);
+  }
+
   int loss;
   int reduction;
   double threshold;
@@ -167,6 +178,7 @@ void bind_losses(nb::module_& module) {
       .def_ro("label_smoothing", &ClassLossCall::label_smoothing)
       .def_ro("dtype", &ClassLossCall::dtype)
       .def_ro("check", &ClassLossCall::check)
+      .def_prop_ro("settings", &ClassLossCall::settings)
       .def("run", &ClassLossCall::run, "context"_a, "x"_a, "target"_a, "weight"_a.none(),
            "total_weight"_a = nb::none(), "keeps_statistics"_a = false, "out"_a = nb::none())
       .def("backward", &ClassLossCall::backward, "context"_a, "grad"_a, "x"_a, "target"_a,
@@ -181,6 +193,7 @@ void bind_losses(nb::module_& module) {
       .def_ro("threshold", &ElementLossCall::threshold)
       .def_ro("dtype", &ElementLossCall::dtype)
       .def_ro("check", &ElementLossCall::check)
+      .def_prop_ro("settings", &ElementLossCall::settings)
       .def("run", &ElementLossCall::run, "context"_a, "x"_a, "target"_a, "weight"_a.none(),
            "pos_weight"_a.none(), "out"_a = nb::none())
       .def("backward", &ElementLossCall::backward, "context"_a, "grad"_a, "x"_a, "target"_a,

@@ -60,6 +60,11 @@ struct NormCall : Call {
             .allocator = &allocator};
   }
 
+  nb::object settings() const {
+    return dict_of("kind"_a = kind, "size"_a = size, "eps"_a = eps, "training"_a = training,
+                   "momentum"_a = momentum);
+  }
+
   int kind;
   std::int64_t size;
   double eps;
@@ -79,6 +84,7 @@ void bind_norms(nb::module_& module) {
       .def_ro("eps", &NormCall::eps)
       .def_ro("training", &NormCall::training)
       .def_ro("momentum", &NormCall::momentum)
+      .def_prop_ro("settings", &NormCall::settings)
       .def("run", &NormCall::run, "context"_a, "x"_a, "weight"_a.none(), "bias"_a.none(),
            "running_mean"_a.none(), "running_var"_a.none(), "mean"_a = nb::none(),
            "rstd"_a = nb::none(), "out"_a = nb::none())

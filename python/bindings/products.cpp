@@ -11,7 +11,7 @@ using namespace nb::literals;
 
 struct MatmulCall : Call {
   MatmulCall(std::optional<int> dtype, std::int64_t leaf, bool explain)
-      : Call{explain}, dtype(to_dtype(dtype)), leaf(leaf) {}
+      : Call{explain}, dtype(dtype), leaf(leaf) {}
 
   nb::object run(const Context& context, nb::handle a, nb::handle b, nb::handle bias,
                  nb::object out) const {
@@ -24,20 +24,22 @@ struct MatmulCall : Call {
     };
     if (out.is_none()) {
       // A bad call is refused before its result, which may be huge, is allocated.
-      const DType result = dtype.value_or(left.dtype);
+      const DType result = to_dtype(dtype).value_or(left.dtype);
       const auto problem = problem_for(placeholder_output(shape, result, left.device));
       if (explain) return nb::cast(detail::describe(problem));
       out = context.allocator(a).array(shape, result);
     }
     const MutableView output = view_of(out);
     const detail::ProductProblem problem = problem_for(output);
-    detail::check_output(output, shape, dtype.value_or(left.dtype), left.device);
+    detail::check_output(output, shape, to_dtype(dtype).value_or(left.dtype), left.device);
     if (explain) return nb::cast(detail::describe(problem));
     context.run(a, left.device, [&](Stream) { detail::solve(problem); });
     return out;
   }
 
-  std::optional<DType> dtype;
+  nb::object settings() const { return dict_of("dtype"_a = dtype, "leaf"_a = leaf); }
+
+  std::optional<int> dtype;
   std::int64_t leaf;
 };
 
@@ -48,6 +50,7 @@ void bind_products(nb::module_& module) {
   nb::class_<MatmulCall, Call>(module, "MatmulCall")
       .def(nb::init<std::optional<int>, std::int64_t, bool>(), "dtype"_a.none(), "leaf"_a,
            "explain"_a = false)
+      .def_prop_ro("settings", &MatmulCall::settings)
       .def("run", &MatmulCall::run, "context"_a, "a"_a, "b"_a, "bias"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none());
 }

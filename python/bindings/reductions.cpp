@@ -59,6 +59,14 @@ struct ReduceCall : Call {
     return reduce(context, allocator, x, input, mask ? &*mask : nullptr, std::move(out));
   }
 
+  nb::object axis_tuple() const { return axes.list() ? to_tuple(*axes.list()) : nb::none(); }
+
+  nb::object settings() const {
+    return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = axis_tuple(),
+                   "keepdims"_a = keepdims, "dtype"_a = dtype,
+                   "inner_tree"_a = order == Order::inner_tree, "parameter"_a = parameter);
+  }
+
   nb::object run_on_numpy(NumpyAllocator& allocator, nb::handle x, int stored) const {
     const View input = NumpyAllocator::view(x, static_cast<DType>(stored));
     return reduce(Context{}, allocator, x, input, nullptr, nb::none());
@@ -137,6 +145,11 @@ struct VecdotCall : Call {
     return solve(*this, context, x, left.device, allocator, std::move(out), problem);
   }
 
+  nb::object settings() const {
+    return dict_of("axis"_a = axis, "keepdims"_a = keepdims, "dtype"_a = dtype,
+                   "inner_tree"_a = order == Order::inner_tree);
+  }
+
   std::int64_t axis;
   bool keepdims;
   std::optional<int> dtype;
@@ -160,12 +173,10 @@ void bind_reductions(nb::module_& module) {
            "axis"_a.none(), "keepdims"_a = false, "dtype"_a = nb::none(), "inner_tree"_a = false,
            "parameter"_a = 0.0, "explain"_a = false)
       .def_prop_ro("name", [](const ReduceCall& call) { return detail::name_of(call.reduction); })
-      .def_prop_ro("axes",
-                   [](const ReduceCall& call) {
-                     return call.axes.list() ? to_tuple(*call.axes.list()) : nb::none();
-                   })
+      .def_prop_ro("axes", &ReduceCall::axis_tuple)
       .def_ro("dtype", &ReduceCall::dtype)
       .def_ro("parameter", &ReduceCall::parameter)
+      .def_prop_ro("settings", &ReduceCall::settings)
       .def("run", &ReduceCall::run, "context"_a, "x"_a, "where"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none())
       .def("run_on_numpy", &ReduceCall::run_on_numpy);
@@ -175,6 +186,7 @@ void bind_reductions(nb::module_& module) {
            "keepdims"_a = false, "dtype"_a = nb::none(), "inner_tree"_a = false,
            "explain"_a = false)
       .def_ro("axis", &VecdotCall::axis)
+      .def_prop_ro("settings", &VecdotCall::settings)
       .def("run", &VecdotCall::run, "context"_a, "x"_a, "y"_a, "where"_a = nb::none(),
            nb::kw_only(), "out"_a = nb::none());
 }

@@ -34,6 +34,10 @@ struct RowWiseCall : Call {
     return out;
   }
 
+  nb::object settings() const {
+    return dict_of("operation"_a = operation, "axis"_a = axis, "dtype"_a = dtype, "eps"_a = eps);
+  }
+
   int operation;
   std::int64_t axis;
   std::optional<int> dtype;
@@ -78,6 +82,7 @@ void bind_row_wise(nb::module_& module) {
                    [](const RowWiseCall& call) { return detail::kRowwiseNames[call.operation]; })
       .def_ro("axis", &RowWiseCall::axis)
       .def_ro("eps", &RowWiseCall::eps)
+      .def_prop_ro("settings", &RowWiseCall::settings)
       .def("run", &RowWiseCall::run, "context"_a, "x"_a, "weight"_a = nb::none(), nb::kw_only(),
            "out"_a = nb::none());
   module.def("softmax_backward", &softmax_gradient, "context"_a, "of_log"_a, "grad"_a, "y"_a,

@@ -2,13 +2,14 @@
 
 import functools
 import operator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
 from . import _core
 from ._core import GROUP_REDUCTIONS, IndexCheck, PlanCall, ScatterCall, SegmentCall
 from ._dtypes import CODES, code_of, numpy_dtype
+from ._dynamo import compilable, in_graph, is_in_dynamo
 from ._libraries import as_array, device_name, invoke, on_device
 from ._reductions import amax
 
@@ -62,6 +63,7 @@ class ScatterPlan:
 ScatterPlan.__module__ = "samebits"  # the name in a pickle
 
 
+@compilable
 def scatter_reduce(
     x: ArrayT,
     axis: int,
@@ -101,6 +103,10 @@ def index_reduce(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """As `scatter_reduce`, for whole slices of `src` along `axis`, by a 1-D index or a plan."""
+    # This is `compilable` without its second frame, which the time of a small call would show.
+    if is_in_dynamo():
+        keywords = {"include_self": include_self, "check": check, "out": out}
+        return cast(ArrayT, in_graph(index_reduce, x, axis, index, src, reduce, **keywords))
     if isinstance(index, ScatterPlan):
         plan, arrays = index._plan, {"x": x, "src": src}
     else:
@@ -129,6 +135,7 @@ def element_bytes(fill: complex, like: Any) -> bytes:
     return np.array(value, dtype).tobytes()
 
 
+@compilable
 def segment_reduce(
     src: ArrayT,
     offsets: Any,

@@ -12,6 +12,7 @@ from ._core import (
     IndexCheck,
 )
 from ._dtypes import code_of
+from ._dynamo import compilable
 from ._libraries import invoke
 
 ArrayT = TypeVar("ArrayT")
@@ -54,6 +55,7 @@ def _over_classes(
     return result
 
 
+@compilable
 def cross_entropy(
     logits: ArrayT,
     target: ArrayT,
@@ -87,6 +89,7 @@ def cross_entropy(
     )
 
 
+@compilable
 def nll_loss(
     logits: ArrayT,
     target: ArrayT,
@@ -114,6 +117,7 @@ def nll_loss(
     )
 
 
+@compilable
 def token_log_prob(
     logits: ArrayT,
     target: ArrayT,
@@ -162,6 +166,7 @@ def _over_elements(
     return result
 
 
+@compilable
 def mse_loss(
     x: ArrayT,
     target: ArrayT,
@@ -174,6 +179,7 @@ def mse_loss(
     return _over_elements("mse_loss", x, target, reduction, dtype, out)
 
 
+@compilable
 def l1_loss(
     x: ArrayT,
     target: ArrayT,
@@ -186,6 +192,7 @@ def l1_loss(
     return _over_elements("l1_loss", x, target, reduction, dtype, out)
 
 
+@compilable
 def smooth_l1_loss(
     x: ArrayT,
     target: ArrayT,
@@ -199,6 +206,7 @@ def smooth_l1_loss(
     return _over_elements("smooth_l1_loss", x, target, reduction, dtype, out, threshold=beta)
 
 
+@compilable
 def huber_loss(
     x: ArrayT,
     target: ArrayT,
@@ -212,6 +220,7 @@ def huber_loss(
     return _over_elements("huber_loss", x, target, reduction, dtype, out, threshold=delta)
 
 
+@compilable
 def binary_cross_entropy(
     x: ArrayT,
     target: ArrayT,
@@ -228,6 +237,7 @@ def binary_cross_entropy(
     )
 
 
+@compilable
 def binary_cross_entropy_with_logits(
     x: ArrayT,
     target: ArrayT,

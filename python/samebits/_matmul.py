@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from ._core import DEFAULT_LEAF, MatmulCall
 from ._dtypes import code_of
+from ._dynamo import compilable
 from ._libraries import invoke
 
 ArrayT = TypeVar("ArrayT")
@@ -34,6 +35,7 @@ def run_matmul(
     return invoke(MatmulCall(dtype, checked_leaf(leaf), explaining), arrays, out)
 
 
+@compilable
 def matmul(
     a: ArrayT,
     b: ArrayT,

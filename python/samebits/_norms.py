@@ -4,6 +4,7 @@ import operator
 from typing import Any, TypeVar
 
 from ._core import NORMS, NormCall
+from ._dynamo import compilable
 from ._libraries import as_array, invoke, library_of
 
 ArrayT = TypeVar("ArrayT")
@@ -22,6 +23,7 @@ def _norm(
     return result
 
 
+@compilable
 def layer_norm(
     x: ArrayT,
     weight: ArrayT | None = None,
@@ -35,6 +37,7 @@ def layer_norm(
     return _norm(NormCall(NORMS.index("layer_norm"), axes, float(eps)), x, weight, bias, out)
 
 
+@compilable
 def group_norm(
     x: ArrayT,
     groups: int,
@@ -51,6 +54,7 @@ def group_norm(
     return _norm(call, x, weight, bias, out)
 
 
+@compilable
 def instance_norm(
     x: ArrayT,
     running_mean: ArrayT | None = None,
@@ -71,6 +75,7 @@ def instance_norm(
     return _norm(call, x, weight, bias, out, running_mean, running_var)
 
 
+@compilable
 def batch_norm(
     x: ArrayT,
     running_mean: ArrayT | None = None,

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from ._core import REDUCTIONS, ReduceCall
 from ._dtypes import code_of
+from ._dynamo import in_graph, is_in_dynamo
 from ._libraries import LIBRARIES, check_library, check_out, not_an_array
 
 Declaration = TypeVar("Declaration", bound=Callable[..., Any])
@@ -75,6 +76,11 @@ def define(name: str, *, explaining: bool = False) -> Any:
         ddof: float | None = None,
         ord: float | None = None,
     ) -> Any:
+        if is_in_dynamo() and not explaining:
+            keywords = {"keepdims": keepdims, "dtype": dtype, "out": out, "order": order}
+            keywords |= {"where": where, "dim": dim, "keepdim": keepdim}
+            keywords |= {"correction": correction, "ddof": ddof, "ord": ord}
+            return in_graph(reduction, x, axis, **keywords)
         if dim is not None:
             if axis is not None:
                 raise TypeError(f"{name}() got both axis and dim")

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from ._core import ROW_WISE_OPERATIONS, RowWiseCall
 from ._dtypes import code_of
+from ._dynamo import compilable
 from ._libraries import invoke
 
 ArrayT = TypeVar("ArrayT")
@@ -31,6 +32,7 @@ def row_wise(
     return invoke(call, arrays, out)
 
 
+@compilable
 def softmax(
     x: ArrayT,
     axis: int = -1,
@@ -44,6 +46,7 @@ def softmax(
     return result
 
 
+@compilable
 def log_softmax(
     x: ArrayT,
     axis: int = -1,
@@ -57,6 +60,7 @@ def log_softmax(
     return result
 
 
+@compilable
 def rms_norm(
     x: ArrayT,
     weight: ArrayT | None = None,

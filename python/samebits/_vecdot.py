@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from ._core import VecdotCall
 from ._dtypes import code_of
+from ._dynamo import compilable
 from ._libraries import check_out, library_of
 from ._reduction_calls import Order, order_error
 
@@ -43,6 +44,7 @@ def run_vecdot(
     return library.invoke(call, arrays, out)
 
 
+@compilable
 def vecdot(
     x: ArrayT,
     y: ArrayT,

@@ -70,7 +70,8 @@ class Multiplier {
         a_(plan.threads, plan.tile_rows * kRowPitch),
         b_(plan.threads, plan.tile_depth * loops_.panel_columns),
         a_exponents_(plan.threads, is_half(problem_.dtype) ? plan.tile_rows * kRowPitch : 0),
-        b_exponents_(plan.threads, plan.tile_depth * loops_.panel_columns),
+        b_exponents_(plan.threads,
+                     is_half(problem_.dtype) ? plan.tile_depth * loops_.panel_columns : 0),
         bias_(plan.threads, plan.tile_columns),
         totals_(plan.threads,
                 tile_size_ * tiles_for_tree(std::max(plan.leaves_in_split, plan.splits()))) {}
@@ -135,7 +136,7 @@ class Multiplier {
   void chain_leaf(int thread, const Tile& tile, int64_t leaf, Value* totals) const {
     const int64_t begin = leaf * problem_.leaf;
     const int64_t end = std::min(begin + problem_.leaf, problem_.depth.extent);
-    // Only the last tile of such a plan can be too narrow.
+    // Reading in place needs a whole vector of columns, which the last tile may not have.
     const bool is_in_place =
         plan_.route == ProductRoute::few_rows && 2 * tile.columns >= loops_.panel_columns;
     if (begin == end || is_in_place) std::fill_n(totals, tile_size_, Value{0});

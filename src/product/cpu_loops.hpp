@@ -23,7 +23,7 @@ struct Rectangle {
 struct ChainInputs {
   const void* a;  // rows x depth, with kRowPitchBytes between rows
   const void* b;  // depth x panel_columns, dense
-  /// For 16-bit operands: see `note_exponents`.
+  /// For 16-bit operands: what `note_exponents` wrote, and scratch for the exponents of `b`.
   const std::int16_t* a_exponents;
   std::int16_t* b_exponents;
   void* totals;

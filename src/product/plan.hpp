@@ -17,7 +17,8 @@ struct ProductPlan {
   ProductRoute route = ProductRoute::fma_chains;
   /// A task computes one tile of the result, and copies `tile_depth` positions of k at a time.
   int tile_rows = 0, tile_columns = 0, tile_depth = 0;
-  /// A power of two, or all of them.
+  /// Threads may share a tile's leaves, in runs that are subtrees. So this is a power of two, or
+  /// else the count of all leaves.
   int64_t leaves_in_split = problem.leaves();
   int threads = 1;
 

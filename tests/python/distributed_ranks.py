@@ -266,8 +266,16 @@ def bad_row_parallel_linears():
         sd.row_parallel_linear(x, weight, leaf=96 if last else 48)
     with pytest.raises(ValueError, match="disagree on the bias"):
         sd.row_parallel_linear(x, weight, torch.ones(3) if last else None, leaf=48)
-    with pytest.raises(ValueError, match=f"on rank {RANKS - 1}: .* summed axes"):
+    with pytest.raises(ValueError, match=f"on rank {RANKS - 1}: .* last axes"):
         sd.row_parallel_linear(x, weight[:, :16] if last else weight, leaf=48)
+
+
+def a_row_parallel_linear_has_no_second_derivative():
+    x = torch.ones(2, 16, requires_grad=True)
+    y = sd.row_parallel_linear(x, torch.ones(3, 16), leaf=16)
+    (first,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        first.sum().backward()
 
 
 def a_rank_dies():
@@ -295,6 +303,7 @@ else:
     objects_go_by_the_shards_gpu()
     if DEVICE == "cpu":
         row_parallel_linear()
+        a_row_parallel_linear_has_no_second_derivative()
     if RANKS > 1:
         bad_row_parallel_linears()
         messages_of_the_program()

@@ -181,12 +181,8 @@ def test_torch_views_of_no_memory_are_refused():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_torch_tracing_is_refused_because_it_would_miss_the_call():
-    from torch.fx.experimental.proxy_tensor import make_fx
-
+def test_jit_tracing_is_refused_because_it_would_miss_the_call():
     x = torch.ones(2, 3)
-    with pytest.raises(TypeError, match="cannot be traced"):
-        make_fx(lambda x: sb.sum(x, 1))(x)
     with pytest.raises(TypeError, match="cannot be traced"):
         torch.jit.trace(lambda x: sb.sum(x, 1), x)
 

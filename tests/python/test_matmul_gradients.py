@@ -94,6 +94,13 @@ def test_float32_beside_halves(dtype):
     assert_same_bits(of_bias, reference.reduce("sum", halves, 0, dtype=np.float32))
 
 
+def test_the_gradient_of_a_bias_has_one_nan_and_one_zero():
+    a, b, bias = (sample(shape, FLOATS[1]) for shape in [(1, 2), (2, 40), (1, 40)])
+    for value, expected in [(-np.nan, np.nan), (-0.0, 0.0)]:
+        of_bias = gradients([a, b, bias], np.full((1, 40), value, "f4"), out_dtype="float32")[2]
+        assert_same_bits(of_bias, np.full_like(bias, expected))
+
+
 def test_a_frozen_weight_does_not_keep_its_input():
     leaf = torch.ones(3, 4, requires_grad=True)
     x = leaf * 2

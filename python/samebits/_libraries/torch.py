@@ -7,7 +7,12 @@ import torch
 from .. import _core
 from .._dtypes import CODES, code_of
 from .._torch import autograd
-from .._torch.private import count_dispatch_modes, is_in_forward_mode, is_jit_tracing
+from .._torch.private import (
+    count_dispatch_modes,
+    is_in_forward_mode,
+    is_inside_torch_func,
+    is_jit_tracing,
+)
 from .._torch.tensors import CONTEXT, REAL_FLOATS
 
 _UNSIGNED = frozenset(getattr(torch, name) for name in CODES if name.startswith("uint"))
@@ -18,13 +23,14 @@ invoke = autograd.invoke
 def reduce(call: _core.ReduceCall, x: Any) -> Any:
     # A tiny call must cost less than torch's own, so an ordinary tensor skips `invoke`.
     if (
-        x.requires_grad
+        count_dispatch_modes()
+        or is_inside_torch_func()
+        or x.requires_grad
         or x.dtype not in REAL_FLOATS
         or x.storage_offset()
         or x.is_neg()
         or is_in_forward_mode()
         or is_jit_tracing()
-        or count_dispatch_modes()
     ):
         return invoke(call, {"the input": x}, None)
     return call.run(CONTEXT, x)

@@ -23,12 +23,13 @@ from .._core import (
     VecdotCall,
 )
 from .._dtypes import code_of
-from . import direct_layers, gradients, row_gradients, tensors
+from . import direct_layers, gradients, operators, row_gradients, tensors, transforms
 from .bag_gradients import of_bags
 from .gradients import NEED_RESULTS, shape_only
 from .group_gradients import LINEAR, Scattered, of_segments
 from .matmul_gradients import of_matmul
 from .ordered import Axes
+from .private import any_requires_grad, count_dispatch_modes, is_inside_torch_func
 from .vecdot_gradients import of_vecdot
 
 Named = dict[str, Tensor]
@@ -177,9 +178,9 @@ _UPDATED: dict[type[Call], str] = {RowWiseCall: "the input", ScatterCall: "x"}
 
 class _Call(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, names: list[str], *inputs: Tensor) -> Any:
+    def forward(ctx: Any, call: Call, names: list[str], run: Any, *inputs: Tensor) -> Any:
         arrays = dict(zip(names, inputs, strict=True))
-        result = tensors.run(call, arrays, None)
+        result = run(call, arrays, None)
         results = result if isinstance(result, tuple) else (result,)
         saved, ctx.formula = _DERIVATIVES[type(call)](call, arrays, *results)
         ctx.names = names
@@ -192,25 +193,59 @@ class _Call(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
         used = any(grad is not None for grad in grads)
         by_name = ctx.formula(gradients.dense(grads), *ctx.saved_tensors) if used else {}
-        return None, None, *(by_name.get(name) for name in ctx.names)
+        return None, None, None, *(by_name.get(name) for name in ctx.names)
 
 
-def _record(call: Call, arrays: Named, out: Any) -> Any:
+def _record(call: Call, arrays: Named, out: Any, run: Any = tensors.run) -> Any:
     if type(call) not in _DERIVATIVES:
         raise ValueError("the shard requires grad, and parts have none; pass shard.detach()")
     if out is None:
-        return _Call.apply(call, list(arrays), *arrays.values())  # type: ignore[no-untyped-call]
+        return _Call.apply(call, list(arrays), run, *arrays.values())  # type: ignore[no-untyped-call]
     updated = _UPDATED.get(type(call))
     if updated is None or arrays[updated] is not out:
         raise ValueError("out cannot be used where a tensor requires grad, except to work in place")
     return out.copy_(_record(call, {**arrays, updated: out.clone()}, None))
 
 
+def _derivative(call: Call, arrays: dict[str, Any], *results: Tensor) -> Derivative:
+    if type(call) in direct_layers.FOR_CALLS:
+        return direct_layers.composed_derivative(call, DIRECT, arrays)
+    return _DERIVATIVES[type(call)](call, arrays, *results)
+
+
+def _trace(call: Call, arrays: dict[str, Any]) -> Any:
+    """Records the call and its derivative as operators that a compiler cannot look into."""
+    records = torch.is_grad_enabled() and any_requires_grad(*arrays.values())
+    if type(call) in direct_layers.FOR_CALLS:
+        return direct_layers.invoke(call, DIRECT, arrays, None, records)
+    return _record(call, arrays, None, operators.run) if records else operators.run(call, arrays)
+
+
 def invoke(call: Call, arrays: dict[str, Any], out: Any) -> Any:
     """Runs a call on tensors, and records its derivative if one of them requires grad."""
+    if is_inside_torch_func() and transforms.sees(arrays):
+        operators.check_traceable(call, out, "torch.func")
+        if operators.updates_statistics(call, arrays):
+            raise ValueError("running statistics cannot be updated in torch.func")
+        own = transforms.Transformed(call, list(arrays), invoke, _derivative)
+        return transforms.apply(own, arrays)
+    if count_dispatch_modes() and operators.is_traced(arrays):
+        operators.check_traceable(call, out, "a traced graph")
+        if not torch.compiler.is_exporting():
+            return _trace(call, arrays)
+        if operators.updates_statistics(call, arrays):
+            raise ValueError("running statistics cannot be updated in an exported graph")
+        return operators.export(call, arrays)
     records = tensors.prepare(arrays) and torch.is_grad_enabled()
     if type(call) in direct_layers.FOR_CALLS:
         return direct_layers.invoke(call, DIRECT, arrays, out, records)
     if records and not call.explain:
         return _record(call, arrays, out)
     return tensors.run(call, arrays, out)
+
+
+def _run_exported(call: Call, arrays: dict[str, Any]) -> Any:
+    return _trace(call, arrays) if operators.is_traced(arrays) else invoke(call, arrays, None)
+
+
+operators.implement_exported(_run_exported)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._core import Call, ClassLossCall, ElementLossCall, NormCall
 from . import tensors
-from .fused import Maybe
+from .fused import ACCUMULATORS, Maybe
 from .layers import ClassLoss, ElementLoss, Layer, Norm, apply
 from .ordered import Ordered
 from .private import any_requires_grad, mark_written
@@ -58,3 +58,25 @@ def invoke(call: Call, ordered: Ordered, arrays: dict[str, Any], out: Maybe, rec
     if isinstance(call, NormCall) and call.training:
         mark_written(running)
     return result
+
+
+def composed_derivative(
+    call: Call, ordered: Ordered, arrays: dict[str, Any]
+) -> tuple[tuple[Maybe, ...], Callable[..., dict[str, Tensor]]]:
+    """The tensors to save and their formula, in operations that torch.func can transform."""
+    layer, names = FOR_CALLS[type(call)](call, arrays["the input"]), list(arrays)
+    wanted = [name for name, t in arrays.items() if t is not None and t.requires_grad]
+
+    def formula(grads: Any, *saved: Any) -> dict[str, Tensor]:
+        named = dict(zip(names, saved, strict=True))
+        accumulator = ACCUMULATORS[grads[0].dtype]
+
+        def composed(varied: dict[str, Any]) -> Tensor:
+            x, *others = (named | varied).values()
+            return layer.composed(ordered, [x.to(accumulator), *others])
+
+        result, pull_back = torch.func.vjp(composed, {name: named[name] for name in wanted})[:2]
+        found: dict[str, Tensor] = pull_back(grads[0].to(result.dtype))[0]
+        return found
+
+    return tuple(arrays.values()), formula

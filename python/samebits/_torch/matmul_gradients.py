@@ -54,12 +54,16 @@ def _is_transposed(x: Tensor) -> bool:
     return x.ndim > 1 and x.stride(-2) < x.stride(-1)
 
 
+def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """With the contract's one NaN. That of torch's own conversion depends on the processor."""
+    return x if x.dtype == dtype else x.to(dtype).masked_fill(x.isnan(), torch.nan)
+
+
 def _of_bias(ordered: Products, grad: Tensor, bias: Tensor) -> Tensor:
     shape = (1,) * (grad.ndim - bias.ndim) + tuple(bias.shape)
     axes = tuple(axis for axis in range(grad.ndim) if shape[axis] != grad.shape[axis])
     wider = torch.promote_types(grad.dtype, bias.dtype)
-    total: Tensor = ordered.sum(grad, axes, wider) if axes else grad
-    return total.reshape(bias.shape).to(bias.dtype)
+    return rounded(ordered.sum(grad, axes, wider).reshape(bias.shape), bias.dtype)
 
 
 def of_matmul(

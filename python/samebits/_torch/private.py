@@ -1,4 +1,4 @@
-"""Every private name of torch that samebits uses. A new torch can only break this module.
+"""The private names of torch that samebits uses, but for one in `samebits._dynamo`.
 
 The names of Dynamo and Inductor come from `compiler()`, since importing those takes seconds.
 """
@@ -15,7 +15,7 @@ from torch._prims_common import wrappers
 from torch._subclasses import functional_tensor
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
-from torch.utils import _pytree
+from torch.utils import _python_dispatch, _pytree
 
 _C: Any = torch._C
 
@@ -54,6 +54,9 @@ FunctionalTensor = functional_tensor.FunctionalTensor
 is_jit_tracing = _C._is_tracing
 count_dispatch_modes = _C._len_torch_dispatch_stack
 is_inside_torch_func = _C._are_functorch_transforms_active
+is_wrapped_by_torch_func = _C._functorch.is_functorch_wrapped_tensor
+# A context in which new tensors are real ones, and no tracer sees them.
+outside_tracing = _python_dispatch._disable_current_modes
 
 
 def is_make_fx_recording() -> bool:

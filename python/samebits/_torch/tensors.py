@@ -10,13 +10,11 @@ from .._dtypes import Dims, code_of
 from .private import (
     FakeTensor,
     FunctionalTensor,
-    count_dispatch_modes,
     current_gpu,
     empty_on_cpu,
     empty_on_current_gpu,
     is_in_forward_mode,
     is_jit_tracing,
-    is_make_fx_recording,
     mark_written,
 )
 
@@ -87,8 +85,8 @@ def has_own_dispatch(tensor: torch.Tensor) -> bool:
 
 def prepare(arrays: dict[str, Any]) -> bool:
     """Checks the inputs and unwraps subclasses in place. Returns whether any requires grad."""
-    if is_jit_tracing() or (count_dispatch_modes() and is_make_fx_recording()):
-        raise TypeError("samebits' reductions cannot be traced: the trace would not record them")
+    if is_jit_tracing():
+        raise TypeError("samebits' calls cannot be traced by torch.jit, which would miss them")
     may_have_tangent, requires_grad = is_in_forward_mode(), False
     for name, tensor in arrays.items():
         if type(tensor) is not torch.Tensor:

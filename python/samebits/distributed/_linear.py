@@ -9,7 +9,7 @@ from .. import _reductions
 from .._core import DEFAULT_LEAF
 from .._matmul import checked_leaf, matmul, run_matmul
 from .._torch.autograd import DIRECT
-from .._torch.matmul_gradients import of_matmul
+from .._torch.matmul_gradients import of_matmul, rounded
 from ._all_reduce import all_reduce
 from ._ranks import Group, agreed_lengths, is_outside
 
@@ -23,6 +23,9 @@ def _described(x: Any, weight: Any, bias: Any, leaf: int | None) -> tuple[dict[s
             raise TypeError(f"{name} is a {type(tensor).__name__}, not a torch tensor")
     if weight.ndim != 2:
         raise ValueError(f"weight must have two axes, but has the shape {tuple(weight.shape)}")
+    if x.shape[-1:] != weight.shape[1:]:
+        shapes = f"x has the shape {tuple(x.shape)} and weight has {tuple(weight.shape)}"
+        raise ValueError(f"{shapes}, but their last axes must be equally long")
     own_leaf = DEFAULT_LEAF if leaf is None else checked_leaf(leaf)
     run_matmul(x, weight.T, bias=bias, leaf=own_leaf, explaining=True)  # this only checks
     shared = {
@@ -37,8 +40,8 @@ def _described(x: Any, weight: Any, bias: Any, leaf: int | None) -> tuple[dict[s
 def _default_leaf(features: int) -> int:
     if features == 0 or features % (16 * _DEFAULT_LEAVES):
         raise ValueError(
-            f"the default leaf is an eighth of all {features} input features, which must be a "
-            "positive multiple of 16; pass leaf"
+            f"there are {features} input features in all, but the default leaf needs a positive "
+            "multiple of 128; pass leaf"
         )
     return features // _DEFAULT_LEAVES
 
@@ -68,10 +71,10 @@ class _RowParallelLinear(torch.autograd.Function):
             total = _reductions.sum(torch.stack([total, bias.to(accumulator).expand_as(total)]), 0)
         saved, ctx.formula = of_matmul(DIRECT, x, b, bias)
         ctx.save_for_backward(*saved)
-        result = total.to(x.dtype)
-        return result.masked_fill_(result.isnan(), torch.nan)  # the contract's one NaN
+        return rounded(total, x.dtype)
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         found = ctx.formula([grad], *ctx.saved_tensors)
         return found.get("a"), found.get("b"), found.get("bias"), None, None

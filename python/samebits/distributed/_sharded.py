@@ -23,7 +23,9 @@ def _described(
         "operation": op,
         "device": shard.device.type,
         "dtype": _core.DTYPES[part.input],
-        "arguments": (part.dtype, part.parameter, part.keepdims),
+        "dtype argument": None if part.dtype is None else _core.DTYPES[part.dtype],
+        "correction or ord": part.parameter,
+        "keepdims": part.keepdims,
         "axis": part.axis,
         "shape": part.shape,
     }

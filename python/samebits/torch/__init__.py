@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .._reduction_calls import Order, order_error
+from .._torch import autograd as _autograd  # noqa: F401 (it defines the operators of direct calls)
 from .._torch.fused import CALLS_FROM_GRAPHS
 from . import _registry, _scopes
 from ._state import FELL_THROUGH, SERVED, FallthroughError, Settings

@@ -89,6 +89,7 @@ template <class Stored>
     const Ints anchor = of_total > of_products ? of_total : of_products;
     std::memcpy(anchors + j, &anchor, sizeof anchor);
     const Ints counted = anchor < kExponentOfZero / 2 ? 0 : anchor;
+    // One of the differences is negative if the anchor is outside the usual range.
     unusual |= (kMostUsualAnchor - counted) | (counted - kLeastUsualAnchor);
   }
   return !any_is_negative(&unusual);
@@ -133,7 +134,7 @@ template <class Stored>
   SAMEBITS_LANES
   for (int j = 0; j < kColumns; ++j) {
     const int least = totals[j] == 0 ? kLeastAnchor : -126;
-    // With an infinity or a NaN among the terms, any anchor above the real ones will do.
+    // Real anchors end at 127 + 127. An infinity or a NaN gives its result under any anchor.
     const int unit = std::min(std::max(anchors[j], least), 256) - kFractionBits;
     const double scale = power_of_two(-unit);
     double sum = std::trunc(totals[j] * scale);
