@@ -111,6 +111,7 @@ void bind_parts(nb::module_& module);
 void bind_norms(nb::module_& module);
 void bind_losses(nb::module_& module);
 void bind_products(nb::module_& module);
+void bind_scans(nb::module_& module);
 void bind_compile(nb::module_& module);
 
 }  // namespace samebits::python

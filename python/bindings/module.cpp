@@ -78,6 +78,7 @@ NB_MODULE(_core, module) {
   bind_norms(module);
   bind_losses(module);
   bind_products(module);
+  bind_scans(module);
   bind_compile(module);
 
   module.def("force", &force, "route"_a.none(), "shape"_a.none());

@@ -54,6 +54,7 @@ from ._reductions import (
 from ._reductions import max as max
 from ._reductions import min as min
 from ._row_wise import log_softmax, rms_norm, softmax
+from ._scans import cummax, cummin, cumprod, cumsum, logcumsumexp
 from ._vecdot import vecdot
 
 __version__: str = _core.VERSION
@@ -81,6 +82,10 @@ __all__ = [
     "check_indices",
     "count_nonzero",
     "cross_entropy",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
     "embedding_bag",
     "explain",
     "get_include",
@@ -93,6 +98,7 @@ __all__ = [
     "l1_loss",
     "layer_norm",
     "log_softmax",
+    "logcumsumexp",
     "logsumexp",
     "matmul",
     "max_with_index",

@@ -117,6 +117,27 @@ class MatmulCall(Call):
         self, context: Context, a: Any, b: Any, bias: Any = None, *, out: Any = None
     ) -> Any: ...
 
+SCANS: tuple[str, ...]
+
+class ScanCall(Call):
+    """With `reverse`, the scan starts at the axis's end."""
+
+    def __init__(
+        self,
+        scan: int,
+        axis: object,
+        dtype: int | None = None,
+        reverse: bool = False,
+        explain: bool = False,
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def axis(self) -> int: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    def run(self, context: Context, x: Any, *, out: Any = None) -> Any: ...
+
 class RowWiseCall(Call):
     def __init__(
         self,

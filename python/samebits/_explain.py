@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._core import REDUCTIONS, ROW_WISE_OPERATIONS
+from ._core import REDUCTIONS, ROW_WISE_OPERATIONS, SCANS
 from ._matmul import run_matmul
 from ._reduction_calls import ALIASES, define
 from ._row_wise import row_wise
+from ._scans import run_scan
 from ._vecdot import run_vecdot
 
 
@@ -23,9 +24,11 @@ def explain(op: str | Callable[..., Any], x: Any, *arguments: Any, **keywords: A
         return str(define(name, explaining=True)(x, *arguments, **keywords))
     if name in ROW_WISE_OPERATIONS:
         return str(_explain_row_wise(name, x, *arguments, **keywords))
+    if name in SCANS:
+        return str(run_scan(name, x, *arguments, explaining=True, **keywords))
     if name == "vecdot":
         return str(run_vecdot(x, *arguments, explaining=True, **keywords))
     if name == "matmul":
         return str(run_matmul(x, *arguments, explaining=True, **keywords))
-    names = ", ".join((*REDUCTIONS, *ROW_WISE_OPERATIONS, "vecdot", "matmul"))
+    names = ", ".join((*REDUCTIONS, *ROW_WISE_OPERATIONS, *SCANS, "vecdot", "matmul"))
     raise ValueError(f"explain takes one of {names} first, then the array")

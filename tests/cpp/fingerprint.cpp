@@ -7,6 +7,7 @@
 #include "samebits/groups.hpp"
 #include "samebits/normalize.hpp"
 #include "samebits/product.hpp"
+#include "samebits/scan.hpp"
 
 using namespace samebits;
 
@@ -37,6 +38,8 @@ void record_all(const View& x) {
     }
     record(x.dtype, x.shape, [&](const MutableView& out) { softmax(x, axis, out); });
     record(x.dtype, x.shape, [&](const MutableView& out) { log_softmax(x, axis, out); });
+    for (const Scan kind : {Scan::cumsum, Scan::cumprod, Scan::logcumsumexp, Scan::cummax})
+      record(x.dtype, x.shape, [&](const MutableView& out) { scan(kind, x, axis, out); });
   }
   record(x.dtype, x.shape, [&](const MutableView& out) { rms_norm(x, {}, 0, out); });
   const View transposed(x.data, x.dtype, {x.shape[1], x.shape[0]},

@@ -18,6 +18,7 @@ CALLS = {
     "std_mean": lambda to: sb.std_mean(to(X), 0, ddof=1)[0],
     "vecdot": lambda to: sb.vecdot(to(X), to(np.arange(40))),
     "matmul": lambda to: sb.matmul(to(X), to(X.T), bias=to(X[:, 0])),
+    "cumsum": lambda to: sb.cumsum(to(X)),
     "softmax": lambda to: sb.softmax(to(X)),
     "rms_norm": lambda to: sb.rms_norm(to(X), to(X[0])),
     "layer_norm": lambda to: sb.layer_norm(to(X), to(X)),

@@ -27,6 +27,8 @@ CALLS = {
     "vector_norm": lambda x, w: sb.vector_norm(x, 1, ord=float("inf"), dtype=torch.float64),
     "prod": lambda x, w: sb.prod(x, 0),
     "logsumexp": lambda x, w: sb.logsumexp(x, 1),
+    "cumsum": lambda x, w: sb.cumsum(x, -1),
+    "cummax": lambda x, w: sb.cummax(x),
     "vecdot": lambda x, w: sb.vecdot(x, w),
     "kept vecdot": lambda x, w: sb.vecdot(x.T, w, 0, keepdims=True),
     "softmax": lambda x, w: sb.softmax(x, 0),

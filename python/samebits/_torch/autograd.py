@@ -12,12 +12,14 @@ from .._core import (
     GROUP_REDUCTIONS,
     REDUCTIONS,
     ROW_WISE_OPERATIONS,
+    SCANS,
     BagCall,
     Call,
     IndexCheck,
     MatmulCall,
     ReduceCall,
     RowWiseCall,
+    ScanCall,
     ScatterCall,
     SegmentCall,
     VecdotCall,
@@ -30,6 +32,7 @@ from .group_gradients import LINEAR, Scattered, of_segments
 from .matmul_gradients import of_matmul
 from .ordered import Axes
 from .private import any_requires_grad, count_dispatch_modes, is_inside_torch_func
+from .scan_gradients import of_scan
 from .vecdot_gradients import of_vecdot
 
 Named = dict[str, Tensor]
@@ -76,6 +79,12 @@ class Direct:
     def matmul(self, a: Tensor, b: Tensor) -> Any:
         return invoke(MatmulCall(None, DEFAULT_LEAF), {"a": a, "b": b}, None)
 
+    def scan(
+        self, name: str, x: Tensor, axis: int, dtype: Any = None, reverse: bool = False
+    ) -> Any:
+        code = None if dtype is None else code_of(dtype)
+        return invoke(ScanCall(SCANS.index(name), axis, code, reverse), {"the input": x}, None)
+
     def scatter(
         self, x: Tensor, axis: int, index: Tensor, src: Tensor, reduce: str, elementwise: bool
     ) -> Any:
@@ -110,6 +119,15 @@ def _vecdot(call: VecdotCall, arrays: Named, result: Tensor) -> Derivative:
 
 def _matmul(call: MatmulCall, arrays: Named, result: Tensor) -> Derivative:
     return of_matmul(DIRECT, arrays["a"], arrays["b"], arrays.get("bias"))
+
+
+def _scan(call: ScanCall, arrays: Named, result: Tensor) -> Derivative:
+    def formula(grads: Any, x: Tensor) -> Named:
+        reverse = call.settings["reverse"]
+        return {"the input": of_scan(DIRECT, call.name, grads[0], x, call.axis, reverse)}
+
+    x = arrays["the input"]
+    return (shape_only(x) if call.name == "cumsum" else x,), formula
 
 
 def _row_wise(call: RowWiseCall, arrays: Named, result: Tensor) -> Derivative:
@@ -167,13 +185,18 @@ _DERIVATIVES: dict[type[Call], Callable[..., Derivative]] = {
     ReduceCall: _reduce,
     VecdotCall: _vecdot,
     MatmulCall: _matmul,
+    ScanCall: _scan,
     RowWiseCall: _row_wise,
     ScatterCall: _scatter,
     SegmentCall: _segments,
     BagCall: of_bags,
 }
 # The input that `out` may be, for the calls that can work in place.
-_UPDATED: dict[type[Call], str] = {RowWiseCall: "the input", ScatterCall: "x"}
+_UPDATED: dict[type[Call], str] = {
+    RowWiseCall: "the input",
+    ScanCall: "the input",
+    ScatterCall: "x",
+}
 
 
 class _Call(torch.autograd.Function):

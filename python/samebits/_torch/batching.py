@@ -14,6 +14,7 @@ from .._core import (
     NormCall,
     ReduceCall,
     RowWiseCall,
+    ScanCall,
     ScatterCall,
     SegmentCall,
     VecdotCall,
@@ -82,6 +83,10 @@ def _row_wise(call: RowWiseCall, run: Run, x: Batched, *weight: Batched) -> Any:
     return run(x.full(), *(t.tensor for t in weight), axis=x.axis(call.axis))
 
 
+def _scan(call: ScanCall, run: Run, x: Batched) -> Any:
+    return run(x.full(), axis=x.axis(call.axis))
+
+
 def _norm(call: NormCall, run: Run, x: Batched, *others: Batched | None) -> Any:
     if call.name != "layer_norm" or call.size > x.rank or any(t and t.varies for t in others):
         return None
@@ -104,6 +109,7 @@ _RULES: dict[type[Call], Callable[..., Any]] = {
     VecdotCall: _vecdot,
     MatmulCall: _matmul,
     RowWiseCall: _row_wise,
+    ScanCall: _scan,
     NormCall: _norm,
     ScatterCall: _scatter,
     SegmentCall: _segments,

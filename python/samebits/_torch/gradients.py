@@ -37,6 +37,11 @@ def widened(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """With the contract's one NaN. That of torch's own conversion depends on the processor."""
+    return x if x.dtype == dtype else x.to(dtype).masked_fill(x.isnan(), torch.nan)
+
+
 def as_read(x: Tensor, dtype: torch.dtype | None) -> Tensor:
     """With the values that a call with `dtype=` has read. A kernel widens them itself."""
     return x if dtype is None or torch.promote_types(x.dtype, dtype) == dtype else x.to(dtype)

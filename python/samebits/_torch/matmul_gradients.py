@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from .gradients import shape_only
+from .gradients import rounded, shape_only
 from .ordered import Axes
 
 
@@ -52,11 +52,6 @@ def _of_operand(
 
 def _is_transposed(x: Tensor) -> bool:
     return x.ndim > 1 and x.stride(-2) < x.stride(-1)
-
-
-def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
-    """With the contract's one NaN. That of torch's own conversion depends on the processor."""
-    return x if x.dtype == dtype else x.to(dtype).masked_fill(x.isnan(), torch.nan)
 
 
 def _of_bias(ordered: Products, grad: Tensor, bias: Tensor) -> Tensor:

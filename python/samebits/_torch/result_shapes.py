@@ -6,7 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core import Call, MatmulCall, ReduceCall, RowWiseCall, ScatterCall, SegmentCall, VecdotCall
+from .._core import (
+    Call,
+    MatmulCall,
+    ReduceCall,
+    RowWiseCall,
+    ScanCall,
+    ScatterCall,
+    SegmentCall,
+    VecdotCall,
+)
 
 Shape = Sequence[int]
 
@@ -47,6 +56,7 @@ _SHAPES: dict[type[Call], Callable[..., Shape]] = {
     MatmulCall: _of_matmul,
     SegmentCall: _of_segments,
     RowWiseCall: _of_the_input,
+    ScanCall: _of_the_input,
     ScatterCall: _of_the_input,
 }
 

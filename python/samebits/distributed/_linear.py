@@ -9,7 +9,8 @@ from .. import _reductions
 from .._core import DEFAULT_LEAF
 from .._matmul import checked_leaf, matmul, run_matmul
 from .._torch.autograd import DIRECT
-from .._torch.matmul_gradients import of_matmul, rounded
+from .._torch.gradients import rounded
+from .._torch.matmul_gradients import of_matmul
 from ._all_reduce import all_reduce
 from ._ranks import Group, agreed_lengths, is_outside
 

@@ -1,0 +1,176 @@
+// Runs a scan on the CPU, and reads its input once.
+//
+// A line is taken in steps of equal length: a run of one line, or one position of many lines. The
+// inputs before step s are covered by one subtree for each binary digit of s that is 1. So step 11,
+// which is 1011 in binary, joins the totals of the steps 10, 8 to 9 and 0 to 7 before itself, in
+// that order. After the first two joins its own last state is the total of the steps 8 to 11, and
+// takes their place.
+#include "scan/cpu.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "runtime/cpu/threads.hpp"
+#include "scan/cpu_loops.hpp"
+
+namespace samebits::detail::cpu {
+namespace {
+
+// The most states of a step. A power of two, so that a run is a subtree.
+constexpr int kStep = 1024;
+// Shorter lines would leave most lanes of a run idle.
+constexpr int kShortLine = 24;
+
+struct alignas(64) CacheLine {
+  char bytes[64];
+};
+
+template <int Bytes>
+void spread(const char* from, int count, char* to, int64_t stride) {
+  for (int i = 0; i < count; ++i) std::memcpy(to + i * stride, from + i * Bytes, Bytes);
+}
+
+// One thread's memory, and the steps that it runs.
+class Scanner {
+ public:
+  /// A step has up to `lanes` states, and a total has `total_lanes`.
+  Scanner(const ScanProblem& problem, int lanes, int total_lanes, int64_t steps)
+      : problem_(problem),
+        loops_(loops_for(problem.operation)),
+        scan_loops_(scan_loops_for(problem.operation)),
+        read_(reader_for(problem.operation.accumulator, problem.conversion)),
+        result_bytes_(size_of(problem.written)),
+        lanes_(whole_granules(lanes)),
+        total_lanes_(whole_granules(total_lanes)),
+        values_(lines_for(lanes_, std::max(problem.operation.value_bytes, result_bytes_))),
+        states_(lines_for(lanes_, problem.operation.state_bytes)),
+        totals_(lines_for(total_lanes_, problem.operation.state_bytes) *
+                (std::bit_width<uint64_t>(steps) + 1)) {}
+
+  void scan_line(const char* input, char* output) {
+    const Axis& axis = problem_.scanned;
+    for (int64_t first = 0; first < axis.extent; first += kStep) {
+      const int count = static_cast<int>(std::min<int64_t>(kStep, axis.extent - first));
+      read_(input + first * axis.in_stride, axis.in_stride, count, values());
+      scan_loops_.scan_run(values(), count, problem_.settings, states());
+      join_earlier_steps(first / kStep, scan_loops_.prepend_one, count, count - 1);
+      write(count, output + first * axis.out_stride, axis.out_stride);
+    }
+  }
+
+  void scan_side_by_side(const char* input, char* output, int lines) {
+    const Axis &axis = problem_.scanned, &across = problem_.kept[0];
+    for (int64_t step = 0; step < axis.extent; ++step) {
+      read_(input + step * axis.in_stride, across.in_stride, lines, values());
+      scan_loops_.load(values(), lines, problem_.settings, states());
+      join_earlier_steps(step, scan_loops_.prepend_each, lines, 0);
+      write(lines, output + step * axis.out_stride, across.out_stride);
+    }
+  }
+
+ private:
+  static int64_t lines_for(int64_t lanes, int bytes) {
+    return ceil_div<int64_t>(lanes * bytes, sizeof(CacheLine));
+  }
+  char* values() { return values_.front().bytes; }
+  Planes states() { return {states_.front().bytes, lanes_}; }
+  Planes total(int level) {
+    return {totals_[level * lines_for(total_lanes_, problem_.operation.state_bytes)].bytes,
+            total_lanes_};
+  }
+
+  // The states from `first_of_total` on are the step's own total.
+  void join_earlier_steps(uint64_t step, decltype(ScanLoops::prepend_one) prepend, int count,
+                          int first_of_total) {
+    const auto keep_total = [&](int level) {
+      loops_.copy(states() + first_of_total, total(level), count - first_of_total, 0);
+    };
+    if (problem_.operation.any_order) {
+      // One running total gives the same result.
+      if (step > 0) prepend(total(0), states(), count);
+      return keep_total(0);
+    }
+    const int merged = std::countr_one(step);
+    for (int level = 0; level < merged; ++level) prepend(total(level), states(), count);
+    keep_total(merged);
+    for (uint64_t digits = step & (step + 1); digits != 0; digits &= digits - 1)
+      prepend(total(std::countr_zero(digits)), states(), count);
+  }
+
+  void write(int count, char* to, int64_t stride) {
+    const bool is_dense =
+        stride == result_bytes_ && reinterpret_cast<std::uintptr_t>(to) % result_bytes_ == 0;
+    loops_.finish(states(), count, problem_.written, problem_.settings, is_dense ? to : values());
+    if (is_dense) return;
+    constexpr decltype(&spread<1>) kBySize[] = {spread<1>, spread<2>, spread<4>, spread<8>,
+                                                spread<16>};
+    kBySize[std::countr_zero<uint32_t>(result_bytes_)](values(), count, to, stride);
+  }
+
+  const ScanProblem& problem_;
+  const LoopTable& loops_;
+  ScanLoops scan_loops_;
+  Reader read_;
+  int result_bytes_;
+  int64_t lanes_, total_lanes_;
+  std::vector<CacheLine> values_, states_, totals_;
+};
+
+// How many lines a task takes side by side.
+int lines_for_a_task(const ScanProblem& problem, int threads) {
+  const Axis& across = problem.kept[0];
+  // Far-apart elements each take a cache line, which must last until the next step.
+  const int64_t apart = std::max(std::abs(across.in_stride), std::abs(across.out_stride));
+  const int most = apart > 16 ? kStep / 8 : kStep;
+  const int64_t others = element_count(problem.kept) / across.extent;
+  const int64_t pieces =
+      std::max(ceil_div(across.extent, most), ceil_div<int64_t>(threads, others));
+  return static_cast<int>(whole_granules(ceil_div(across.extent, pieces)));
+}
+
+}  // namespace
+
+bool scans_side_by_side(const ScanProblem& problem) {
+  const Axis &scanned = problem.scanned, &across = problem.kept[0];
+  if (scanned.extent < kShortLine) return across.extent > scanned.extent;
+  const auto reach = [](const Axis& axis) {
+    return std::abs(axis.in_stride) + std::abs(axis.out_stride);
+  };
+  return across.extent >= kGranule && reach(across) < reach(scanned);
+}
+
+void scan(const ScanProblem& problem) {
+  const bool side_by_side = scans_side_by_side(problem);
+  const int64_t length = problem.scanned.extent, across = problem.kept[0].extent;
+  const int most_threads = threads_for(problem.elements());
+  const int lines = side_by_side ? lines_for_a_task(problem, most_threads) : 1;
+  const int64_t tasks = element_count(problem.kept) / across * ceil_div(across, lines);
+  const int threads = static_cast<int>(std::min<int64_t>(most_threads, tasks));
+  const int lanes = side_by_side ? lines : static_cast<int>(std::min<int64_t>(length, kStep));
+  std::vector<Scanner> scanners;
+  scanners.reserve(threads);
+  for (int thread = 0; thread < threads; ++thread)
+    scanners.emplace_back(problem, lanes, lines, side_by_side ? length : length / kStep);
+
+  share_out(tasks, threads, [&](int thread, int64_t first, int64_t end) {
+    for (int64_t task = first; task < end; ++task) {
+      const char* input = problem.input;
+      char* output = problem.output;
+      int64_t rest = task;
+      const auto move_along = [&](const Axis& axis, int64_t taken) {
+        const int64_t count = ceil_div(axis.extent, taken), place = rest % count * taken;
+        rest /= count;
+        input += place * axis.in_stride;
+        output += place * axis.out_stride;
+        return static_cast<int>(std::min(taken, axis.extent - place));
+      };
+      const int own_lines = move_along(problem.kept[0], lines);
+      for (int axis = 1; axis < problem.kept.size(); ++axis) move_along(problem.kept[axis], 1);
+      side_by_side ? scanners[thread].scan_side_by_side(input, output, own_lines)
+                   : scanners[thread].scan_line(input, output);
+    }
+  });
+}
+
+}  // namespace samebits::detail::cpu
