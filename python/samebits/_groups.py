@@ -106,7 +106,7 @@ def index_reduce(
     # This is `compilable` without its second frame, which the time of a small call would show.
     if is_in_dynamo():
         keywords = {"include_self": include_self, "check": check, "out": out}
-        return cast(ArrayT, in_graph(index_reduce, x, axis, index, src, reduce, **keywords))
+        return cast(ArrayT, in_graph("index_reduce", x, axis, index, src, reduce, **keywords))
     if isinstance(index, ScatterPlan):
         plan, arrays = index._plan, {"x": x, "src": src}
     else:

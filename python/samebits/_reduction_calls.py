@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from ._core import REDUCTIONS, ReduceCall
 from ._dtypes import code_of
-from ._dynamo import in_graph, is_in_dynamo
+from ._dynamo import in_graph, is_in_dynamo, with_own_code
 from ._libraries import LIBRARIES, check_library, check_out, not_an_array
 
 Declaration = TypeVar("Declaration", bound=Callable[..., Any])
@@ -47,7 +47,7 @@ def parameter_for(
     for keyword, value in given.items():
         if keyword not in own:
             raise TypeError(f"{name}() takes no {keyword}")
-        if not hasattr(value, "__float__"):
+        if not (hasattr(value, "__float__") or hasattr(value, "__index__")):
             raise TypeError(f"{keyword} must be a number, not {value!r}")
     if len(given) > 1:
         raise TypeError(f"{name}() got both correction and ddof")
@@ -80,7 +80,7 @@ def define(name: str, *, explaining: bool = False) -> Any:
             keywords = {"keepdims": keepdims, "dtype": dtype, "out": out, "order": order}
             keywords |= {"where": where, "dim": dim, "keepdim": keepdim}
             keywords |= {"correction": correction, "ddof": ddof, "ord": ord}
-            return in_graph(reduction, x, axis, **keywords)
+            return in_graph(name, x, axis, **keywords)
         if dim is not None:
             if axis is not None:
                 raise TypeError(f"{name}() got both axis and dim")
@@ -111,7 +111,7 @@ def define(name: str, *, explaining: bool = False) -> Any:
         return library.invoke(call, arrays, out)
 
     reduction.__name__ = reduction.__qualname__ = name
-    return reduction
+    return with_own_code(reduction, name)
 
 
 def implemented(declaration: Declaration) -> Declaration:

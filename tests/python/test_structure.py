@@ -82,6 +82,7 @@ def private_names(source):
 def test_only_one_module_uses_private_names_of_torch():
     used = {module: list(private_names(path.read_text())) for module, path in FILES.items()}
     assert used.pop("samebits._torch.private")
+    assert used.pop("samebits._dynamo") == ["is_in_dynamo._torchdynamo_inline"]
     assert not {module: names for module, names in used.items() if names}
 
 

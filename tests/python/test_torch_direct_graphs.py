@@ -103,10 +103,46 @@ def test_inductor(strict, device):
         check(*pair)
 
 
-def test_a_public_function_compiles_by_itself():
-    x = inputs()[0]
-    for function in (sb.sum, sb.softmax):
+def test_each_public_function_gets_a_graph_of_its_own():
+    x = inputs()[0].detach()
+    names = ["sum", "mean", "amax", "amin", "var", "std", "prod", "nansum", "logsumexp", "argmax"]
+    for name in [*names, "softmax", "log_softmax", "cumsum", "cumprod"]:
+        function = getattr(sb, name)
         check(torch.compile(function, fullgraph=True, backend="eager")(x, 1), function(x, 1))
+    compiled = torch.compile(lambda f, x: f(x), fullgraph=True, backend="eager")
+    for function in (sb.sum, sb.mean, sb.softmax, sb.log_softmax):
+        check(compiled(function, x), function(x))
+
+
+def test_settings_may_change_between_compiled_calls():
+    def model(x, ddof, eps):
+        return sb.var(sb.rms_norm(x, eps=eps), 0, ddof=ddof)
+
+    x, compiled = inputs()[0], torch.compile(model, fullgraph=True, backend="aot_eager")
+    for ddof in range(3):
+        check(compiled(x, ddof, ddof / 10), model(x, ddof, ddof / 10))
+
+
+def test_a_compiled_call_raises_its_own_errors():
+    x = inputs()[0]
+    for function, error, cause in [
+        (lambda x: sb.sum(x, 5), IndexError, "axis 5"),
+        (lambda x: sb.softmax(x.long()), TypeError, "int64"),
+        (lambda x: sb.vecdot(x, x[:2]), ValueError, "shape"),
+        (lambda x: sb.matmul(x, x), ValueError, "summed axes"),
+    ]:
+        with pytest.raises(error, match=cause):
+            torch.compile(function, backend="aot_eager")(x)
+
+
+def test_an_extent_that_depends_on_data():
+    def model(x):
+        return sb.mean(x[x > 0]) + sb.var(x[x < 0])
+
+    x = inputs()[0]
+    results = torch.compile(model, fullgraph=True, backend="aot_eager")(x), model(x)
+    check(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(y, x) for y in results))
 
 
 def test_compiled_training_updates_running_statistics():
@@ -127,6 +163,8 @@ def test_what_does_not_fit_a_graph_runs_beside_it():
         lambda x: sb.sum(x, 1, out=torch.empty(6)),
         lambda x: sb.sum(x, 1, dtype=np.float64),
         lambda x: sb.embedding_bag(index.view(2, 3), x),
+        lambda x: sb.layer_norm(x, eps=x.abs().mean()),
+        lambda x: sb.segment_reduce(x, index[:1].repeat(2), "amax", fill=x.min()),
         lambda x: sb.partial("sum", x).result(),
         lambda x: x + sb.sum(array).item() + sb.sum([1, 2]).item(),
     ]:
@@ -231,6 +269,13 @@ def test_transforms_nest_and_compile():
     torch.testing.assert_close(compiled(x), per_sample(x))
 
 
+def test_a_call_that_vmap_does_not_touch_is_an_ordinary_one():
+    table, index = inputs()[0], torch.tensor([[0, 1]])
+    with torch.no_grad():
+        scaled = torch.vmap(lambda row: row * sb.embedding_bag(index, table)[0])(table)
+        check(scaled, table * sb.embedding_bag(index, table))
+
+
 def test_what_a_transform_refuses():
     x = inputs()[0].detach()
     plan, index = sb.ScatterPlan(rows(x[0]), 37), torch.zeros(1, 2, dtype=torch.int64)
@@ -239,7 +284,7 @@ def test_what_a_transform_refuses():
         (lambda row: sb.sum(row, -2), IndexError, "axis -2 is out of range"),
         (lambda row: sb.sum(row, out=torch.empty(())), ValueError, "out cannot be used"),
         (lambda row: sb.index_reduce(row, 0, plan, row, "sum"), TypeError, "pass its index"),
-        (lambda row: sb.embedding_bag(index, row[None]), TypeError, "embedding bags"),
+        (lambda row: sb.embedding_bag(index, row[None]), TypeError, "embedding_bag cannot"),
         (
             lambda row: sb.batch_norm(row[:, None], *torch.ones(2, 1), training=True),
             ValueError,

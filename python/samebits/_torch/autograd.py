@@ -27,6 +27,7 @@ from .._core import (
 from .._dtypes import code_of
 from . import direct_layers, gradients, operators, row_gradients, tensors, transforms
 from .bag_gradients import of_bags
+from .derivative import Derivative, input_gradients, save_formula
 from .gradients import NEED_RESULTS, shape_only
 from .group_gradients import LINEAR, Scattered, of_segments
 from .matmul_gradients import of_matmul
@@ -36,10 +37,6 @@ from .scan_gradients import of_scan
 from .vecdot_gradients import of_vecdot
 
 Named = dict[str, Tensor]
-# From the gradients of the results and the saved tensors to the gradients of the named inputs.
-Formula = Callable[..., dict[str, Any]]
-# The tensors to save, and their formula. It must not hold a tensor that the caller could change.
-Derivative = tuple[tuple[Tensor | None, ...], Formula]
 
 
 class Direct:
@@ -205,18 +202,12 @@ class _Call(torch.autograd.Function):
         arrays = dict(zip(names, inputs, strict=True))
         result = run(call, arrays, None)
         results = result if isinstance(result, tuple) else (result,)
-        saved, ctx.formula = _DERIVATIVES[type(call)](call, arrays, *results)
-        ctx.names = names
-        ctx.save_for_backward(*saved)
-        # Zeros for an unused result would turn an infinite derivative into NaN.
-        ctx.set_materialize_grads(False)
+        save_formula(ctx, names, _DERIVATIVES[type(call)](call, arrays, *results))
         return result
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        used = any(grad is not None for grad in grads)
-        by_name = ctx.formula(gradients.dense(grads), *ctx.saved_tensors) if used else {}
-        return None, None, None, *(by_name.get(name) for name in ctx.names)
+        return None, None, None, *input_gradients(ctx, grads)
 
 
 def _record(call: Call, arrays: Named, out: Any, run: Any = tensors.run) -> Any:

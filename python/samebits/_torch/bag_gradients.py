@@ -75,7 +75,7 @@ def _partials(bags: _Bags, factors: list[Any], wanted: Any) -> list[Tensor | Non
 
 
 def of_bags(call: BagCall, arrays: dict[str, Tensor], result: Tensor) -> Any:
-    """The tensors to save and their formula, as `autograd.Derivative`."""
+    """The tensors to save and their formula, as a `Derivative`."""
     table, weights = arrays["the table"], arrays.get("the weights")
     index = (arrays["the index"], arrays.get("offsets"))
     rows, winners = len(table), None

@@ -88,9 +88,10 @@ def _scan(call: ScanCall, run: Run, x: Batched) -> Any:
 
 
 def _norm(call: NormCall, run: Run, x: Batched, *others: Batched | None) -> Any:
-    if call.name != "layer_norm" or call.size > x.rank or any(t and t.varies for t in others):
+    varies = any(t.varies for t in others if t is not None)
+    if call.name != "layer_norm" or call.size > x.rank or varies:
         return None
-    return run(x.full(), *(t and t.tensor for t in others))
+    return run(x.full(), *(None if t is None else t.tensor for t in others))
 
 
 def _scatter(call: ScatterCall, run: Run, x: Batched, src: Batched, index: Batched) -> Any:

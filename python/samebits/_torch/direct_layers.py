@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._core import Call, ClassLossCall, ElementLossCall, NormCall
 from . import tensors
+from .derivative import Derivative
 from .fused import ACCUMULATORS, Maybe
 from .layers import ClassLoss, ElementLoss, Layer, Norm, apply
 from .ordered import Ordered
@@ -60,9 +61,7 @@ def invoke(call: Call, ordered: Ordered, arrays: dict[str, Any], out: Maybe, rec
     return result
 
 
-def composed_derivative(
-    call: Call, ordered: Ordered, arrays: dict[str, Any]
-) -> tuple[tuple[Maybe, ...], Callable[..., dict[str, Tensor]]]:
+def composed_derivative(call: Call, ordered: Ordered, arrays: dict[str, Any]) -> Derivative:
     """The tensors to save and their formula, in operations that torch.func can transform."""
     layer, names = FOR_CALLS[type(call)](call, arrays["the input"]), list(arrays)
     wanted = [name for name, t in arrays.items() if t is not None and t.requires_grad]

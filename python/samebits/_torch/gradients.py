@@ -57,6 +57,11 @@ def dense(grads: Sequence[Tensor | None]) -> list[Tensor | None]:
     return [g if g is None or g.layout == torch.strided else g.to_dense() for g in grads]
 
 
+def is_empty(x: Tensor) -> bool:
+    """False for an extent that depends on data, which a compiler cannot branch on."""
+    return any(isinstance(extent, int) and extent == 0 for extent in x.shape)
+
+
 def is_same(a: Tensor, b: Tensor) -> Tensor:
     return (a == b) | (a.isnan() & b.isnan())
 
@@ -94,7 +99,7 @@ class Reduced:
     ) -> Tensor:
         """From the gradient of each result, which is None for one that was not used."""
         x = self.x
-        if x.numel() == 0:
+        if is_empty(x):
             return torch.zeros_like(x)
         kept = [1 if a in self.axes else n for a, n in enumerate(x.shape)]
         results = results[1:] if name.endswith("with_index") else results
@@ -178,7 +183,8 @@ class Reduced:
     def _per_freedom(self, grad: Tensor) -> Tensor:
         """Divides by the degrees of freedom."""
         if self.where is None:
-            return grad / max(self.count - self.parameter, 0)
+            degrees: float = torch.sym_max(self.count - self.parameter, 0.0)
+            return grad / degrees
         count = self._selected_count
         freedom = torch.where(count == 0, 1, (count.double() - self.parameter).clamp_min(0))
         return grad / freedom.to(grad.real.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .gradients import is_same, widened
+from .gradients import is_empty, is_same, widened
 from .ordered import Ordered
 from .product_gradient import Products
 
@@ -24,7 +24,7 @@ class Scattered:
         self, reduce: str, include_self: bool, grad: Tensor, x: Tensor, src: Tensor, result: Tensor
     ) -> tuple[Tensor, Tensor]:
         """For x and src. Only amax and amin read the result."""
-        if self.index.numel() == 0:
+        if is_empty(self.index):
             return grad, torch.zeros_like(src)
         x_shape, src_shape = x.shape, src.shape
         grad, x, src, result = (t if t.ndim else t.reshape(1) for t in (grad, x, src, result))

@@ -1,12 +1,12 @@
 """The gradients of matmul, which are matrix products too. docs/products.md defines them."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from .derivative import Derivative
 from .gradients import rounded, shape_only
 from .ordered import Axes
 
@@ -61,9 +61,7 @@ def _of_bias(ordered: Products, grad: Tensor, bias: Tensor) -> Tensor:
     return rounded(ordered.sum(grad, axes, wider).reshape(bias.shape), bias.dtype)
 
 
-def of_matmul(
-    ordered: Products, a: Tensor, b: Tensor, bias: Tensor | None
-) -> tuple[tuple[Tensor | None, ...], Callable[..., dict[str, Any]]]:
+def of_matmul(ordered: Products, a: Tensor, b: Tensor, bias: Tensor | None) -> Derivative:
     """The tensors to save, and the formula that takes them."""
     for_a, for_b = a.requires_grad, b.requires_grad
     for_bias = bias is not None and bias.requires_grad

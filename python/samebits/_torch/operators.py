@@ -47,8 +47,11 @@ def check_traceable(call: Call, out: Any, place: str) -> None:
         raise ValueError(f"out cannot be used in {place}")
     if getattr(call, "plan", None) is not None:
         raise TypeError(f"a ScatterPlan cannot be used in {place}; pass its index")
+    # Only a call with `settings` can be written into a graph and made again.
     if call.explain or not hasattr(call, "settings"):
-        raise TypeError(f"embedding bags, parts, plans and explain cannot be traced in {place}")
+        kinds = {_core.BagCall: "embedding_bag", _core.PlanCall: "a ScatterPlan"}
+        what = "explain" if call.explain else kinds.get(type(call), "a part")
+        raise TypeError(f"{what} cannot be used in {place}")
 
 
 def _encoded(call: Any, arrays: Arrays) -> str:
@@ -73,7 +76,7 @@ def _through(operator: Any, call: Call, arrays: Arrays) -> Any:
 
 
 def run(call: Call, arrays: Arrays, out: None = None) -> Any:
-    """As `tensors.run`, but tracers see it."""
+    """As `tensors.run`, but tracers see it. No array is None, as norms and losses go to `fused`."""
     with below_autograd():
         return _through(torch.ops.samebits.run.default, call, arrays)
 

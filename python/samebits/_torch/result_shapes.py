@@ -27,7 +27,13 @@ def _of_reduction(call: ReduceCall, x: Tensor, *_: Any) -> Shape:
     return [n for a, n in enumerate(x.shape) if a not in reduced]
 
 
+def _check_summed_axes(left: int, right: int) -> None:
+    if left != right:
+        raise ValueError(f"the summed axes must be equally long, but have {left} and {right}")
+
+
 def _of_vecdot(call: VecdotCall, x: Tensor, y: Tensor, *_: Any) -> Shape:
+    _check_summed_axes(x.shape[call.axis], y.shape[call.axis])
     others = ([n for a, n in enumerate(t.shape) if a != call.axis % t.ndim] for t in (x, y))
     shape = list(torch.broadcast_shapes(*others))
     if call.settings["keepdims"]:
@@ -36,6 +42,7 @@ def _of_vecdot(call: VecdotCall, x: Tensor, y: Tensor, *_: Any) -> Shape:
 
 
 def _of_matmul(call: MatmulCall, a: Tensor, b: Tensor, *_: Any) -> Shape:
+    _check_summed_axes(a.shape[-1], b.shape[max(b.ndim - 2, 0)])
     columns = b.shape[-1:] if b.ndim > 1 else ()
     return [*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns]
 

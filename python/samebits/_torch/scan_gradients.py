@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .gradients import is_same, rounded, widened
+from .gradients import is_empty, is_same, rounded, widened
 
 
 class Scans(Protocol):
@@ -79,7 +79,7 @@ def _of_extrema(ordered: Scans, name: str, grad: Tensor, x: Tensor) -> Tensor:
 
 def of_scan(ordered: Scans, name: str, grad: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
     """`grad` has the result's dtype, to which x was converted. Only cumsum is ever reversed."""
-    if x.numel() == 0:
+    if is_empty(x):
         return torch.zeros_like(x)
     if name == "cumsum":
         gradient = ordered.scan(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .batching import Batched, as_one_call
-from .gradients import dense
+from .derivative import input_gradients, save_formula
 from .private import is_wrapped_by_torch_func
 
 
@@ -31,7 +31,9 @@ class Transformed:
     def run_each_sample(self, inputs: Sequence[Batched | None], size: int) -> Any:
         if size == 0:
             raise ValueError("this call runs once for each sample of vmap, and there is none")
-        results = [self.run(*(t and t.sample(i) for t in inputs)) for i in range(size)]
+        results = [
+            self.run(*(None if t is None else t.sample(i) for t in inputs)) for i in range(size)
+        ]
         if isinstance(results[0], tuple):
             return tuple(map(torch.stack, zip(*results, strict=True)))
         return torch.stack(results)
@@ -47,17 +49,11 @@ class SamebitsCall(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         own, results = inputs[0], output if isinstance(output, tuple) else (output,)
-        saved, ctx.formula = own.derivative(own.call, own.named(inputs[1:]), *results)
-        ctx.names = own.names
-        ctx.save_for_backward(*saved)
-        # Zeros for an unused result would turn an infinite derivative into NaN.
-        ctx.set_materialize_grads(False)
+        save_formula(ctx, own.names, own.derivative(own.call, own.named(inputs[1:]), *results))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        used = any(grad is not None for grad in grads)
-        by_name = ctx.formula(dense(grads), *ctx.saved_tensors) if used else {}
-        return None, *(by_name.get(name) for name in ctx.names)
+        return None, *input_gradients(ctx, grads)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
@@ -75,8 +71,9 @@ class SamebitsCall(torch.autograd.Function):
 
 def sees(arrays: dict[str, Any]) -> bool:
     """Whether a transform has a part in the call. If not, it is an ordinary one."""
+    records = torch.is_grad_enabled()
     given = (t for t in arrays.values() if t is not None)
-    return any(is_wrapped_by_torch_func(t) or t.requires_grad for t in given)
+    return any(is_wrapped_by_torch_func(t) or (records and t.requires_grad) for t in given)
 
 
 def apply(own: Transformed, arrays: dict[str, Any]) -> Any:
