@@ -31,6 +31,13 @@ void spread(const char* from, int count, char* to, int64_t stride) {
   for (int i = 0; i < count; ++i) std::memcpy(to + i * stride, from + i * Bytes, Bytes);
 }
 
+// What follows a run in memory is the next run, of its own line or of the next.
+void prefetch_run(const char* first, int64_t stride, int count) {
+  if (stride <= 0 || stride > 16) return;
+  for (int64_t byte = 0; byte < count * stride; byte += sizeof(CacheLine))
+    __builtin_prefetch(first + byte, 0, 2);
+}
+
 // One thread's memory, and the steps that it runs.
 class Scanner {
  public:
@@ -53,6 +60,7 @@ class Scanner {
     for (int64_t first = 0; first < axis.extent; first += kStep) {
       const int count = static_cast<int>(std::min<int64_t>(kStep, axis.extent - first));
       read_(input + first * axis.in_stride, axis.in_stride, count, values());
+      prefetch_run(input + (first + count) * axis.in_stride, axis.in_stride, count);
       scan_loops_.scan_run(values(), count, problem_.settings, states());
       join_earlier_steps(first / kStep, scan_loops_.prepend_one, count, count - 1);
       write(count, output + first * axis.out_stride, axis.out_stride);
@@ -118,7 +126,7 @@ class Scanner {
 };
 
 // How many lines a task takes side by side.
-int lines_for_a_task(const ScanProblem& problem, int threads) {
+int lines_side_by_side(const ScanProblem& problem, int threads) {
   const Axis& across = problem.kept[0];
   // Far-apart elements each take a cache line, which must last until the next step.
   const int64_t apart = std::max(std::abs(across.in_stride), std::abs(across.out_stride));
@@ -144,14 +152,16 @@ void scan(const ScanProblem& problem) {
   const bool side_by_side = scans_side_by_side(problem);
   const int64_t length = problem.scanned.extent, across = problem.kept[0].extent;
   const int most_threads = threads_for(problem.elements());
-  const int lines = side_by_side ? lines_for_a_task(problem, most_threads) : 1;
+  const int lines = side_by_side ? lines_side_by_side(problem, most_threads)
+                                 : static_cast<int>(ceil_div<int64_t>(kStep, length));
   const int64_t tasks = element_count(problem.kept) / across * ceil_div(across, lines);
   const int threads = static_cast<int>(std::min<int64_t>(most_threads, tasks));
   const int lanes = side_by_side ? lines : static_cast<int>(std::min<int64_t>(length, kStep));
   std::vector<Scanner> scanners;
   scanners.reserve(threads);
   for (int thread = 0; thread < threads; ++thread)
-    scanners.emplace_back(problem, lanes, lines, side_by_side ? length : length / kStep);
+    scanners.emplace_back(problem, lanes, side_by_side ? lines : 1,
+                          side_by_side ? length : length / kStep);
 
   share_out(tasks, threads, [&](int thread, int64_t first, int64_t end) {
     for (int64_t task = first; task < end; ++task) {
@@ -167,8 +177,14 @@ void scan(const ScanProblem& problem) {
       };
       const int own_lines = move_along(problem.kept[0], lines);
       for (int axis = 1; axis < problem.kept.size(); ++axis) move_along(problem.kept[axis], 1);
-      side_by_side ? scanners[thread].scan_side_by_side(input, output, own_lines)
-                   : scanners[thread].scan_line(input, output);
+      if (side_by_side) {
+        scanners[thread].scan_side_by_side(input, output, own_lines);
+        continue;
+      }
+      for (int64_t line = 0; line < own_lines; ++line) {
+        scanners[thread].scan_line(input + line * problem.kept[0].in_stride,
+                                   output + line * problem.kept[0].out_stride);
+      }
     }
   });
 }
