@@ -11,13 +11,15 @@ from .gradients import rounded, shape_only
 from .ordered import Axes
 
 
-class Products(Protocol):
+class OrderedProducts(Protocol):
     def matmul(self, a: Tensor, b: Tensor) -> Any: ...
 
     def sum(self, x: Tensor, axes: Axes, dtype: Any = None) -> Any: ...
 
 
-def _summed_product(ordered: Products, left: Tensor, right: Tensor, batch: torch.Size) -> Tensor:
+def _summed_product(
+    ordered: OrderedProducts, left: Tensor, right: Tensor, batch: torch.Size
+) -> Tensor:
     """`left @ right`, summed over the batch axes along which `batch` was broadcast.
 
     Those axes join k on its outside, so the result is one product and is rounded once. For a
@@ -42,7 +44,7 @@ def _summed_product(ordered: Products, left: Tensor, right: Tensor, batch: torch
 
 
 def _of_operand(
-    ordered: Products, left: Tensor, right: Tensor, batch: torch.Size, is_transposed: bool
+    ordered: OrderedProducts, left: Tensor, right: Tensor, batch: torch.Size, is_transposed: bool
 ) -> Tensor:
     """In the operand's own layout, so that torch need not copy a weight's gradient."""
     if is_transposed:
@@ -54,14 +56,14 @@ def _is_transposed(x: Tensor) -> bool:
     return x.ndim > 1 and x.stride(-2) < x.stride(-1)
 
 
-def _of_bias(ordered: Products, grad: Tensor, bias: Tensor) -> Tensor:
+def _of_bias(ordered: OrderedProducts, grad: Tensor, bias: Tensor) -> Tensor:
     shape = (1,) * (grad.ndim - bias.ndim) + tuple(bias.shape)
     axes = tuple(axis for axis in range(grad.ndim) if shape[axis] != grad.shape[axis])
     wider = torch.promote_types(grad.dtype, bias.dtype)
     return rounded(ordered.sum(grad, axes, wider).reshape(bias.shape), bias.dtype)
 
 
-def of_matmul(ordered: Products, a: Tensor, b: Tensor, bias: Tensor | None) -> Derivative:
+def of_matmul(ordered: OrderedProducts, a: Tensor, b: Tensor, bias: Tensor | None) -> Derivative:
     """The tensors to save, and the formula that takes them."""
     for_a, for_b = a.requires_grad, b.requires_grad
     for_bias = bias is not None and bias.requires_grad

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from .gradients import is_empty, is_same, rounded, widened
 
 
-class Scans(Protocol):
+class OrderedScans(Protocol):
     def scan(
         self, name: str, x: Tensor, axis: int, dtype: Any = None, reverse: bool = False
     ) -> Any: ...
@@ -49,13 +49,13 @@ def _from_the_end(factors: Tensor, terms: Tensor, times: Any = torch.mul) -> Ten
     return _recurrence(factors.roll(-1, -1).flip(-1), terms.flip(-1), times).flip(-1)
 
 
-def _of_cumprod(ordered: Scans, grad: Tensor, x: Tensor) -> Tensor:
+def _of_cumprod(ordered: OrderedScans, grad: Tensor, x: Tensor) -> Tensor:
     """It divides by no factor, so zeros need no special case."""
     before = pad(ordered.scan("cumprod", x[..., :-1], -1), (1, 0), value=1)
     return _times(before.conj(), _from_the_end(x.conj(), grad, _times))
 
 
-def _of_logcumsumexp(ordered: Scans, grad: Tensor, x: Tensor) -> Tensor:
+def _of_logcumsumexp(ordered: OrderedScans, grad: Tensor, x: Tensor) -> Tensor:
     """It works from the running peak, since the result is rounded too coarsely for large inputs."""
     peaks = ordered.scan("cummax", x.detach(), -1)
 
@@ -69,7 +69,7 @@ def _of_logcumsumexp(ordered: Scans, grad: Tensor, x: Tensor) -> Tensor:
     return weights * _from_the_end(decays, grad / torch.where(totals == 0, 1, totals))
 
 
-def _of_extrema(ordered: Scans, name: str, grad: Tensor, x: Tensor) -> Tensor:
+def _of_extrema(ordered: OrderedScans, name: str, grad: Tensor, x: Tensor) -> Tensor:
     holds = is_same(x, ordered.scan(name, x.detach(), -1))
     positions = torch.where(holds, torch.arange(x.shape[-1], device=x.device), 0)
     latest = ordered.scan("cummax", positions, -1)
@@ -77,7 +77,9 @@ def _of_extrema(ordered: Scans, name: str, grad: Tensor, x: Tensor) -> Tensor:
     return gradient
 
 
-def of_scan(ordered: Scans, name: str, grad: Tensor, x: Tensor, axis: int, reverse: bool) -> Tensor:
+def of_scan(
+    ordered: OrderedScans, name: str, grad: Tensor, x: Tensor, axis: int, reverse: bool
+) -> Tensor:
     """`grad` has the result's dtype, to which x was converted. Only cumsum is ever reversed."""
     if is_empty(x):
         return torch.zeros_like(x)
