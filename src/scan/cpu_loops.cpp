@@ -64,7 +64,7 @@ struct Loops {
       prepend<8>(get<State>(to, upper - 1), to, upper);
     for (int64_t half = kGranule; half < lanes; half *= 2) {
       for (int64_t upper = half; upper < lanes; upper += 2 * half) {
-        const State left = get<State>(to, upper - 1);
+        const auto left = get<State>(to, upper - 1);
         for (int64_t i = upper; i < std::min(upper + half, lanes); i += kGranule)
           prepend<kGranule>(left, to, i);
       }
@@ -72,7 +72,7 @@ struct Loops {
   }
 
   static void prepend_one(const Planes& planes, const Planes& right_and_result, int count) {
-    const State left = get<State>(planes, 0);
+    const auto left = get<State>(planes, 0);
     const Planes right = right_and_result;
     for (int i = 0; i < count; i += kGranule) prepend<kGranule>(left, right, i);
   }

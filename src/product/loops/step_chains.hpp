@@ -143,7 +143,7 @@ template <class Stored>
       sum += std::trunc(static_cast<double>(a[k]) * b[k * kColumns + j] * scale);
     sum *= power_of_two(unit);
     const auto nearest = static_cast<float>(sum);
-    const bool overshot = (std::abs(nearest) > std::abs(sum)) & (std::abs(sum) < 0x1p128);
+    const bool overshot = std::abs(nearest) > std::abs(sum) && std::abs(sum) < 0x1p128;
     totals[j] = bit_cast<float>(bit_cast<int>(nearest) - (overshot ? 1 : 0));
   }
 }
