@@ -33,7 +33,8 @@ def layer_norm(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """Normalize the last axes: as many as `weight` or `bias` has, or else one."""
-    axes = max(getattr(as_array(bias if weight is None else weight), "ndim", 1), 1)
+    given = bias if weight is None else weight
+    axes = 1 if given is None else max(getattr(as_array(given), "ndim", 1), 1)
     return _norm(NormCall(NORMS.index("layer_norm"), axes, float(eps)), x, weight, bias, out)
 
 

@@ -189,6 +189,13 @@ void check_no_overlap(const View& input, ByteRange input_range, const View& outp
   }
 }
 
+void check_in_place_or_apart(const View& input, ByteRange input_range, const View& output,
+                             ByteRange output_range) {
+  const bool in_place = input.data == output.data && input.dtype == output.dtype &&
+                        input.byte_strides == output.byte_strides;
+  check_no_overlap(input, in_place ? ByteRange{0, 0} : input_range, output, output_range);
+}
+
 }  // namespace samebits::detail
 
 namespace samebits {

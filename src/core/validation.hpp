@@ -42,4 +42,8 @@ void check_no_overlap(const View& input, ByteRange input_range, const View& outp
                       ByteRange output_range, const char* name = "the input",
                       const char* output_name = "out");
 
+/// The same, except that `output` may be `input` itself.
+void check_in_place_or_apart(const View& input, ByteRange input_range, const View& output,
+                             ByteRange output_range);
+
 }  // namespace samebits::detail

@@ -2,32 +2,13 @@
 // The totals are stored exactly between stretches of k, so the size of a tile changes no bit.
 #include "product/cpu.hpp"
 
-#include <memory>
+#include <vector>
 
+#include "ops/cpu/fold.hpp"
 #include "runtime/cpu/threads.hpp"
 
 namespace samebits::detail::cpu {
 namespace {
-
-constexpr int kCacheLine = 64;
-
-// Equal slices of uninitialised memory, each of which starts a cache line. It aligns them itself,
-// since an aligned allocation takes longer than a small product.
-template <class T>
-class Slices {
- public:
-  Slices(int64_t slices, int64_t elements)
-      : pitch_(round_up(elements * sizeof(T), kCacheLine)),
-        memory_(std::make_unique_for_overwrite<char[]>(slices * pitch_ + kCacheLine)),
-        first_(memory_.get() + -reinterpret_cast<std::uintptr_t>(memory_.get()) % kCacheLine) {}
-
-  T* operator[](int64_t slice) const { return reinterpret_cast<T*>(first_ + slice * pitch_); }
-
- private:
-  int64_t pitch_;
-  std::unique_ptr<char[]> memory_;
-  char* first_;
-};
 
 // Where a tile's first row and column lie in each array.
 struct Tile {
@@ -41,7 +22,7 @@ struct Tile {
 Tile tile_at(const ProductPlan& plan, int64_t number) {
   const ProductProblem& problem = plan.problem;
   Tile tile{problem.a, problem.b, problem.bias, problem.out, 0, 0};
-  const auto move_along = [&](const Axis& axis, int64_t length) {
+  const auto move_along = [&](const Axis& axis, int length) {
     const int64_t count = ceil_div(axis.extent, length);
     const int64_t first = number % count * length;
     number /= count;
@@ -49,7 +30,7 @@ Tile tile_at(const ProductPlan& plan, int64_t number) {
     tile.b += first * axis.*kStrideOfB;
     tile.bias += first * axis.*kStrideOfBias;
     tile.out += first * axis.out_stride;
-    return static_cast<int>(std::min(length, axis.extent - first));
+    return at_most(axis.extent - first, length);
   };
   tile.columns = move_along(problem.columns, plan.tile_columns);
   tile.rows = move_along(problem.rows, plan.tile_rows);
@@ -64,45 +45,49 @@ class Multiplier {
       : plan_(plan),
         problem_(plan.problem),
         loops_(plan.loops),
-        // The extra cache line spreads the rows over the cache.
-        pitch_(plan.tile_columns + kCacheLine / sizeof(Value)),
+        // The extra granule spreads the rows over the cache.
+        pitch_(plan.tile_columns + kGranule),
         tile_size_(plan.tile_rows * pitch_),
-        a_(plan.threads, plan.tile_rows * kRowPitch),
-        b_(plan.threads, plan.tile_depth * loops_.panel_columns),
-        a_exponents_(plan.threads, is_half(problem_.dtype) ? plan.tile_rows * kRowPitch : 0),
-        b_exponents_(plan.threads,
-                     is_half(problem_.dtype) ? plan.tile_depth * loops_.panel_columns : 0),
-        bias_(plan.threads, plan.tile_columns),
-        totals_(plan.threads,
-                tile_size_ * tiles_for_tree(std::max(plan.leaves_in_split, plan.splits()))) {}
+        a_(plan.threads, plan.tile_rows * kRowPitchBytes),
+        b_(plan.threads, plan.tile_depth * loops_.panel_columns * sizeof(Value)),
+        a_exponents_(plan.threads, exponent_bytes(plan.tile_rows * kRowPitch<Value>)),
+        b_exponents_(plan.threads, exponent_bytes(plan.tile_depth * loops_.panel_columns)),
+        bias_(plan.threads, plan.tile_columns * sizeof(Value)) {
+    // The leaves join as the inputs of a sum do, with a lane for each total of a tile.
+    const LoopTable& sums = loops_for(find_operation(Family::sum, kDTypeOf<Value>));
+    trees_.reserve(plan.threads);
+    for (int thread = 0; thread < plan.threads; ++thread)
+      trees_.emplace_back(sums, std::max(plan.leaves_in_split, plan.splits()), tile_size_);
+  }
 
-  void run() const {
+  void run() {
     const int64_t splits = plan_.splits();
     if (splits == 1) {
       return each_task(plan_.tiles(), [&](int thread, int64_t task) {
         const Tile tile = tile_at(plan_, task);
-        fold_split(thread, tile, 0);
-        write(thread, tile);
+        write(thread, tile, fold_split(thread, tile, 0));
       });
     }
-    const Slices<Value> of_splits(plan_.tiles() * splits, tile_size_);
+    const Buffers of_splits(plan_.tiles() * splits, tile_size_ * sizeof(Value));
     each_task(plan_.tiles() * splits, [&](int thread, int64_t task) {
-      fold_split(thread, tile_at(plan_, task / splits), task % splits);
-      std::copy_n(totals_[thread], tile_size_, of_splits[task]);
+      const Value* totals = fold_split(thread, tile_at(plan_, task / splits), task % splits);
+      std::copy_n(totals, tile_size_, values(of_splits[task]));
     });
     each_task(plan_.tiles(), [&](int thread, int64_t task) {
-      const Tile tile = tile_at(plan_, task);
-      fold_tree(tile, task * splits, splits, totals_[thread], [&](int64_t split, Value* totals) {
-        std::copy_n(of_splits[split], tile_size_, totals);
-      });
-      write(thread, tile);
+      const auto copy_split = [&](int64_t split, Value* totals) {
+        std::copy_n(values(of_splits[split]), tile_size_, totals);
+      };
+      write(thread, tile_at(plan_, task), fold_tiles(thread, task * splits, splits, copy_split));
     });
   }
 
  private:
-  static constexpr int kRowPitch = kRowPitchBytes / sizeof(Value);
+  static Value* values(char* memory) { return reinterpret_cast<Value*>(memory); }
+  static std::int16_t* exponents(char* memory) { return reinterpret_cast<std::int16_t*>(memory); }
 
-  static int tiles_for_tree(int64_t count) { return std::bit_width<uint64_t>(count - 1) + 1; }
+  int64_t exponent_bytes(int64_t count) const {
+    return is_half(problem_.dtype) ? count * sizeof(std::int16_t) : 0;
+  }
 
   template <class Task>
   void each_task(int64_t tasks, Task task) const {
@@ -111,26 +96,23 @@ class Multiplier {
     });
   }
 
-  // The tree over `count` tiles of totals, which `compute(number, totals)` makes. It uses the
-  // memory after `totals` as a stack.
+  // The tree over `count` tiles of totals, which `compute(number, totals)` makes.
   template <class Compute>
-  void fold_tree(const Tile& tile, int64_t first, int64_t count, Value* totals,
-                 const Compute& compute) const {
-    if (count == 1) return compute(first, totals);
-    const int64_t left = floor_pow2(count - 1);
-    Value* right = totals + tile_size_;
-    fold_tree(tile, first, left, totals, compute);
-    fold_tree(tile, first + left, count - left, right, compute);
-    for (int64_t row = 0; row < tile.rows * pitch_; row += pitch_) {
-      for (int64_t i = row; i < row + tile.columns; ++i) totals[i] += right[i];
+  const Value* fold_tiles(int thread, int64_t first, int64_t count, const Compute& compute) {
+    Subtrees& tree = trees_[thread];
+    tree.start(tile_size_);
+    for (int64_t number = first; number < first + count; ++number) {
+      compute(number, values(tree.next().base));
+      tree.push();
     }
+    return values(tree.total().base);
   }
 
-  void fold_split(int thread, const Tile& tile, int64_t split) const {
+  const Value* fold_split(int thread, const Tile& tile, int64_t split) {
     const int64_t first = split * plan_.leaves_in_split;
     const int64_t count = std::min(plan_.leaves_in_split, problem_.leaves() - first);
-    fold_tree(tile, first, count, totals_[thread],
-              [&](int64_t leaf, Value* totals) { chain_leaf(thread, tile, leaf, totals); });
+    return fold_tiles(thread, first, count,
+                      [&](int64_t leaf, Value* totals) { chain_leaf(thread, tile, leaf, totals); });
   }
 
   void chain_leaf(int thread, const Tile& tile, int64_t leaf, Value* totals) const {
@@ -154,54 +136,51 @@ class Multiplier {
         const Rectangle upcoming = column + panel < tile.columns
                                        ? panel_at(tile, k, end, column + panel)
                                        : panel_at(tile, std::min(k + depth, end), end, 0);
-        loops_.extend_chains({a_[thread], b_[thread], a_exponents_[thread], b_exponents_[thread],
-                              totals + column, pitch_, tile.rows, depth, k == begin, upcoming});
+        loops_.extend_chains({a_[thread], b_[thread], exponents(a_exponents_[thread]),
+                              exponents(b_exponents_[thread]), totals + column, pitch_, tile.rows,
+                              depth, k == begin, upcoming});
       }
     }
-  }
-
-  int depth_from(int64_t k, int64_t end) const {
-    return static_cast<int>(std::min<int64_t>(plan_.tile_depth, end - k));
   }
 
   // Copies the tile's rows of `a` from `k` on, and returns their depth with its padding.
   int copy_rows(int thread, const Tile& tile, int64_t k, int64_t end) const {
     const int64_t stride = problem_.depth.*kStrideOfA;
-    const int depth = depth_from(k, end);
-    Value* rows = a_[thread];
+    const int depth = at_most(end - k, plan_.tile_depth);
+    Value* rows = values(a_[thread]);
     loops_.copy_operand({tile.a + k * stride, problem_.rows.*kStrideOfA, stride, tile.rows, depth},
-                        rows, kRowPitch);
+                        rows, kRowPitch<Value>);
     if (loops_.note_exponents == nullptr) return depth;
     const int padded = static_cast<int>(round_up(depth, kChainStep));
     for (int row = 0; row < tile.rows; ++row)
-      std::fill_n(rows + row * kRowPitch + depth, padded - depth, Value{0});
-    loops_.note_exponents(rows, tile.rows, padded, a_exponents_[thread]);
+      std::fill_n(rows + row * kRowPitch<Value> + depth, padded - depth, Value{0});
+    loops_.note_exponents(rows, tile.rows, padded, exponents(a_exponents_[thread]));
     return padded;
   }
 
   Rectangle panel_at(const Tile& tile, int64_t k, int64_t end, int column) const {
     const int64_t down = problem_.depth.*kStrideOfB, across = problem_.columns.*kStrideOfB;
-    return {tile.b + k * down + column * across, down, across, depth_from(k, end),
+    return {tile.b + k * down + column * across, down, across, at_most(end - k, plan_.tile_depth),
             std::min(loops_.panel_columns, tile.columns - column)};
   }
 
   void copy_panel(int thread, const Rectangle& panel, int padded_depth) const {
     const int width = loops_.panel_columns;
     if (panel.columns < width || panel.rows < padded_depth)
-      std::fill_n(b_[thread], padded_depth * width, Value{0});
+      std::fill_n(values(b_[thread]), padded_depth * width, Value{0});
     loops_.copy_operand(panel, b_[thread], width);
   }
 
-  void write(int thread, const Tile& tile) const {
+  void write(int thread, const Tile& tile, const Value* totals) const {
     const int64_t bias_stride = problem_.rows.*kStrideOfBias;
-    Value* bias = tile.bias == nullptr ? nullptr : bias_[thread];
+    char* bias = tile.bias == nullptr ? nullptr : bias_[thread];
     for (int row = 0; row < tile.rows; ++row) {
       if (bias != nullptr && (row == 0 || bias_stride != 0)) {
         loops_.copy_bias(
             {tile.bias + row * bias_stride, 0, problem_.columns.*kStrideOfBias, 1, tile.columns},
             bias, 0);
       }
-      loops_.write_row(totals_[thread] + row * pitch_, bias, tile.columns,
+      loops_.write_row(totals + row * pitch_, bias, tile.columns,
                        tile.out + row * problem_.rows.out_stride, problem_.columns.out_stride);
     }
   }
@@ -209,11 +188,10 @@ class Multiplier {
   const ProductPlan& plan_;
   const ProductProblem& problem_;
   const ProductLoops& loops_;
-  int64_t pitch_, tile_size_;
-  // Each has a slice for each thread.
-  Slices<Value> a_, b_;
-  Slices<std::int16_t> a_exponents_, b_exponents_;
-  Slices<Value> bias_, totals_;
+  int pitch_, tile_size_;
+  // One of each for each thread.
+  Buffers a_, b_, a_exponents_, b_exponents_, bias_;
+  std::vector<Subtrees> trees_;
 };
 
 }  // namespace

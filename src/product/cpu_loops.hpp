@@ -10,6 +10,8 @@ namespace samebits::detail::cpu {
 inline constexpr int kMostDepthBytes = 1024;
 /// The distance between copied rows of `a`. The extra cache line spreads them over the cache.
 inline constexpr int kRowPitchBytes = kMostDepthBytes + 64;
+template <class Value>
+inline constexpr int kRowPitch = kRowPitchBytes / sizeof(Value);
 inline constexpr int kMostRowsInPlace = 4;
 
 /// A rectangle of an operand as it is stored. Strides count bytes.

@@ -82,9 +82,7 @@ RowwiseProblem make_rowwise(RowwiseKind kind, const View& x, int64_t named_axis,
   if (is_nan(eps)) throw std::invalid_argument("eps must not be NaN");
   check_output(out, x.shape, requested, x.device);
   const ByteRange out_range = checked_range(out, "out");
-  const bool in_place =
-      x.data == out.data && x.dtype == out.dtype && x.byte_strides == out.byte_strides;
-  check_no_overlap(x, in_place ? ByteRange{0, 0} : range, out, out_range);
+  check_in_place_or_apart(x, range, out, out_range);
 
   RowwiseProblem problem;
   problem.kind = kind;

@@ -8,9 +8,9 @@
 #include "scan/cpu.hpp"
 
 #include <cstdlib>
-#include <cstring>
 #include <vector>
 
+#include "ops/cpu/fold.hpp"
 #include "runtime/cpu/threads.hpp"
 #include "scan/cpu_loops.hpp"
 
@@ -22,20 +22,10 @@ constexpr int kStep = 1024;
 // Shorter lines would leave most lanes of a run idle.
 constexpr int kShortLine = 24;
 
-struct alignas(64) CacheLine {
-  char bytes[64];
-};
-
-template <int Bytes>
-void spread(const char* from, int count, char* to, int64_t stride) {
-  for (int i = 0; i < count; ++i) std::memcpy(to + i * stride, from + i * Bytes, Bytes);
-}
-
 // What follows a run in memory is the next run, of its own line or of the next.
 void prefetch_run(const char* first, int64_t stride, int count) {
   if (stride <= 0 || stride > 16) return;
-  for (int64_t byte = 0; byte < count * stride; byte += sizeof(CacheLine))
-    __builtin_prefetch(first + byte, 0, 2);
+  for (int64_t byte = 0; byte < count * stride; byte += 64) __builtin_prefetch(first + byte, 0, 2);
 }
 
 // One thread's memory, and the steps that it runs.
@@ -47,18 +37,20 @@ class Scanner {
         loops_(loops_for(problem.operation)),
         scan_loops_(scan_loops_for(problem.operation)),
         read_(reader_for(problem.operation.accumulator, problem.conversion)),
-        result_bytes_(size_of(problem.written)),
         lanes_(whole_granules(lanes)),
         total_lanes_(whole_granules(total_lanes)),
-        values_(lines_for(lanes_, std::max(problem.operation.value_bytes, result_bytes_))),
-        states_(lines_for(lanes_, problem.operation.state_bytes)),
-        totals_(lines_for(total_lanes_, problem.operation.state_bytes) *
-                (std::bit_width<uint64_t>(steps) + 1)) {}
+        values_(1, lanes_ * loops_.value_bytes),
+        states_(1, lanes_ * loops_.state_bytes),
+        totals_(std::bit_width<uint64_t>(steps) + 1, total_lanes_ * loops_.state_bytes) {
+    // The loops compute on the lanes past a count too, where stray subnormals would slow them.
+    std::fill_n(values(), lanes_ * loops_.value_bytes, 0);
+    std::fill(totals_[0], totals_[std::bit_width<uint64_t>(steps) + 1], 0);
+  }
 
   void scan_line(const char* input, char* output) {
     const Axis& axis = problem_.scanned;
     for (int64_t first = 0; first < axis.extent; first += kStep) {
-      const int count = static_cast<int>(std::min<int64_t>(kStep, axis.extent - first));
+      const int count = at_most(axis.extent - first, kStep);
       read_(input + first * axis.in_stride, axis.in_stride, count, values());
       prefetch_run(input + (first + count) * axis.in_stride, axis.in_stride, count);
       scan_loops_.scan_run(values(), count, problem_.settings, states());
@@ -78,15 +70,9 @@ class Scanner {
   }
 
  private:
-  static int64_t lines_for(int64_t lanes, int bytes) {
-    return ceil_div<int64_t>(lanes * bytes, sizeof(CacheLine));
-  }
-  char* values() { return values_.front().bytes; }
-  Planes states() { return {states_.front().bytes, lanes_}; }
-  Planes total(int level) {
-    return {totals_[level * lines_for(total_lanes_, problem_.operation.state_bytes)].bytes,
-            total_lanes_};
-  }
+  char* values() const { return values_[0]; }
+  Planes states() const { return {states_[0], lanes_}; }
+  Planes total(int level) const { return {totals_[level], total_lanes_}; }
 
   // The states from `first_of_total` on are the step's own total.
   void join_earlier_steps(uint64_t step, decltype(ScanLoops::prepend_one) prepend, int count,
@@ -107,22 +93,15 @@ class Scanner {
   }
 
   void write(int count, char* to, int64_t stride) {
-    const bool is_dense =
-        stride == result_bytes_ && reinterpret_cast<std::uintptr_t>(to) % result_bytes_ == 0;
-    loops_.finish(states(), count, problem_.written, problem_.settings, is_dense ? to : values());
-    if (is_dense) return;
-    constexpr decltype(&spread<1>) kBySize[] = {spread<1>, spread<2>, spread<4>, spread<8>,
-                                                spread<16>};
-    kBySize[std::countr_zero<uint32_t>(result_bytes_)](values(), count, to, stride);
+    write_results(loops_, states(), count, problem_.written, problem_.settings, to, stride);
   }
 
   const ScanProblem& problem_;
   const LoopTable& loops_;
   ScanLoops scan_loops_;
   Reader read_;
-  int result_bytes_;
   int64_t lanes_, total_lanes_;
-  std::vector<CacheLine> values_, states_, totals_;
+  Buffers values_, states_, totals_;
 };
 
 // How many lines a task takes side by side.
@@ -155,8 +134,8 @@ void scan(const ScanProblem& problem) {
   const int lines = side_by_side ? lines_side_by_side(problem, most_threads)
                                  : static_cast<int>(ceil_div<int64_t>(kStep, length));
   const int64_t tasks = element_count(problem.kept) / across * ceil_div(across, lines);
-  const int threads = static_cast<int>(std::min<int64_t>(most_threads, tasks));
-  const int lanes = side_by_side ? lines : static_cast<int>(std::min<int64_t>(length, kStep));
+  const int threads = at_most(tasks, most_threads);
+  const int lanes = side_by_side ? lines : at_most(length, kStep);
   std::vector<Scanner> scanners;
   scanners.reserve(threads);
   for (int thread = 0; thread < threads; ++thread)
@@ -168,12 +147,12 @@ void scan(const ScanProblem& problem) {
       const char* input = problem.input;
       char* output = problem.output;
       int64_t rest = task;
-      const auto move_along = [&](const Axis& axis, int64_t taken) {
+      const auto move_along = [&](const Axis& axis, int taken) {
         const int64_t count = ceil_div(axis.extent, taken), place = rest % count * taken;
         rest /= count;
         input += place * axis.in_stride;
         output += place * axis.out_stride;
-        return static_cast<int>(std::min(taken, axis.extent - place));
+        return at_most(axis.extent - place, taken);
       };
       const int own_lines = move_along(problem.kept[0], lines);
       for (int axis = 1; axis < problem.kept.size(); ++axis) move_along(problem.kept[axis], 1);

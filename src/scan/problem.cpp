@@ -29,10 +29,7 @@ ScanProblem make_scan(Scan scan, const View& x, int64_t axis, const MutableView&
   const int scanned_axis = checked_axis(axis, x.shape.size());
   const DType requested = requested_dtype(reduction, x.dtype, dtype);
   check_output(out, x.shape, result_dtype(reduction, x.dtype, dtype), x.device);
-  const ByteRange out_range = checked_range(out, "out");
-  const bool in_place =
-      x.data == out.data && x.dtype == out.dtype && x.byte_strides == out.byte_strides;
-  check_no_overlap(x, in_place ? ByteRange{0, 0} : range, out, out_range);
+  check_in_place_or_apart(x, range, out, checked_range(out, "out"));
   if (!is_cpu(x.device)) {
     refuse(name + (" has no GPU kernels, and the input is on " + to_string(x.device)) +
            "; move it to the CPU");

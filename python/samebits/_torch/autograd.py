@@ -34,7 +34,7 @@ class _Call(torch.autograd.Function):
         return None, None, None, *input_gradients(ctx, grads)
 
 
-def _record(call: Call, arrays: Named, out: Any, run: Any = tensors.run) -> Any:
+def _record(call: Call, arrays: Named, out: Any, run: Any) -> Any:
     if type(call) not in DERIVATIVES:
         raise ValueError("the shard requires grad, and parts have none; pass shard.detach()")
     if out is None:
@@ -42,7 +42,7 @@ def _record(call: Call, arrays: Named, out: Any, run: Any = tensors.run) -> Any:
     updated = _UPDATED.get(type(call))
     if updated is None or arrays[updated] is not out:
         raise ValueError("out cannot be used where a tensor requires grad, except to work in place")
-    return out.copy_(_record(call, {**arrays, updated: out.clone()}, None))
+    return out.copy_(_record(call, {**arrays, updated: out.clone()}, None, run))
 
 
 def _derivative(call: Call, arrays: dict[str, Any], *results: Tensor) -> Derivative:
@@ -51,35 +51,34 @@ def _derivative(call: Call, arrays: dict[str, Any], *results: Tensor) -> Derivat
     return DERIVATIVES[type(call)](DIRECT, call, arrays, *results)
 
 
+def _run(call: Call, arrays: dict[str, Any], out: Any, requires_grad: bool, run: Any) -> Any:
+    records = requires_grad and torch.is_grad_enabled()
+    if type(call) in direct_layers.FOR_CALLS:
+        return direct_layers.invoke(call, DIRECT, arrays, out, records)
+    if records and not call.explain:
+        return _record(call, arrays, out, run)
+    return run(call, arrays, out)
+
+
 def _trace(call: Call, arrays: dict[str, Any]) -> Any:
     """Records the call and its derivative as operators that a compiler cannot look into."""
-    records = torch.is_grad_enabled() and any_requires_grad(*arrays.values())
-    if type(call) in direct_layers.FOR_CALLS:
-        return direct_layers.invoke(call, DIRECT, arrays, None, records)
-    return _record(call, arrays, None, operators.run) if records else operators.run(call, arrays)
+    return _run(call, arrays, None, any_requires_grad(*arrays.values()), operators.run)
 
 
 def invoke(call: Call, arrays: dict[str, Any], out: Any) -> Any:
     """Runs a call on tensors, and records its derivative if one of them requires grad."""
     if is_inside_torch_func() and transforms.sees(arrays):
         operators.check_traceable(call, out, "torch.func")
-        if operators.updates_statistics(call, arrays):
-            raise ValueError("running statistics cannot be updated in torch.func")
+        operators.check_updates_nothing(call, arrays, "torch.func")
         own = transforms.Transformed(call, list(arrays), invoke, _derivative)
         return transforms.apply(own, arrays)
     if count_dispatch_modes() and operators.is_traced(arrays):
         operators.check_traceable(call, out, "a traced graph")
         if not torch.compiler.is_exporting():
             return _trace(call, arrays)
-        if operators.updates_statistics(call, arrays):
-            raise ValueError("running statistics cannot be updated in an exported graph")
+        operators.check_updates_nothing(call, arrays, "an exported graph")
         return operators.export(call, arrays)
-    records = tensors.prepare(arrays) and torch.is_grad_enabled()
-    if type(call) in direct_layers.FOR_CALLS:
-        return direct_layers.invoke(call, DIRECT, arrays, out, records)
-    if records and not call.explain:
-        return _record(call, arrays, out)
-    return tensors.run(call, arrays, out)
+    return _run(call, arrays, out, tensors.prepare(arrays), tensors.run)
 
 
 def _run_exported(call: Call, arrays: dict[str, Any]) -> Any:

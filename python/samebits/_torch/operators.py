@@ -5,6 +5,7 @@ gets it with the backward pass spelled out beside it. An exported graph has no b
 gets `samebits::call`, which makes the direct call again when it runs.
 """
 
+import functools
 import json
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,8 +38,9 @@ def is_traced(arrays: Arrays) -> bool:
     return is_make_fx_recording() or any(isinstance(t, stand_ins) for t in arrays.values())
 
 
-def updates_statistics(call: Call, arrays: Arrays) -> bool:
-    return isinstance(call, NormCall) and call.training and arrays["running_mean"] is not None
+def check_updates_nothing(call: Call, arrays: Arrays, place: str) -> None:
+    if isinstance(call, NormCall) and call.training and arrays["running_mean"] is not None:
+        raise ValueError(f"running statistics cannot be updated in {place}")
 
 
 def check_traceable(call: Call, out: Any, place: str) -> None:
@@ -59,11 +61,18 @@ def _encoded(call: Any, arrays: Arrays) -> str:
     return json.dumps([type(call).__name__, call.settings, list(arrays)], default=bytes.hex)
 
 
-def _decoded(text: str, inputs: Sequence[Any]) -> tuple[Call, Arrays]:
+@functools.lru_cache(maxsize=1024)
+def _parsed(text: str) -> tuple[Call, list[str]]:
+    """A graph passes the same text on every run, and a call never changes."""
     kind, settings, names = json.loads(text)
     if settings.get("fill") is not None:
         settings["fill"] = bytes.fromhex(settings["fill"])
-    return getattr(_core, kind)(**settings), dict(zip(names, inputs, strict=True))
+    return getattr(_core, kind)(**settings), names
+
+
+def _decoded(text: str, inputs: Sequence[Any]) -> tuple[Call, Arrays]:
+    call, names = _parsed(text)
+    return call, dict(zip(names, inputs, strict=True))
 
 
 def _as_list(result: Any) -> list[Tensor]:

@@ -9,6 +9,7 @@ from .. import _reductions
 from .._core import DEFAULT_LEAF
 from .._matmul import checked_leaf, matmul, run_matmul
 from .._torch.autograd import DIRECT
+from .._torch.derivative import input_gradients, save_formula
 from .._torch.gradients import rounded
 from .._torch.matmul_gradients import of_matmul
 from ._all_reduce import all_reduce
@@ -70,15 +71,13 @@ class _RowParallelLinear(torch.autograd.Function):
         if bias is not None:
             # Unlike torch's addition, this keeps subnormals whatever the thread has set.
             total = _reductions.sum(torch.stack([total, bias.to(accumulator).expand_as(total)]), 0)
-        saved, ctx.formula = of_matmul(DIRECT, x, b, bias)
-        ctx.save_for_backward(*saved)
+        save_formula(ctx, ["a", "b", "bias"], of_matmul(DIRECT, x, b, bias))
         return rounded(total, x.dtype)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        found = ctx.formula([grad], *ctx.saved_tensors)
-        return found.get("a"), found.get("b"), found.get("bias"), None, None
+        return *input_gradients(ctx, [grad]), None, None
 
 
 def row_parallel_linear(

@@ -95,7 +95,8 @@ void visit_type_of_size(unsigned bytes, Visitor visitor) {
 
 inline void write_run(const char* results, int bytes, int count, char* to, int64_t stride) {
   if (stride == bytes || count == 1) return void(std::memcpy(to, results, count * bytes));
-  visit_type_of_size(bytes, [&](auto unit) {
+  // It captures copies, so that the compiler knows that no store changes them.
+  visit_type_of_size(bytes, [=](auto unit) {
     for (int i = 0; i < count; ++i)
       std::memcpy(to + i * stride, results + i * sizeof unit, sizeof unit);
   });

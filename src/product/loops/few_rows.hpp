@@ -19,7 +19,7 @@ struct FewTotals {
   [[gnu::always_inline]] void extend(const Value* a, typename V::Vector b) {
 #pragma GCC unroll 4
     for (int row = 0; row < Rows; ++row)
-      rows[row] = V::fma(V::splat(a[row * kRowPitchBytes / sizeof(Value)]), b, rows[row]);
+      rows[row] = V::fma(V::splat(a[row * kRowPitch<Value>]), b, rows[row]);
   }
 
   typename V::Vector rows[Rows];

@@ -7,8 +7,7 @@ template <class Value, int Rows>
 void extend_fma_rows(const ChainInputs& inputs, int first_row, Prefetcher& prefetcher) {
   using V = Vectors<Value>;
   constexpr int kVectors = kPanelColumns<Value> / V::kLanes;
-  constexpr int kRowPitch = kRowPitchBytes / sizeof(Value);
-  const Value* a = static_cast<const Value*>(inputs.a) + first_row * kRowPitch;
+  const Value* a = static_cast<const Value*>(inputs.a) + first_row * kRowPitch<Value>;
   const auto* b = static_cast<const Value*>(inputs.b);
   const int64_t pitch = inputs.totals_pitch;
   Value* stored = static_cast<Value*>(inputs.totals) + first_row * pitch;
@@ -26,7 +25,7 @@ void extend_fma_rows(const ChainInputs& inputs, int first_row, Prefetcher& prefe
     ahead.next();
 #pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row) {
-      const auto factor = V::splat(a[row * kRowPitch]);
+      const auto factor = V::splat(a[row * kRowPitch<Value>]);
 #pragma GCC unroll 2
       for (int v = 0; v < kVectors; ++v)
         totals[row][v] = V::fma(factor, V::load(b + v * V::kLanes), totals[row][v]);

@@ -4,7 +4,6 @@
 namespace samebits::detail::cpu::HWY_NAMESPACE {
 
 inline constexpr int kColumns = kPanelColumns<float>;
-inline constexpr int kFloatRowPitch = kRowPitchBytes / sizeof(float);
 /// A term keeps this many bits below the anchor, the largest exponent of its step.
 inline constexpr int kFractionBits = 25;
 inline constexpr int kLeastAnchor = -133;
@@ -46,7 +45,7 @@ template <class Stored, class Upper>
 template <class Stored>
 void note_exponents(const void* a, int rows, int depth, std::int16_t* exponents) {
   const auto* values = static_cast<const float*>(a);
-  for (int row = 0; row < rows * kFloatRowPitch; row += kFloatRowPitch) {
+  for (int row = 0; row < rows * kRowPitch<float>; row += kRowPitch<float>) {
     SAMEBITS_LANES
     for (int k = row; k < row + depth; ++k)
       exponents[k] = exponents_of<Stored>(bit_cast<int>(values[k]) >> 16);
@@ -163,7 +162,7 @@ void extend_step_chains(const ChainInputs& chain_inputs) {
         note_step_exponents<Stored>(b, b_exponents);
       }
       for (int row = first; row < std::min(first + kRowsTogether, inputs.rows); ++row) {
-        const int place = row * kFloatRowPitch + k;
+        const int place = row * kRowPitch<float> + k;
         const float* a = static_cast<const float*>(inputs.a) + place;
         float* totals = static_cast<float*>(inputs.totals) + row * inputs.totals_pitch;
         if (k == 0 && inputs.is_first) std::fill_n(totals, kColumns, 0.0F);
