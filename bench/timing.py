@@ -5,11 +5,13 @@ import itertools
 import math
 import statistics
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from cases import Case
 
 Call = Callable[[torch.Tensor], object]
+Input = TypeVar("Input")
 
 COLD_BYTES = 200e6
 MAX_INPUTS = 400
@@ -41,7 +43,7 @@ def _stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
-def microseconds(call: Call, inputs: list[torch.Tensor], replays: int = 5) -> float:
+def microseconds(call: Callable[[Input], object], inputs: list[Input], replays: int = 5) -> float:
     """The median time of one call."""
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()

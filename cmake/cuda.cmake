@@ -36,6 +36,7 @@ target_sources(samebits PRIVATE
   src/runtime/cuda/launch.cpp
   src/runtime/cuda/memory.cpp
   src/runtime/cuda/nvrtc.cpp
+  src/runtime/cuda/tensor_map.cpp
   src/scatter/sort/gpu.cu)
 set_source_files_properties(src/runtime/cuda/nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS SAMEBITS_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})

@@ -5,6 +5,7 @@
 #include "call.hpp"
 #include "loss/api.hpp"
 #include "norm/api.hpp"
+#include "product/api.hpp"
 #include "rowwise/api.hpp"
 #include "scatter/api.hpp"
 #include "shard/api.hpp"
@@ -15,7 +16,7 @@ namespace {
 using namespace nb::literals;
 using detail::cuda::KernelSource;
 
-std::vector<KernelSource> kernels_for(int code, bool masked) {
+std::vector<KernelSource> kernels_for(int code, bool masked, int architecture) {
   using namespace detail;
   const auto dtype = static_cast<DType>(code);
   std::vector<KernelSource> all = reduce_kernels(dtype, masked);
@@ -24,6 +25,7 @@ std::vector<KernelSource> kernels_for(int code, bool masked) {
                           class_loss_kernels, element_loss_kernels}) {
     std::ranges::move(list(dtype), std::back_inserter(all));
   }
+  std::ranges::move(product_kernels(dtype, architecture), std::back_inserter(all));
   return all;
 }
 
@@ -33,7 +35,7 @@ void bind_compile(nb::module_& module) {
   nb::class_<KernelSource>(module, "Kernel")
       .def_ro("name", &KernelSource::name)
       .def("compile", &detail::cuda::precompile, "architecture"_a, nb::call_guard<WithoutGil>());
-  module.def("kernels_for", &kernels_for, "dtype"_a, "masked"_a);
+  module.def("kernels_for", &kernels_for, "dtype"_a, "masked"_a, "architecture"_a);
   module.def("architecture_of", &detail::cuda::architecture_of, "device"_a);
   module.def("add_compiler_folder",
              [](const nb::bytes& folder) { detail::cuda::add_compiler_folder(folder.c_str()); });

@@ -1,5 +1,7 @@
 // The matrix product of samebits._core.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "call.hpp"
 #include "product/api.hpp"
@@ -8,6 +10,33 @@ namespace samebits::python {
 namespace {
 
 using namespace nb::literals;
+using detail::TileFields;
+
+void warn(const char* text) {
+  const WithGil gil;
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) != 0) throw nb::python_error();
+}
+
+detail::GpuProductRoute route_named(const std::string& name) {
+  const auto& names = detail::kGpuProductRouteNames;
+  const auto* found = std::ranges::find(names, name);
+  if (found == std::end(names)) detail::refuse("there is no product route named " + name);
+  return static_cast<detail::GpuProductRoute>(found - names);
+}
+
+void force_product(const std::optional<std::string>& route, const std::optional<TileFields>& tile) {
+  detail::ForcedProduct choice;
+  if (route) choice.route = route_named(*route);
+  if (tile) choice.tile = std::bit_cast<detail::ProductTile>(*tile);
+  detail::forced_product = choice;
+}
+
+std::vector<TileFields> product_tiles(const std::string& route, int dtype) {
+  std::vector<TileFields> tiles;
+  for (const auto& timed : detail::tiles_of(route_named(route), static_cast<DType>(dtype)))
+    tiles.push_back(std::bit_cast<TileFields>(timed.tile));
+  return tiles;
+}
 
 struct MatmulCall : Call {
   MatmulCall(std::optional<int> dtype, std::int64_t leaf, bool explain)
@@ -19,6 +48,9 @@ struct MatmulCall : Call {
     const View right = view_of(b);
     const MatmulOptions options{optional_view(bias), leaf};
     const Dims shape = matmul_shape(left.shape, right.shape);
+    const auto explained = [&](const detail::ProductProblem& problem) {
+      return nb::cast(detail::describe(problem, context.stream_for(a, left.device)));
+    };
     const auto problem_for = [&](const MutableView& output) {
       return detail::make_product(left, right, output, options);
     };
@@ -26,14 +58,16 @@ struct MatmulCall : Call {
       // A bad call is refused before its result, which may be huge, is allocated.
       const DType result = to_dtype(dtype).value_or(left.dtype);
       const auto problem = problem_for(placeholder_output(shape, result, left.device));
-      if (explain) return nb::cast(detail::describe(problem));
+      if (explain) return explained(problem);
       out = context.allocator(a).array(shape, result);
     }
     const MutableView output = view_of(out);
     const detail::ProductProblem problem = problem_for(output);
     detail::check_output(output, shape, to_dtype(dtype).value_or(left.dtype), left.device);
-    if (explain) return nb::cast(detail::describe(problem));
-    context.run(a, left.device, [&](Stream) { detail::solve(problem); });
+    if (explain) return explained(problem);
+    LibraryAllocator allocator = context.allocator(a);
+    context.run(a, left.device,
+                [&](Stream stream) { detail::solve(problem, stream, &allocator, warn); });
     return out;
   }
 
@@ -47,6 +81,10 @@ struct MatmulCall : Call {
 
 void bind_products(nb::module_& module) {
   module.attr("DEFAULT_LEAF") = kDefaultLeaf;
+  module.def("use_native_tensor_cores", &use_native_tensor_cores, "allowed"_a);
+  module.def("force_product", &force_product, "route"_a.none(), "tile"_a.none());
+  module.def("product_tiles", &product_tiles, "route"_a, "dtype"_a);
+  module.def("imitate_other_tensor_cores", &detail::imitate_other_tensor_cores, "on"_a);
   nb::class_<MatmulCall, Call>(module, "MatmulCall")
       .def(nb::init<std::optional<int>, std::int64_t, bool>(), "dtype"_a.none(), "leaf"_a,
            "explain"_a = false)

@@ -22,7 +22,7 @@ from ._losses import (
     smooth_l1_loss,
     token_log_prob,
 )
-from ._matmul import matmul
+from ._matmul import matmul, use_native_tensor_cores
 from ._norms import batch_norm, group_norm, instance_norm, layer_norm
 from ._partial import Partial, merge, partial
 from ._reductions import (
@@ -121,6 +121,7 @@ __all__ = [
     "std_mean",
     "sum",
     "token_log_prob",
+    "use_native_tensor_cores",
     "var",
     "var_mean",
     "vecdot",

@@ -52,13 +52,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def kernels(dtypes: Iterable[str], with_masks: bool = False) -> list[_core.Kernel]:
+def kernels(
+    dtypes: Iterable[str], with_masks: bool = False, architecture: int = _DEFAULT_ARCHITECTURE
+) -> list[_core.Kernel]:
     """Each kernel once, since dtypes share many."""
     by_name = {
         kernel.name: kernel
         for dtype in dtypes
         for masked in {False, with_masks}
-        for kernel in _core.kernels_for(CODES[dtype], masked)
+        for kernel in _core.kernels_for(CODES[dtype], masked, architecture)
     }
     return list(by_name.values())
 
@@ -82,10 +84,11 @@ def _show_progress(done: int, total: int) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     architectures = sorted(set(arguments.arch or [_local_architecture()]))
-    wanted = kernels(arguments.dtype or CODES, arguments.where)
+    dtypes = arguments.dtype or CODES
+    wanted = [(k, arch) for arch in architectures for k in kernels(dtypes, arguments.where, arch)]
     pool = ThreadPoolExecutor(arguments.jobs)
     try:
-        jobs = [pool.submit(kernel.compile, arch) for arch in architectures for kernel in wanted]
+        jobs = [pool.submit(kernel.compile, arch) for kernel, arch in wanted]
         _show_progress(0, len(jobs))
         for done, job in enumerate(as_completed(jobs), 1):
             job.result()
@@ -96,5 +99,6 @@ def run(arguments: argparse.Namespace) -> int:
     finally:
         pool.shutdown(cancel_futures=True)
     targets = ", ".join(f"sm_{arch}" for arch in architectures)
-    print(f"The cache holds {len(wanted)} kernels for {targets}.")
+    names = {kernel.name for kernel, _ in wanted}
+    print(f"The cache holds {len(names)} kernels for {targets}.")
     return 0

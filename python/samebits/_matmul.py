@@ -3,6 +3,7 @@
 import operator
 from typing import Any, TypeVar
 
+from . import _core
 from ._core import DEFAULT_LEAF, MatmulCall
 from ._dtypes import code_of
 from ._dynamo import compilable
@@ -45,7 +46,7 @@ def matmul(
     leaf: int = DEFAULT_LEAF,
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """`a @ b + bias` on the CPU, with the same bits for a row in any batch and layout.
+    """`a @ b + bias`, with the same bits for a row in any batch and layout, and on any device.
 
     a, b: of one real floating-point dtype, and shaped as for `numpy.matmul`.
     bias: broadcasts to the result, and is added before that is rounded.
@@ -54,3 +55,15 @@ def matmul(
     """
     result: ArrayT = run_matmul(a, b, bias=bias, out_dtype=out_dtype, leaf=leaf, out=out)
     return result
+
+
+def use_native_tensor_cores(allowed: bool) -> None:
+    """Let 16-bit products run on tensor cores that do not follow the contract, in this process.
+
+    That is fast, and a row's bits are still the same in any batch and layout. They differ from
+    those of a CPU and of other kinds of GPU. Where the tensor cores follow the contract, as
+    Hopper's do, this changes nothing.
+    """
+    if not isinstance(allowed, bool):
+        raise TypeError(f"allowed must be True or False, not {type(allowed).__name__}")
+    _core.use_native_tensor_cores(allowed)

@@ -1,11 +1,15 @@
-"""Forced plans and recorded routes, for tests and tuning. None of this changes a result."""
+"""Forced plans and recorded routes, for tests and tuning.
+
+Only `other_tensor_cores` can change a result.
+"""
 
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _core, explain
+from ._dtypes import code_of
 
 
 @contextlib.contextmanager
@@ -19,6 +23,50 @@ def forced(route: str | None = None, shape: tuple[int, int, int] | None = None) 
         yield
     finally:
         _core.force(None, None)
+
+
+class ProductTile(NamedTuple):
+    """How a GPU's block cuts up a matrix product. src/product/kernels/tile.hpp has the details."""
+
+    rows: int
+    columns: int
+    worker_rows: int
+    worker_columns: int
+    depth: int
+    stages: int
+    blocks: int = 1
+    copiers: int = 0
+    cluster_rows: int = 1
+    cluster_columns: int = 1
+    lines: int = 0
+
+
+def product_tiles(route: str, dtype: Any) -> list[ProductTile]:
+    """The tiles that the planner chooses from."""
+    return [ProductTile(*fields) for fields in _core.product_tiles(route, code_of(dtype))]
+
+
+@contextlib.contextmanager
+def forced_product(route: str, tile: ProductTile | None = None) -> Iterator[None]:
+    """Make this thread's matrix products on a GPU take `route`, and perhaps this tile.
+
+    A call that the choice cannot serve raises ValueError. Uses do not nest.
+    """
+    _core.force_product(route, tile)
+    try:
+        yield
+    finally:
+        _core.force_product(None, None)
+
+
+@contextlib.contextmanager
+def other_tensor_cores() -> Iterator[None]:
+    """Make all GPUs take 8 products a step, so that they no longer follow the contract."""
+    _core.imitate_other_tensor_cores(True)
+    try:
+        yield
+    finally:
+        _core.imitate_other_tensor_cores(False)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,18 @@
 // The entry points of matrix products, beyond those of samebits/product.hpp.
 #pragma once
 
-#include "product/problem.hpp"
+#include "product/gpu_plan.hpp"
+#include "product/tensor_cores.hpp"
 
 namespace samebits::detail {
 
-void solve(const ProductProblem& problem);
+/// `warn` gets the warning about the portable kernel, before anything is written. It may throw.
+void solve(const ProductProblem& problem, Stream stream, Allocator* allocator, Warn warn);
 
 /// What `solve` would run.
-std::string describe(const ProductProblem& problem);
+std::string describe(const ProductProblem& problem, Stream stream);
+
+/// The kernels of a linear layer and its gradients, for aligned arrays of this dtype.
+std::vector<cuda::KernelSource> product_kernels(DType dtype, int architecture);
 
 }  // namespace samebits::detail

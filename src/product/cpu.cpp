@@ -19,7 +19,7 @@ struct Tile {
   int rows, columns;
 };
 
-Tile tile_at(const ProductPlan& plan, int64_t number) {
+Tile tile_at(const CpuProductPlan& plan, int64_t number) {
   const ProductProblem& problem = plan.problem;
   Tile tile{problem.a, problem.b, problem.bias, problem.out, 0, 0};
   const auto move_along = [&](const Axis& axis, int length) {
@@ -41,7 +41,7 @@ Tile tile_at(const ProductPlan& plan, int64_t number) {
 template <class Value>
 class Multiplier {
  public:
-  explicit Multiplier(const ProductPlan& plan)
+  explicit Multiplier(const CpuProductPlan& plan)
       : plan_(plan),
         problem_(plan.problem),
         loops_(plan.loops),
@@ -120,7 +120,7 @@ class Multiplier {
     const int64_t end = std::min(begin + problem_.leaf, problem_.depth.extent);
     // Reading in place needs a whole vector of columns, which the last tile may not have.
     const bool is_in_place =
-        plan_.route == ProductRoute::few_rows && 2 * tile.columns >= loops_.panel_columns;
+        plan_.route == CpuProductRoute::few_rows && 2 * tile.columns >= loops_.panel_columns;
     if (begin == end || is_in_place) std::fill_n(totals, tile_size_, Value{0});
     const int panel = loops_.panel_columns;
     for (int64_t k = begin; k < end; k += plan_.tile_depth) {
@@ -185,7 +185,7 @@ class Multiplier {
     }
   }
 
-  const ProductPlan& plan_;
+  const CpuProductPlan& plan_;
   const ProductProblem& problem_;
   const ProductLoops& loops_;
   int pitch_, tile_size_;
@@ -196,7 +196,7 @@ class Multiplier {
 
 }  // namespace
 
-void multiply(const ProductPlan& plan) {
+void multiply(const CpuProductPlan& plan) {
   visit_type(Types<float, double>{}, accumulator_of(plan.problem.dtype),
              [&]<class Value>(Value) { Multiplier<Value>(plan).run(); });
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "product/plan.hpp"
+#include "product/cpu_plan.hpp"
 
 namespace samebits::detail::cpu {
 
-void multiply(const ProductPlan& plan);
+void multiply(const CpuProductPlan& plan);
 
 }  // namespace samebits::detail::cpu

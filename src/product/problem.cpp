@@ -104,10 +104,6 @@ ProductProblem make_product(const View& a, const View& b, const MutableView& out
   }
   check_operand_or_accumulator(out.dtype, a.dtype, "the result");
   checks.output(out, shape, "out");
-  if (!is_cpu(a.device)) {
-    refuse("matmul has no GPU kernels, and the arrays are on " + to_string(a.device) +
-           "; move them to the CPU");
-  }
 
   PerAxis<Axis> axes = merged(result_axes(a, b, bias, out), "result");
   const Axis rows = take_longest(axes, kStrideOfB);
@@ -124,7 +120,8 @@ ProductProblem make_product(const View& a, const View& b, const MutableView& out
           .columns = columns,
           .depth = {a.shape[last], a.byte_strides[last], 0, b.byte_strides[depth_axis(b.shape)]},
           .batch = merged(axes, "batch"),
-          .leaf = std::min(options.leaf, kMaxElements)};
+          .leaf = std::min(options.leaf, kMaxElements),
+          .device = a.device};
 }
 
 }  // namespace detail

@@ -3,12 +3,10 @@
 
 #include "core/axes.hpp"
 #include "core/validation.hpp"
+#include "product/kernels/tile.hpp"
 #include "samebits/product.hpp"
 
 namespace samebits::detail {
-
-/// How many products a chain of 16-bit operands takes at once.
-inline constexpr int kChainStep = 16;
 
 // Where an Axis holds the stride of each input.
 inline constexpr Stride kStrideOfA = &Axis::in_stride;
@@ -28,6 +26,7 @@ struct ProductProblem {
   /// The result's other axes, innermost first.
   PerAxis<Axis> batch;
   int64_t leaf;
+  Device device;
 
   int64_t outputs() const { return element_count(batch) * rows.extent * columns.extent; }
   /// An empty k has one leaf, which is empty.

@@ -42,19 +42,5 @@ TEST(Matmul, HasNumpysShapes) {
   EXPECT_THROW(matmul_shape({2, 3}, {2, 3}), std::invalid_argument);
 }
 
-TEST(Matmul, RefusesArraysOnAGpu) {
-  float values[] = {2, 3, 7};
-  const auto at = [&](int i) {
-    return MutableView(values + i, DType::float32, {1, 1}, Device::cuda());
-  };
-  try {
-    matmul(at(0), at(1), at(2));
-    ADD_FAILURE();
-  } catch (const std::invalid_argument& error) {
-    EXPECT_NE(std::string(error.what()).find("no GPU kernels"), std::string::npos);
-  }
-  EXPECT_EQ(values[2], 7);
-}
-
 }  // namespace
 }  // namespace samebits

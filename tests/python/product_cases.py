@@ -4,7 +4,9 @@ import ml_dtypes
 import numpy as np
 import product_reference
 import pytest
-from support import FLOATS, sample
+from support import FLOATS, place, sample, to_numpy
+
+import samebits as sb
 
 each_dtype = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 KINDS = [
@@ -18,6 +20,16 @@ KINDS = [
     "cancelling",
     "special",
 ]
+
+
+def multiply(a, b, device="cpu", bias=None, **arguments):
+    bias = None if bias is None else place(bias, device)
+    return to_numpy(sb.matmul(place(a, device), place(b, device), bias=bias, **arguments))
+
+
+def unrounded(a, b, device="cpu", **arguments):
+    """A half result would hide most of a chain's bits."""
+    return multiply(a, b, device, out_dtype=product_reference.accumulator_of(a.dtype), **arguments)
 
 
 def hard_operands(kind, m, k, n, dtype, seed=0):

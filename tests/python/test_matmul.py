@@ -1,5 +1,6 @@
 """The bits of matrix products, against the scalar reference."""
 
+import functools
 import itertools
 import re
 import runpy
@@ -8,19 +9,14 @@ import numpy as np
 import product_reference
 import pytest
 import torch
-from product_cases import KINDS, Repeating, each_dtype, hard_operands
-from support import FLOATS, assert_same_bits, at_offset, sample, shared_file
+from product_cases import KINDS, Repeating, each_dtype, hard_operands, multiply, unrounded
+from support import FLOATS, assert_same_bits, at_offset, place, sample, shared_file
 from test_hashes import digest, pinned_input, rows_of
 
 import samebits as sb
 from samebits.testing import instruction_set, routes
 
 INSTRUCTION_SETS = sb.info()["instruction_sets"]
-
-
-def unrounded(a, b, **arguments):
-    """A half result would hide most of a chain's bits."""
-    return sb.matmul(a, b, out_dtype=product_reference.accumulator_of(a.dtype), **arguments)
 
 
 def in_both_orders(x):
@@ -82,22 +78,24 @@ def test_each_size_around_an_edge(name, dtype):
 
 
 @each_dtype
-def test_leaves_join_by_the_tree(dtype):
+def test_leaves_join_by_the_tree(dtype, device):
     a, b = sample((2, 600), dtype), sample((600, 3), dtype, seed=1)
     accumulator, seen = product_reference.accumulator_of(dtype), set()
     for leaf in (16, 48, 96, 272, 592, 608):
         expected = product_reference.matmul(a, b, None, accumulator, leaf)
-        assert_same_bits(unrounded(a, b, leaf=leaf), expected, leaf)
+        assert_same_bits(unrounded(a, b, device, leaf=leaf), expected, leaf)
         seen.add(expected.tobytes())
     assert len(seen) > 4
-    assert_same_bits(unrounded(a, b, leaf=2**63 - 16), expected)
+    assert_same_bits(unrounded(a, b, device, leaf=2**63 - 16), expected)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[1:3], ids=str)
-def test_the_default_leaf(dtype):
+def test_the_default_leaf(dtype, device):
     a, b = sample(32768 + 4096, dtype), sample(32768 + 4096, dtype, seed=1)
-    assert_same_bits(unrounded(a, b), product_reference.matmul(a, b, None, np.float32, 32768))
-    assert unrounded(a, b) != unrounded(a, b, leaf=65536)
+    assert_same_bits(
+        unrounded(a, b, device), product_reference.matmul(a, b, None, np.float32, 32768)
+    )
+    assert unrounded(a, b, device) != unrounded(a, b, device, leaf=65536)
 
 
 @each_dtype
@@ -116,12 +114,12 @@ def test_threads_change_nothing(dtype, threads):
 
 
 @each_dtype
-def test_shards_of_k_sum_by_the_tree(dtype):
+def test_shards_of_k_sum_by_the_tree(dtype, device):
     a, b = sample((5, 1024), dtype), sample((1024, 7), dtype, seed=1)
     for shards in (2, 4, 8):
         pairs = zip(np.split(a, shards, 1), np.split(b, shards), strict=True)
-        parts = np.stack([unrounded(*pair, leaf=128) for pair in pairs])
-        assert_same_bits(sb.sum(parts, 0), unrounded(a, b, leaf=128))
+        parts = np.stack([unrounded(*pair, device, leaf=128) for pair in pairs])
+        assert_same_bits(sb.sum(parts, 0), unrounded(a, b, device, leaf=128))
 
 
 @each_dtype
@@ -145,16 +143,16 @@ def test_shards_of_k_sum_by_the_tree(dtype):
         ((0,), (0,)),
     ],
 )
-def test_numpys_shapes_with_every_bias(left, right, dtype):
+def test_numpys_shapes_with_every_bias(left, right, dtype, device):
     a, b = sample(left, dtype), sample(right, dtype, seed=1)
     accumulator = product_reference.accumulator_of(dtype)
     totals = product_reference.matmul(a, b, None, accumulator)
-    assert_same_bits(unrounded(a, b), totals)
+    assert_same_bits(unrounded(a, b, device), totals)
     shapes = {(), totals.shape[-1:], totals.shape, (*totals.shape[:-1], 1)[: totals.ndim]}
     for shape, of_bias, of_out in itertools.product(shapes, *[{dtype, np.dtype(accumulator)}] * 2):
         bias = sample(shape, of_bias, seed=2)
         expected = product_reference.finish(totals, bias, of_out)
-        assert_same_bits(sb.matmul(a, b, bias=bias, out_dtype=of_out), expected, shape)
+        assert_same_bits(multiply(a, b, device, bias=bias, out_dtype=of_out), expected, shape)
 
 
 def test_a_batch_times_one_matrix_is_one_product():
@@ -172,26 +170,29 @@ def views_of(x):
 
 @each_dtype
 @pytest.mark.parametrize(("m", "n"), [(21, 37), (70, 2)])
-def test_layouts(m, n, dtype):
+def test_layouts(m, n, dtype, device):
     a, b, totals = Repeating(41, dtype).draw(m, n)
     assert ("transposed" in sb.explain("matmul", a, b)) or n > m
     bias = sample((m, n), dtype, seed=2)
     expected = product_reference.finish(totals, bias, dtype)
     for left, right, added in zip(views_of(a), views_of(b), views_of(bias), strict=True):
         left.flags.writeable = right.flags.writeable = added.flags.writeable = False
-        for out in views_of(np.zeros_like(expected)):
+        left, right, added = (place(x, device) for x in (left, right, added))
+        for out in (place(x, device) for x in views_of(np.zeros_like(expected))):
             assert sb.matmul(left, right, bias=added, out=out) is out
             assert_same_bits(out, expected)
     for pair in itertools.product(*([x[:1], x[:, :1]] for x in (a, b))):
         left, right = np.broadcast_to(pair[0], a.shape), np.broadcast_to(pair[1], b.shape)
-        assert_same_bits(unrounded(left, right), unrounded(left.copy(), right.copy()))
+        assert_same_bits(unrounded(left, right, device), unrounded(left.copy(), right.copy()))
 
 
 @each_dtype
-def test_a_zero_is_positive(dtype):
+def test_a_zero_is_positive(dtype, device):
     tiny = np.full((1, 1), np.finfo(dtype if dtype.itemsize > 2 else "f2").tiny, dtype)
     zero = np.zeros((1, 1), product_reference.accumulator_of(dtype))
-    assert_same_bits(unrounded(-tiny, tiny if dtype.itemsize > 2 else 0 * tiny, bias=-zero), zero)
+    other = tiny if dtype.itemsize > 2 else 0 * tiny
+    for bias in (None, -zero):
+        assert_same_bits(unrounded(-tiny, other, device, bias=bias), zero)
 
 
 def test_flush_to_zero_changes_nothing():
@@ -206,15 +207,17 @@ def test_flush_to_zero_changes_nothing():
         assert_same_bits(*pair)
 
 
-def pinned_digest(multiply, dtype, leaf):
+def pinned_digest(product, dtype, leaf):
     x = pinned_input("sum", dtype)
     a, b, accumulator = x[0, :3], x[1, :2].T, product_reference.accumulator_of(x.dtype)
-    rounded = multiply(a, b, bias=x[2, 0, :2], leaf=int(leaf)).astype(accumulator)
-    return digest(np.stack([multiply(a, b, out_dtype=accumulator, leaf=int(leaf)), rounded]))
+    rounded = product(a, b, bias=x[2, 0, :2], leaf=int(leaf)).astype(accumulator)
+    return digest(np.stack([product(a, b, out_dtype=accumulator, leaf=int(leaf)), rounded]))
 
 
-@pytest.mark.parametrize("multiply", [sb.matmul, product_reference.matmul], ids=["ours", "scalar"])
-def test_pinned_hashes(multiply):
+@pytest.mark.parametrize("where", ["scalar", "cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_pinned_hashes(where):
+    ours = functools.partial(multiply, device=where)
+    product = product_reference.matmul if where == "scalar" else ours
     rows = rows_of("pinned_product_hashes.csv")
     assert len(rows) == 8
-    assert [[*row[:2], pinned_digest(multiply, *row[:2])] for row in rows] == rows
+    assert [[*row[:2], pinned_digest(product, *row[:2])] for row in rows] == rows

@@ -18,6 +18,8 @@ int multiprocessors(int /*device*/, Stream) { refuse_gpu(); }
 GpuLimits limits(int /*device*/, Stream) { refuse_gpu(); }
 const Kernel& load_kernel(const KernelSource&, int /*device*/) { refuse_gpu(); }
 void enqueue(const Kernel&, const Launch&, const void*, Stream) { refuse_gpu(); }
+void run_now(const Kernel&, const Launch&, const void*) { refuse_gpu(); }
+TensorMap tensor_map(const BoxedArray&, int /*device*/) { refuse_gpu(); }
 void copy(void*, const void*, std::size_t, int /*device*/, Stream) { refuse_gpu(); }
 bool is_capturing(Stream) { refuse_gpu(); }
 void synchronize(int /*device*/, Stream) { refuse_gpu(); }

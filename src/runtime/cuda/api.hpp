@@ -8,14 +8,17 @@
 #include "runtime/cuda/memory.hpp"
 #include "runtime/cuda/source.hpp"
 #include "runtime/kernels/hardware.hpp"
+#include "runtime/kernels/tensor_map.hpp"
 
 namespace samebits::detail {
 
 /// What a planner needs to know of a GPU.
 struct GpuLimits {
   int multiprocessors;
-  int cluster_blocks;  // 1 without clusters
-  int shared_bytes;    // for one block
+  int cluster_blocks;                    // 1 without clusters
+  int shared_bytes;                      // for one of two blocks on a multiprocessor
+  int most_shared_bytes = shared_bytes;  // for a block that is alone there
+  int architecture = 0;                  // 90 for sm_90
 };
 
 /// Throws past the GPU's limit.
@@ -59,6 +62,19 @@ struct Launch {
 
 /// Queues a kernel that takes one argument and starts with `begin_pass`. No blocks is no work.
 void enqueue(const Kernel& kernel, const Launch& launch, const void* argument, Stream stream);
+
+/// Runs such a kernel on a stream of its own, and waits for it. Graph captures are not disturbed.
+void run_now(const Kernel& kernel, const Launch& launch, const void* argument);
+
+/// An array of 16-bit elements as TMA sees it, with its contiguous axis first. The address and the
+/// other strides, in bytes, are multiples of 16.
+struct BoxedArray {
+  const void* data;
+  Box box;
+  int rank;
+  uint64_t extents[kMaxTensorRank], strides[kMaxTensorRank];
+};
+TensorMap tensor_map(const BoxedArray& array, int device);
 
 void copy(void* to, const void* from, std::size_t bytes, int device, Stream stream);
 bool is_capturing(Stream stream);

@@ -19,8 +19,9 @@ constexpr const char* kFlags[] = {"--fmad=false",    "--ftz=false",
 constexpr const char* kStandardHeaders[] = {"cmath",   "concepts", "cstddef", "cstdint",
                                             "cstring", "limits",   "numeric", "type_traits"};
 
-std::string architecture_flag(int architecture) {
-  return "--gpu-architecture=sm_" + std::to_string(architecture);
+std::string architecture_flag(const KernelSource& source, int architecture) {
+  return "--gpu-architecture=sm_" + std::to_string(architecture) +
+         (source.is_for_hopper ? "a" : "");
 }
 
 // The kernel's name is looked up where the kernels themselves look names up.
@@ -49,7 +50,7 @@ std::string compilation_key(const KernelSource& source, int architecture) {
       main_file(source) + source.name + "\nsources " + embedded_digest() + "\nNVRTC of " +
       std::to_string(std::filesystem::file_size(nvrtc_path(), unreadable)) + " bytes\n";
   for (const char* flag : kFlags) key.append(flag).append(" ");
-  return key + architecture_flag(architecture) + "\n";
+  return key + architecture_flag(source, architecture) + "\n";
 }
 
 Binary compile(const KernelSource& source, int architecture) {
@@ -65,7 +66,7 @@ Binary compile(const KernelSource& source, int architecture) {
     names.push_back(name);
     texts.push_back("#include \"runtime/kernels/standard.cuh\"\n");
   }
-  const std::string target = architecture_flag(architecture);
+  const std::string target = architecture_flag(source, architecture);
   std::vector<const char*> flags(std::begin(kFlags), std::end(kFlags));
   flags.push_back(target.c_str());
 

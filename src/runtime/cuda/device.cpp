@@ -35,7 +35,8 @@ GpuLimits& known_limits(int device, Stream stream) {
 
   thread_local std::map<std::pair<CUcontext, unsigned long long>, GpuLimits> known;
   if (const auto found = known.find({context, id}); found != known.end()) return found->second;
-  GpuLimits limits{gpu.multiprocessors, 0, gpu.shared_bytes};
+  GpuLimits limits{gpu.multiprocessors, 0, gpu.shared_bytes, gpu.most_shared_bytes,
+                   gpu.architecture};
   if (driver().cuCtxGetDevResource != nullptr) {
     CUdevResource share{};
     check(driver().cuCtxGetDevResource(context, &share, CU_DEV_RESOURCE_TYPE_SM),
@@ -58,7 +59,8 @@ std::vector<Gpu> find_gpus() {
     const int architecture = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
                              attribute(cudaDevAttrComputeCapabilityMinor);
     gpus.push_back({architecture, attribute(cudaDevAttrMultiProcessorCount),
-                    architecture >= 80 ? 96 << 10 : kMaxSharedBytes});
+                    architecture >= 80 ? 96 << 10 : kMaxSharedBytes,
+                    attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)});
   }
   return gpus;
 }

@@ -6,7 +6,7 @@ namespace samebits::detail::cuda {
 struct Gpu {
   int architecture;  // 90 for sm_90
   int multiprocessors;
-  int shared_bytes;  // the most that we ask for one block
+  int shared_bytes, most_shared_bytes;  // as in GpuLimits
 };
 
 /// Throws if there is no such device.

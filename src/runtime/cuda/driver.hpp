@@ -23,12 +23,14 @@ struct Driver {
   SAMEBITS_DRIVER_CALL(cuCtxGetCurrent);
   SAMEBITS_DRIVER_CALL(cuCtxGetDevResource);  // null in drivers too old to divide a GPU
   SAMEBITS_DRIVER_CALL(cuCtxGetId);
+  SAMEBITS_DRIVER_CALL(cuKernelGetAttribute);
   SAMEBITS_DRIVER_CALL(cuKernelSetAttribute);
   SAMEBITS_DRIVER_CALL(cuLaunchKernelEx);
   SAMEBITS_DRIVER_CALL(cuLibraryGetKernel);
   SAMEBITS_DRIVER_CALL(cuLibraryLoadData);
   SAMEBITS_DRIVER_CALL(cuOccupancyMaxPotentialClusterSize);
   SAMEBITS_DRIVER_CALL(cuStreamGetCtx);
+  SAMEBITS_DRIVER_CALL(cuTensorMapEncodeTiled);
 };
 
 #undef SAMEBITS_DRIVER_CALL

@@ -62,8 +62,12 @@ const Kernel& built_in_kernel(const void* function, int device) {
 void Kernel::allow_large_launches() const {
   if (is_large) return;
   const Gpu& gpu = gpu_at(device);
+  int declared = 0;
+  check(
+      driver().cuKernelGetAttribute(&declared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle, device),
+      "query a kernel");
   check(driver().cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      gpu.shared_bytes, handle, device),
+                                      gpu.most_shared_bytes - declared, handle, device),
         "reserve shared memory");
   if (gpu.architecture >= 90) {
     check(driver().cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1,

@@ -38,6 +38,16 @@ void enqueue(const Kernel& kernel, const Launch& launch, const void* argument, S
         "launch a kernel");
 }
 
+void run_now(const Kernel& kernel, const Launch& launch, const void* argument) {
+  const OnDevice current(kernel.device);
+  const BesideCaptures beside;
+  cudaStream_t created = nullptr;
+  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "create a stream");
+  const std::shared_ptr<CUstream_st> stream(created, cudaStreamDestroy);
+  enqueue(kernel, launch, argument, created);
+  check(cudaStreamSynchronize(created), "run a kernel");
+}
+
 void copy(void* to, const void* from, std::size_t bytes, int device, Stream stream) {
   const OnDevice current(device);
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream), "copy an array");

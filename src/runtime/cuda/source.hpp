@@ -11,6 +11,8 @@ namespace samebits::detail::cuda {
 struct KernelSource {
   std::vector<const char*> headers;  // the embedded files that define it and its arguments
   std::string name;  // with its template arguments, as seen from samebits::detail::cuda
+  /// Whether it uses instructions that sm_90 alone has, and so is compiled as sm_90a.
+  bool is_for_hopper = false;
 };
 
 inline KernelSource probe_source() { return {{"runtime/kernels/probe.cuh"}, "probe"}; }

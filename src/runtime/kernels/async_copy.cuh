@@ -6,12 +6,16 @@
 
 namespace samebits::detail::cuda {
 
+__device__ __forceinline__ uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
 /// Both addresses are aligned to `Bytes`, which is 4, 8 or 16.
 template <int Bytes>
 __device__ __forceinline__ void copy_async(void* to_shared, const void* from_global) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
 #if __CUDA_ARCH__ >= 800
-  const auto to = static_cast<uint32_t>(__cvta_generic_to_shared(to_shared));
+  const uint32_t to = shared_address(to_shared);
   if constexpr (Bytes == 16) {  // the only size that can bypass the L1 cache
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from_global)
                  : "memory");
@@ -27,6 +31,30 @@ __device__ __forceinline__ void copy_async(void* to_shared, const void* from_glo
 #endif
 }
 
+/// The same, but reads only the first `bytes`, an even number, and writes zeros after them.
+template <int Bytes>
+__device__ __forceinline__ void copy_async_padded(void* to_shared, const void* from_global,
+                                                  int bytes) {
+#if __CUDA_ARCH__ >= 800
+  const uint32_t to = shared_address(to_shared);
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from_global),
+                 "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from_global),
+                 "r"(bytes), "n"(Bytes)
+                 : "memory");
+  }
+#else
+  if (bytes == Bytes) return copy_async<Bytes>(to_shared, from_global);
+#pragma unroll 1
+  for (int i = 0; i < Bytes / 2; ++i)
+    static_cast<short*>(to_shared)[i] =
+        2 * i < bytes ? static_cast<const short*>(from_global)[i] : 0;
+#endif
+}
+
 /// Closes the group of copies that this thread has started.
 __device__ __forceinline__ void commit_copies() {
 #if __CUDA_ARCH__ >= 800
@@ -34,10 +62,11 @@ __device__ __forceinline__ void commit_copies() {
 #endif
 }
 
-/// Waits for the groups that this thread has closed.
+/// Waits for the groups that this thread has closed, but for the last `Pending`.
+template <int Pending = 0>
 __device__ __forceinline__ void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_group 0;" ::: "memory");
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
 }
 

@@ -5,16 +5,16 @@
 
 namespace samebits::detail {
 
-enum class ProductRoute : std::uint8_t { fma_chains, few_rows, step_chains };
-inline constexpr const char* kProductRouteNames[] = {"cpu_fma_chains", "cpu_few_rows",
-                                                     "cpu_step_chains"};
+enum class CpuProductRoute : std::uint8_t { fma_chains, few_rows, step_chains };
+inline constexpr const char* kCpuProductRouteNames[] = {"cpu_fma_chains", "cpu_few_rows",
+                                                        "cpu_step_chains"};
 
-struct ProductPlan {
+struct CpuProductPlan {
   /// Vectors run along its columns.
   ProductProblem problem;
   bool is_transposed;
   cpu::ProductLoops loops;
-  ProductRoute route = ProductRoute::fma_chains;
+  CpuProductRoute route = CpuProductRoute::fma_chains;
   /// A task computes one tile of the result, and copies `tile_depth` positions of k at a time.
   int tile_rows = 0, tile_columns = 0, tile_depth = 0;
   /// Threads may share a tile's leaves, in runs that are subtrees. So this is a power of two, or
@@ -29,6 +29,6 @@ struct ProductPlan {
 };
 
 /// The problem has at least one output.
-ProductPlan plan_product(const ProductProblem& problem);
+CpuProductPlan plan_cpu_product(const ProductProblem& problem);
 
 }  // namespace samebits::detail

@@ -1,4 +1,4 @@
-#include "product/plan.hpp"
+#include "product/cpu_plan.hpp"
 
 #include <cstdlib>
 
@@ -26,13 +26,13 @@ bool is_better_transposed(const ProductProblem& problem, int panel) {
   return m > 1 && std::abs(problem.rows.out_stride) < std::abs(problem.columns.out_stride);
 }
 
-ProductRoute route_for(const ProductProblem& problem, int panel) {
-  if (is_half(problem.dtype)) return ProductRoute::step_chains;
+CpuProductRoute route_for(const ProductProblem& problem, int panel) {
+  if (is_half(problem.dtype)) return CpuProductRoute::step_chains;
   const int bytes = size_of(problem.dtype);
   const bool has_lines = problem.depth.*kStrideOfB == bytes || problem.columns.*kStrideOfB == bytes;
   const bool is_thin =
       problem.rows.extent <= cpu::kMostRowsInPlace && 2 * problem.columns.extent >= panel;
-  return has_lines && is_thin ? ProductRoute::few_rows : ProductRoute::fma_chains;
+  return has_lines && is_thin ? CpuProductRoute::few_rows : CpuProductRoute::fma_chains;
 }
 
 int threads_worth(const ProductProblem& problem, int panel) {
@@ -50,7 +50,7 @@ int piece_length(int64_t extent, int64_t pieces, int unit) {
   return static_cast<int>(round_up(ceil_div(extent, pieces), unit));
 }
 
-void fit_the_caches(ProductPlan& plan) {
+void fit_the_caches(CpuProductPlan& plan) {
   const ProductProblem& problem = plan.problem;
   const int bytes = size_of(accumulator_of(problem.dtype));
   const int64_t m = problem.rows.extent, n = problem.columns.extent;
@@ -63,7 +63,7 @@ void fit_the_caches(ProductPlan& plan) {
         std::abs(problem.depth.*kStrideOfB) < std::abs(problem.columns.*kStrideOfB);
     most_columns = lines_run_along_k ? plan.loops.panel_columns : kMostThinRowBytes / bytes;
     if (!lines_run_along_k && n > plan.loops.panel_columns)
-      most_depth = plan.route == ProductRoute::few_rows ? kChainStep : 2 * kChainStep;
+      most_depth = plan.route == CpuProductRoute::few_rows ? kChainStep : 2 * kChainStep;
     // A few 16-bit chains leave the core waiting. Short copies between their steps fill that time.
     if (is_half(problem.dtype)) most_depth = 2 * kChainStep;
   }
@@ -74,7 +74,7 @@ void fit_the_caches(ProductPlan& plan) {
 }
 
 // Splitting k is tried first, since smaller tiles copy each operand more often.
-void keep_threads_busy(ProductPlan& plan) {
+void keep_threads_busy(CpuProductPlan& plan) {
   const ProductProblem& problem = plan.problem;
   const int64_t plenty = kTasksForAThread * plan.threads;
   if (plan.tiles() < plan.threads && problem.leaves() > 1)
@@ -95,10 +95,10 @@ void keep_threads_busy(ProductPlan& plan) {
 
 }  // namespace
 
-ProductPlan plan_product(const ProductProblem& problem) {
+CpuProductPlan plan_cpu_product(const ProductProblem& problem) {
   const cpu::ProductLoops loops = cpu::product_loops_for(problem);
   const bool is_transposed = is_better_transposed(problem, loops.panel_columns);
-  ProductPlan plan{is_transposed ? problem.transposed() : problem, is_transposed, loops};
+  CpuProductPlan plan{is_transposed ? problem.transposed() : problem, is_transposed, loops};
   plan.route = route_for(plan.problem, loops.panel_columns);
   plan.threads = threads_worth(plan.problem, loops.panel_columns);
   fit_the_caches(plan);
