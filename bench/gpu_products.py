@@ -23,7 +23,7 @@ def times(calls: dict[str, Callable[[Pair], object]], operands: list[Pair]) -> d
     """The calls take turns, each after a rest, since a hot GPU lowers its clock."""
     found = dict.fromkeys(calls, float("inf"))
     for name, call in 2 * list(calls.items()):
-        time.sleep(0.01)
+        time.sleep(0.005)
         found[name] = min(found[name], microseconds(call, operands))
     return {f"{name}_us": round(value, 2) for name, value in found.items()}
 

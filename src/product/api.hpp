@@ -12,7 +12,7 @@ void solve(const ProductProblem& problem, Stream stream, Allocator* allocator, W
 /// What `solve` would run.
 std::string describe(const ProductProblem& problem, Stream stream);
 
-/// The kernels of a linear layer and its gradients, for aligned arrays of this dtype.
+/// The kernels of a linear layer and its gradients, for this dtype.
 std::vector<cuda::KernelSource> product_kernels(DType dtype, int architecture);
 
 }  // namespace samebits::detail

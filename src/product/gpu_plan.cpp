@@ -76,6 +76,8 @@ OperandAccess operand_access(const Lines& lines) {
 
 // For a tile with so many rows or columns.
 void fit_access(OperandAccess& access, const ProductTile& tile, int edge, int size) {
+  // The largest tiles keep shared memory busy as it is, and are faster with single elements.
+  access.shifts &= tile.rows * tile.columns < 128 * 128;
   if (tile.lines != LineOrder::as_stored) access.staged_along_k = tile.lines == LineOrder::along_k;
   if (access.staged_along_k != access.along_k) {
     access.read_bytes = std::min(access.read_bytes, size);
@@ -107,7 +109,8 @@ GpuProductRoute choose_route(DType dtype, StepUnit unit, bool can_use_wgmma, boo
                                : unit == StepUnit::portable                      ? portable
                                : unit == StepUnit::tensor_cores && can_use_wgmma ? wgmma
                                                                                  : mma;
-  const GpuProductRoute route = forced_product.route.value_or(best == wgmma && is_narrow ? mma : best);
+  const GpuProductRoute route =
+      forced_product.route.value_or(best == wgmma && is_narrow ? mma : best);
   // Each 16-bit route serves all that those before it do.
   if (route < best || (route == fma) != (best == fma)) {
     refuse(std::string("the forced route ") + kGpuProductRouteNames[static_cast<int>(route)] +
@@ -197,7 +200,8 @@ GpuProductPlan plan_gpu_product(const ProductProblem& given, const GpuLimits& gp
   const Lines b = operand_lines(problem, problem.b, kStrideOfB, problem.columns);
   const bool can_use_wgmma =
       gpu.architecture == 90 && problem.depth.extent > 0 && a.can_be_mapped() && b.can_be_mapped();
-  const GpuProductRoute route = choose_route(problem.dtype, unit, can_use_wgmma, is_too_narrow(a) || is_too_narrow(b));
+  const GpuProductRoute route =
+      choose_route(problem.dtype, unit, can_use_wgmma, is_too_narrow(a) || is_too_narrow(b));
   const bool is_wgmma = route == GpuProductRoute::wgmma;
   const ProductKernel untiled{
       .route = route,
@@ -263,17 +267,20 @@ std::vector<ProductKernel> linear_layer_kernels(DType dtype, int architecture) {
                                 : architecture < 90  ? portable
                                 : architecture == 90 ? wgmma
                                                      : mma;
-  const OperandAccess along_k{true}, along_edge{false};
-  const ProductKernel calls[] = {{route, dtype, {}, along_k, along_k, {dtype}},
-                                 {route, dtype, {}, along_k, along_k, {dtype, dtype, true}},
-                                 {route, dtype, {}, along_k, along_edge, {dtype}},
-                                 {route, dtype, {}, along_edge, along_edge, {dtype}}};
   std::vector<ProductKernel> kernels;
-  for (const TimedTile& timed : tiles_of(route, dtype)) {
-    for (ProductKernel kernel : calls) {
+  const auto add = [&](GpuProductRoute of, OperandAccess a, OperandAccess b, ResultAccess results) {
+    for (const TimedTile& timed : tiles_of(of, dtype)) {
+      ProductKernel kernel{of, dtype, {}, a, b, results};
       if (fit_tile(kernel, timed.tile, gpu, true)) kernels.push_back(kernel);
     }
-  }
+  };
+  const OperandAccess along_k{true}, along_edge{false}, odd_rows{true, 2, true};
+  add(route, along_k, along_k, {dtype});
+  add(route, along_k, along_k, {dtype, dtype, true});
+  add(route, along_k, along_edge, {dtype});
+  add(route, along_edge, along_edge, {dtype});
+  // The input's gradient, for an odd number of outputs such as GPT-2's vocabulary.
+  if (is_half(dtype)) add(route == wgmma ? mma : route, odd_rows, along_edge, {dtype});
   return kernels;
 }
 

@@ -7,6 +7,7 @@
 #include "batched_scatter.hpp"
 #include "reference.hpp"
 #include "samebits/partial.hpp"
+#include "samebits/product.hpp"
 
 namespace samebits {
 namespace {
@@ -103,6 +104,29 @@ TEST_F(Gpu, AGraphReplaysWithNewData) {
   }
   cudaGraphExecDestroy(executable);
   cudaGraphDestroy(graph);
+}
+
+TEST_F(Gpu, AProductHasTheCpusBitsAndTakesTheCallersScratch) {
+  constexpr std::int64_t m = 15, k = 304, n = 41;
+  const auto values = reference::sample((m + n) * k);
+  auto* arrays = static_cast<float*>(mapped_memory((values.size() + m * n) * sizeof(float)));
+  std::ranges::copy(values, arrays);
+  float* out = arrays + values.size();
+  Counting allocator;
+  const auto product = [&](Device device) {
+    std::fill_n(out, m * n, 0.0F);
+    matmul({arrays, DType::float32, {m, k}, device},
+           {arrays + m * k, DType::float32, {k, n}, device}, {out, DType::float32, {m, n}, device},
+           {.leaf = 64, .stream = cudaStreamPerThread, .allocator = &allocator});
+    EXPECT_EQ(cudaStreamSynchronize(cudaStreamPerThread), cudaSuccess);
+    return reference::bits(std::vector(out, out + m * n));
+  };
+  EXPECT_THROW(product(Device::cuda()), std::bad_alloc);
+  allocator.exhausted = false;
+  EXPECT_EQ(product(Device::cuda()), product(Device::cpu()));
+  EXPECT_GT(allocator.allocated, 0U);
+  EXPECT_EQ(allocator.freed, allocator.allocated);
+  cudaFreeHost(arrays);
 }
 
 TEST_F(Gpu, ManyThreadsShareThePool) {

@@ -240,14 +240,14 @@ def row_parallel_linear():
             x[0, 0, 0] = -np.nan
             bias, upstream = sample(3, dtype, seed=2), sample((2, 2, 3), dtype, seed=3)
             own = slice(RANK * run, (RANK + 1) * run)
-            whole = [to_tensor(a, "cpu").requires_grad_() for a in (x, weight, bias)]
+            whole = [to_tensor(a, DEVICE).requires_grad_() for a in (x, weight, bias)]
             shards = [whole[0][..., own], whole[1][:, own], whole[2]]
             for bias_or_none in (None, bias):
                 given = shards[: 2 if bias_or_none is None else 3]
                 y = sd.row_parallel_linear(*given, leaf=leaf)
                 expected = product_reference.matmul(x, weight.T, bias_or_none, leaf=leaf or 32)
                 assert_same_bits(from_tensor(y), expected)
-            grad = to_tensor(upstream, "cpu")
+            grad = to_tensor(upstream, DEVICE)
             unsharded = sb.matmul(whole[0], whole[1].T, bias=whole[2])
             of_x, of_weight, of_bias = torch.autograd.grad(unsharded, whole, grad)
             wanted = of_x[..., own], of_weight[:, own], of_bias
@@ -301,8 +301,8 @@ else:
     sparse_all_reduce()
     sparse_ddp()
     objects_go_by_the_shards_gpu()
+    row_parallel_linear()
     if DEVICE == "cpu":
-        row_parallel_linear()
         a_row_parallel_linear_has_no_second_derivative()
     if RANKS > 1:
         bad_row_parallel_linears()

@@ -22,9 +22,10 @@ pytestmark = pytest.mark.skipif(not sb.built_with_cuda(), reason="samebits was b
 PROGRAM = """
 import sys
 from samebits import _compile, _dtypes
-kernels = {kernel.name: kernel for kernel in _compile.kernels(_dtypes.CODES, True)}
+architecture = int(sys.argv[1])
+kernels = {kernel.name: kernel for kernel in _compile.kernels(_dtypes.CODES, True, architecture)}
 for name in sys.argv[2:]:
-    kernels[name].compile(int(sys.argv[1]))
+    kernels[name].compile(architecture)
 """
 SMALL_KERNEL = "mark_pending<float>"
 
@@ -51,14 +52,14 @@ def nvrtc_of_wheel(major):
 
 
 def words_of(name):
-    return set(re.findall(r"\w+", name))
+    return set(re.findall(r"\w+", re.sub(r"ProductTile\{.*?\}", "", name)))
 
 
-def every_family(every_operation):
+def every_family(architecture, every_operation):
     """One kernel for each template and kind of loader, and perhaps for each operation and type."""
     families = {}
-    for kernel in _compile.kernels(_dtypes.CODES, True):
-        family = re.findall(r"^\w+|\w+Loader|\w+Input", kernel.name)
+    for kernel in _compile.kernels(_dtypes.CODES, True, architecture):
+        family = re.findall(r"^\w+|\w+Loader|\w+Input|\w+Chains|Reads<1, 2, \d", kernel.name)
         families.setdefault(frozenset(family), []).append(kernel.name)
     chosen, seen = [], set()
     for names in families.values():
@@ -76,7 +77,7 @@ def every_family(every_operation):
 def test_every_family_compiles(major, architecture, tmp_path):
     # Between them, these two have each compiler and the oldest architecture.
     names, nvrtc = (
-        every_family((major, architecture) in [(12, 75), (13, 90)]),
+        every_family(architecture, (major, architecture) in [(12, 75), (13, 90)]),
         nvrtc_of_wheel(major),
     )
     files = compile_into(tmp_path, names, architecture, SAMEBITS_NVRTC=nvrtc)

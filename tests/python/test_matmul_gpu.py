@@ -34,6 +34,7 @@ def test_the_tensor_cores_pass_the_check(dtype, from_hopper_on):
     is_hopper = torch.cuda.get_device_capability()[0] == 9
     assert route_of(a, b) == ["wgmma" if is_hopper else "mma"]
     assert route_of(a[:, 1:], b[1:]) == ["mma"]
+    assert route_of(a, b[:, :8]) == ["mma"]
 
 
 @each_half

@@ -108,6 +108,10 @@ class CopyPlaces {
 template <class Staged, bool AlongK, int Bytes, int Threads,
           int Width = Bytes / sizeof(typename Staged::Element)>
 class AsyncCopier : public CopyPlaces<Staged, AlongK, Width, Threads> {
+  // Copies into padded lines ask for many sectors twice. Tensor cores need their operands fast
+  // enough to notice, so there the L1 cache serves the second request.
+  static constexpr bool kBypassesL1 = Bytes == kPackBytes && !kIsHalf<typename Staged::Element>;
+
  public:
   using CopyPlaces<Staged, AlongK, Width, Threads>::CopyPlaces;
 
@@ -116,7 +120,7 @@ class AsyncCopier : public CopyPlaces<Staged, AlongK, Width, Threads> {
     // Most stages need no zeros, and their copies are far cheaper.
     if (left >= Staged::kDepth && (AlongK || this->edge() % Width == 0)) {
       this->for_each_copy(stage, Staged::kDepth, [](const auto& copy) {
-        if (copy.edge_left > 0) copy_async<Bytes>(copy.to, copy.from);
+        if (copy.edge_left > 0) copy_async<Bytes, kBypassesL1>(copy.to, copy.from);
       });
     } else {
       this->for_each_copy(stage, left, [](const auto& copy) {
@@ -182,7 +186,7 @@ class ShiftingCopier : public CopyPlaces<Staged, AlongK, kPackBytes / 2, Threads
     };
     if (left >= Staged::kDepth && (AlongK || this->edge() == Staged::kEdge)) {
       this->for_each_copy(stage, Staged::kDepth, [](const auto& copy) {
-        if (copy.edge_left > 0) copy_async<kPackBytes>(copy.to, copy.from - shift_of(copy));
+        if (copy.edge_left > 0) copy_async<kPackBytes, false>(copy.to, copy.from - shift_of(copy));
       });
     } else {
       copy_packs(0);

@@ -10,13 +10,13 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// Both addresses are aligned to `Bytes`, which is 4, 8 or 16.
-template <int Bytes>
+/// Both addresses are aligned to `Bytes`, which is 4, 8 or 16. Only 16 can bypass the L1 cache.
+template <int Bytes, bool BypassesL1 = Bytes == 16>
 __device__ __forceinline__ void copy_async(void* to_shared, const void* from_global) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
 #if __CUDA_ARCH__ >= 800
   const uint32_t to = shared_address(to_shared);
-  if constexpr (Bytes == 16) {  // the only size that can bypass the L1 cache
+  if constexpr (BypassesL1) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from_global)
                  : "memory");
   } else {
@@ -36,16 +36,9 @@ template <int Bytes>
 __device__ __forceinline__ void copy_async_padded(void* to_shared, const void* from_global,
                                                   int bytes) {
 #if __CUDA_ARCH__ >= 800
-  const uint32_t to = shared_address(to_shared);
-  if constexpr (Bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from_global),
-                 "r"(bytes)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from_global),
-                 "r"(bytes), "n"(Bytes)
-                 : "memory");
-  }
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(to_shared)),
+               "l"(from_global), "r"(bytes), "n"(Bytes)
+               : "memory");
 #else
   if (bytes == Bytes) return copy_async<Bytes>(to_shared, from_global);
 #pragma unroll 1
