@@ -224,6 +224,9 @@ GpuProductPlan plan_gpu_product(const ProductProblem& given, const GpuLimits& gp
     return true;
   };
   const ProductTile* best = forced_product.tile ? &*forced_product.tile : nullptr;
+  if (best != nullptr &&
+      std::ranges::count(tiles_of(route, problem.dtype), *best, &TimedTile::tile) == 0)
+    refuse("the forced tile is not one of this route's");
   if (best == nullptr) {
     ProductWork work{problem, 0, 0, a.alignment(kCacheLine), b.alignment(kCacheLine)};
     float least_time = std::numeric_limits<float>::infinity();
@@ -279,7 +282,7 @@ std::vector<ProductKernel> linear_layer_kernels(DType dtype, int architecture) {
   add(route, along_k, along_k, {dtype, dtype, true});
   add(route, along_k, along_edge, {dtype});
   add(route, along_edge, along_edge, {dtype});
-  // The input's gradient, for an odd number of outputs such as GPT-2's vocabulary.
+  // The input's gradient, for an odd number of outputs.
   if (is_half(dtype)) add(route == wgmma ? mma : route, odd_rows, along_edge, {dtype});
   return kernels;
 }

@@ -48,7 +48,8 @@ GpuProductPlan plan_gpu_product(const ProductProblem& problem, const GpuLimits& 
 TaskOrder task_order(const GpuProductPlan& plan);
 ResultAccess result_access(const ProductProblem& problem);
 
-/// The kernels for `x @ weight.T`, with a bias and without, and for both its gradients.
+/// The kernels for `x @ weight.T`, with a bias and without, and for both its gradients,
+/// as long as k fits one leaf.
 std::vector<ProductKernel> linear_layer_kernels(DType dtype, int architecture);
 
 }  // namespace samebits::detail

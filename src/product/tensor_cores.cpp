@@ -59,7 +59,8 @@ void warn_once_of_portable_steps(Warn warn) {
   warn(
       "this GPU's tensor cores do not give the contract's bits, so 16-bit matrix products run on a "
       "far slower portable kernel. samebits.use_native_tensor_cores(True) runs them on the tensor "
-      "cores: fast, and the same in any batch and layout, but not equal across kinds of GPU");
+      "cores (on Turing, float16 alone): fast, and the same in any batch and layout, but not equal "
+      "across kinds of GPU");
   has_warned = true;
 }
 

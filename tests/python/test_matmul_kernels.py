@@ -113,6 +113,13 @@ def test_each_size_around_a_tiles_edge(route, dtype, tile):
     assert ran >= len(sizes)
 
 
+def test_a_tile_of_another_route_is_refused():
+    x = sample((40, 64), BFLOAT16, seed=1)
+    tile = product_tiles("wgmma", BFLOAT16)[0]
+    with forced_product("portable", tile), pytest.raises(ValueError, match="not one of this route"):
+        multiply(x, x.T, "cuda")
+
+
 @each_route
 def test_a_block_takes_many_tasks(route, dtype):
     """There are more tiles than run at once, in a whole band of rows and a short one."""
