@@ -16,7 +16,7 @@ endif()
 # The folding loops take most of the build, so they are dealt round several translation units.
 set(loops src/ops/cpu/loops.cpp src/ops/cpu/readers.cpp src/rowwise/cpu_loops.cpp
   src/scatter/cpu_loops.cpp src/sweep/cpu_loops.cpp src/product/cpu_loops.cpp
-  src/scan/cpu_loops.cpp)
+  src/scan/cpu_loops.cpp src/attention/cpu_loops.cpp)
 foreach(unit 1 2 3)
   set(source ${PROJECT_BINARY_DIR}/loops_${unit}.cpp)
   file(CONFIGURE OUTPUT ${source}

@@ -22,7 +22,7 @@ sanitize() {
   for tool in memcheck racecheck synccheck initcheck; do
     local check=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no)
     "${check[@]}" "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider \
-      -m "gpu and not huge" tests/python/test_{routes,strided,groups,family,normalize,partial,norms,losses,layer_gradients,matmul_kernels}.py >"$RESULTS/routes-$tool.log" 2>&1 &
+      -m "gpu and not huge" tests/python/test_{routes,strided,groups,family,normalize,partial,norms,losses,layer_gradients,matmul_kernels,attention_kernels}.py >"$RESULTS/routes-$tool.log" 2>&1 &
     jobs+=($!)
     "${check[@]}" "$BUILD/tests/cuda/samebits_primitive_tests" --gtest_brief=1 \
       >"$RESULTS/primitives-$tool.log" 2>&1 &
@@ -41,6 +41,7 @@ bench() {
   "$PYTHON" bench/compiled.py "$RESULTS/compiled.csv"
   "$PYTHON" bench/layers.py "$RESULTS/layers.csv"
   "$PYTHON" bench/gpu_products.py "$RESULTS/products.csv"
+  "$PYTHON" bench/gpu_attention.py "$RESULTS/attention.csv"
   "$PYTHON" bench/models.py "$RESULTS/models.csv"
   "$PYTHON" bench/accuracy.py
   "$PYTHON" bench/host.py

@@ -70,6 +70,12 @@ inline Axes to_axes(nb::handle axis) {
   return list;
 }
 
+inline Dims to_dims(const nb::tuple& values) {
+  Dims dims;
+  for (const nb::handle value : values) dims.push_back(nb::cast<std::int64_t>(value));
+  return dims;
+}
+
 /// Python passes a dtype as its index in DTYPES.
 inline std::optional<DType> to_dtype(std::optional<int> code) {
   return code ? std::optional(static_cast<DType>(*code)) : std::nullopt;
@@ -81,6 +87,11 @@ inline std::optional<View> optional_view(nb::handle array) {
 
 inline std::optional<MutableView> optional_output(nb::handle array) {
   return array.is_none() ? std::nullopt : std::optional(view_of(array));
+}
+
+inline void warn(const char* text) {
+  const WithGil gil;
+  if (PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) != 0) throw nb::python_error();
 }
 
 /// A Python dict, from arguments such as `"axis"_a = 1`. A call's `settings` is one.
@@ -111,6 +122,7 @@ void bind_parts(nb::module_& module);
 void bind_norms(nb::module_& module);
 void bind_losses(nb::module_& module);
 void bind_products(nb::module_& module);
+void bind_attention(nb::module_& module);
 void bind_scans(nb::module_& module);
 void bind_compile(nb::module_& module);
 

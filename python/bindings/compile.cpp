@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "attention/api.hpp"
 #include "call.hpp"
 #include "loss/api.hpp"
 #include "norm/api.hpp"
@@ -26,6 +27,7 @@ std::vector<KernelSource> kernels_for(int code, bool masked, int architecture) {
     std::ranges::move(list(dtype), std::back_inserter(all));
   }
   std::ranges::move(product_kernels(dtype, architecture), std::back_inserter(all));
+  std::ranges::move(attention::usual_kernels(dtype, architecture), std::back_inserter(all));
   return all;
 }
 

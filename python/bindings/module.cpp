@@ -16,12 +16,6 @@ namespace {
 
 using namespace nb::literals;
 
-Dims to_dims(const nb::tuple& values) {
-  Dims dims;
-  for (const nb::handle value : values) dims.push_back(nb::cast<std::int64_t>(value));
-  return dims;
-}
-
 void force(const std::optional<std::string>& route,
            const std::optional<std::array<int, 3>>& shape) {
   detail::Forced choice;
@@ -78,6 +72,7 @@ NB_MODULE(_core, module) {
   bind_norms(module);
   bind_losses(module);
   bind_products(module);
+  bind_attention(module);
   bind_scans(module);
   bind_compile(module);
 

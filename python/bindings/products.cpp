@@ -12,28 +12,17 @@ namespace {
 using namespace nb::literals;
 using detail::TileFields;
 
-void warn(const char* text) {
-  const WithGil gil;
-  if (PyErr_WarnEx(PyExc_RuntimeWarning, text, 1) != 0) throw nb::python_error();
-}
-
-detail::GpuProductRoute route_named(const std::string& name) {
-  const auto& names = detail::kGpuProductRouteNames;
-  const auto* found = std::ranges::find(names, name);
-  if (found == std::end(names)) detail::refuse("there is no product route named " + name);
-  return static_cast<detail::GpuProductRoute>(found - names);
-}
-
 void force_product(const std::optional<std::string>& route, const std::optional<TileFields>& tile) {
   detail::ForcedProduct choice;
-  if (route) choice.route = route_named(*route);
+  if (route) choice.route = detail::product_route_named(*route);
   if (tile) choice.tile = std::bit_cast<detail::ProductTile>(*tile);
   detail::forced_product = choice;
 }
 
 std::vector<TileFields> product_tiles(const std::string& route, int dtype) {
   std::vector<TileFields> tiles;
-  for (const auto& timed : detail::tiles_of(route_named(route), static_cast<DType>(dtype)))
+  for (const auto& timed :
+       detail::tiles_of(detail::product_route_named(route), static_cast<DType>(dtype)))
     tiles.push_back(std::bit_cast<TileFields>(timed.tile));
   return tiles;
 }

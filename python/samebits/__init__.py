@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _core
+from ._attention import attention
 from ._bags import embedding_bag
 from ._core import CudaError, DTypeError, built_with_cuda, get_num_threads, set_num_threads
 from ._explain import explain
@@ -72,6 +73,7 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "attention",
     "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",

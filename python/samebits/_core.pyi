@@ -122,6 +122,50 @@ def force_product(route: str | None, tile: tuple[int, ...] | None) -> None: ...
 def product_tiles(route: str, dtype: int) -> list[list[int]]: ...
 def imitate_other_tensor_cores(on: bool) -> None: ...
 
+class AttentionCall(Call):
+    def __init__(
+        self, causal: bool, scale: float | None, window: int | None, explain: bool = False
+    ) -> None: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    def run(
+        self,
+        context: Context,
+        query: Any,
+        key: Any,
+        value: Any,
+        mask: Any,
+        starts: Any,
+        lengths: Any,
+        statistics: Any = None,
+        *,
+        out: Any = None,
+    ) -> Any: ...
+    def backward(
+        self,
+        context: Context,
+        grad: Any,
+        query: Any,
+        key: Any,
+        value: Any,
+        mask: Any,
+        starts: Any,
+        lengths: Any,
+        statistics: Any,
+        out: Any,
+        of_query: Any,
+        of_key: Any,
+        of_value: Any,
+        of_scores: Any,
+    ) -> None: ...
+
+def attention_shape(
+    query: tuple[int, ...], key: tuple[int, ...], value: tuple[int, ...]
+) -> tuple[int, ...]: ...
+def force_attention(
+    route: str | None, warps: int, lines: int, slots: int, splits: bool | None
+) -> None: ...
+
 SCANS: tuple[str, ...]
 
 class ScanCall(Call):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ._attention import run_attention
 from ._core import REDUCTIONS, ROW_WISE_OPERATIONS, SCANS
 from ._matmul import run_matmul
 from ._reduction_calls import ALIASES, define
@@ -30,5 +31,7 @@ def explain(op: str | Callable[..., Any], x: Any, *arguments: Any, **keywords: A
         return str(run_vecdot(x, *arguments, explaining=True, **keywords))
     if name == "matmul":
         return str(run_matmul(x, *arguments, explaining=True, **keywords))
-    names = ", ".join((*REDUCTIONS, *ROW_WISE_OPERATIONS, *SCANS, "vecdot", "matmul"))
+    if name == "attention":
+        return str(run_attention(x, *arguments, explaining=True, **keywords))
+    names = ", ".join((*REDUCTIONS, *ROW_WISE_OPERATIONS, *SCANS, "vecdot", "matmul", "attention"))
     raise ValueError(f"explain takes one of {names} first, then the array")

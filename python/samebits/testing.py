@@ -60,6 +60,27 @@ def forced_product(route: str, tile: ProductTile | None = None) -> Iterator[None
 
 
 @contextlib.contextmanager
+def forced_attention(
+    route: str | None = None,
+    *,
+    warps: int = 0,
+    lines: int = 0,
+    slots: int = 0,
+    splits: bool | None = None,
+) -> Iterator[None]:
+    """Make this thread's attention on a GPU take `route`, or such tiles as far as they fit.
+
+    Zeros leave a choice to the planner, and src/attention/kernels/tile.hpp has the details.
+    `splits` gives each chunk of keys its own block. Uses do not nest.
+    """
+    _core.force_attention(route, warps, lines, slots, splits)
+    try:
+        yield
+    finally:
+        _core.force_attention(None, 0, 0, 0, None)
+
+
+@contextlib.contextmanager
 def other_tensor_cores() -> Iterator[None]:
     """Make all GPUs take 8 products a step, so that they no longer follow the contract."""
     _core.imitate_other_tensor_cores(True)

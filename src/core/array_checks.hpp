@@ -32,7 +32,7 @@ class ArrayChecks {
   };
 
   Device device_;
-  std::array<Known, 12> known_;
+  std::array<Known, 13> known_;
   int count_ = 0;
 };
 

@@ -1,6 +1,5 @@
 #include "product/api.hpp"
 
-#include <cstdio>
 #include <sstream>
 
 #include "product/cpu.hpp"
@@ -69,7 +68,7 @@ std::vector<cuda::KernelSource> product_kernels(DType dtype, int architecture) {
 
 void matmul(const View& a, const View& b, const MutableView& out, const MatmulOptions& options) {
   detail::solve(detail::make_product(a, b, out, options), options.stream, options.allocator,
-                [](const char* text) { std::fprintf(stderr, "samebits: %s\n", text); });
+                detail::print_warning);
 }
 
 }  // namespace samebits

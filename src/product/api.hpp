@@ -1,6 +1,8 @@
-// The entry points of matrix products, beyond those of samebits/product.hpp.
+// The entry points of matrix products, beyond those of samebits/product.hpp. Attention is
+// built on the CPU's loops and on the check of the tensor cores.
 #pragma once
 
+#include "product/cpu_loops.hpp"
 #include "product/gpu_plan.hpp"
 #include "product/tensor_cores.hpp"
 

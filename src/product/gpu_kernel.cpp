@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/type_names.hpp"
+#include "core/validation.hpp"
 
 namespace samebits::detail {
 namespace {
@@ -27,6 +28,12 @@ std::string name_of(const ResultAccess& results) {
 }
 
 }  // namespace
+
+GpuProductRoute product_route_named(const std::string& name) {
+  const auto* found = std::ranges::find(kGpuProductRouteNames, name);
+  if (found == std::end(kGpuProductRouteNames)) refuse("there is no product route named " + name);
+  return static_cast<GpuProductRoute>(found - kGpuProductRouteNames);
+}
 
 bool operator==(const ProductTile& a, const ProductTile& b) { return (a <=> b) == 0; }
 

@@ -12,6 +12,7 @@ namespace samebits::detail {
 
 enum class GpuProductRoute : std::uint8_t { wgmma, mma, portable, fma };
 inline constexpr const char* kGpuProductRouteNames[] = {"wgmma", "mma", "portable", "fma"};
+GpuProductRoute product_route_named(const std::string& name);
 
 /// The members of a ProductTile, in their order.
 using TileFields = std::array<int, sizeof(ProductTile) / sizeof(int)>;

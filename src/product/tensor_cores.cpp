@@ -1,6 +1,7 @@
 #include "product/tensor_cores.hpp"
 
 #include <atomic>
+#include <cstdio>
 #include <mutex>
 #include <tuple>
 
@@ -53,11 +54,14 @@ StepUnit step_unit(DType dtype, int device) {
   return in_halves ? StepUnit::tensor_cores_in_halves : StepUnit::tensor_cores;
 }
 
+void print_warning(const char* text) { std::fprintf(stderr, "samebits: %s\n", text); }
+
 void warn_once_of_portable_steps(Warn warn) {
   if (has_warned) return;
   // If the warning is raised as an error, the next call raises it again.
   warn(
-      "this GPU's tensor cores do not give the contract's bits, so 16-bit matrix products run on a "
+      "this GPU's tensor cores do not give the contract's bits, so 16-bit matrix products and "
+      "attention run on a "
       "far slower portable kernel. samebits.use_native_tensor_cores(True) runs them on the tensor "
       "cores (on Turing, float16 alone): fast, and the same in any batch and layout, but not equal "
       "across kinds of GPU");

@@ -20,6 +20,8 @@ StepUnit step_unit(DType dtype, int device);
 cuda::KernelSource check_source(DType dtype, bool in_halves);
 
 using Warn = void (*)(const char* text);
+/// How C++ callers are warned.
+void print_warning(const char* text);
 void warn_once_of_portable_steps(Warn warn);
 
 /// For tests: every GPU takes its steps in halves, and is checked and warned of anew.

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core import Call, RowWiseCall, ScanCall, ScatterCall
-from . import direct_layers, operators, tensors, transforms
+from .._core import AttentionCall, Call, RowWiseCall, ScanCall, ScatterCall
+from . import attention, direct_layers, operators, tensors, transforms
 from .call_derivatives import DERIVATIVES, Named
 from .derivative import Derivative, input_gradients, save_formula
 from .direct import Direct
@@ -46,6 +46,8 @@ def _record(call: Call, arrays: Named, out: Any, run: Any) -> Any:
 
 
 def _derivative(call: Call, arrays: dict[str, Any], *results: Tensor) -> Derivative:
+    if type(call) is AttentionCall:
+        return attention.derivative(call, DIRECT, arrays)
     if type(call) in direct_layers.FOR_CALLS:
         return direct_layers.composed_derivative(call, DIRECT, arrays)
     return DERIVATIVES[type(call)](DIRECT, call, arrays, *results)
@@ -55,6 +57,8 @@ def _run(call: Call, arrays: dict[str, Any], out: Any, requires_grad: bool, run:
     records = requires_grad and torch.is_grad_enabled()
     if type(call) in direct_layers.FOR_CALLS:
         return direct_layers.invoke(call, DIRECT, arrays, out, records)
+    if type(call) is AttentionCall:
+        return attention.invoke(call, DIRECT, arrays, out, records)
     if records and not call.explain:
         return _record(call, arrays, out, run)
     return run(call, arrays, out)

@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from .._core import (
+    AttentionCall,
     Call,
     MatmulCall,
     NormCall,
@@ -77,6 +78,16 @@ def _matmul(call: MatmulCall, run: Run, a: Batched, b: Batched, bias: Batched | 
     return run(*inputs).squeeze(tuple(absent))
 
 
+def _attention(call: AttentionCall, run: Run, *inputs: Batched | None) -> Any:
+    operands = [t.rank for t in inputs[:3] if t is not None]
+    # The operands and the mask have the result's rank, and starts and lengths that of its batch.
+    ranks = 4 * [max(operands)] + 2 * [max(operands) - 3]
+    pairs = list(zip(inputs, ranks, strict=True))
+    if min(operands) < 3 or any(t is not None and t.rank > rank for t, rank in pairs):
+        return None
+    return run(*(None if t is None else t.full(rank) for t, rank in pairs))
+
+
 def _row_wise(call: RowWiseCall, run: Run, x: Batched, *weight: Batched) -> Any:
     if any(t.varies for t in weight):
         return None
@@ -109,6 +120,7 @@ _RULES: dict[type[Call], Callable[..., Any]] = {
     ReduceCall: _reduce,
     VecdotCall: _vecdot,
     MatmulCall: _matmul,
+    AttentionCall: _attention,
     RowWiseCall: _row_wise,
     ScanCall: _scan,
     NormCall: _norm,

@@ -85,7 +85,7 @@ def _through(operator: Any, call: Call, arrays: Arrays) -> Any:
 
 
 def run(call: Call, arrays: Arrays, out: None = None) -> Any:
-    """As `tensors.run`, but tracers see it. No array is None, as norms and losses go to `fused`."""
+    """As `tensors.run`, but tracers see it. Calls whose arrays may be None go to `fused`."""
     with below_autograd():
         return _through(torch.ops.samebits.run.default, call, arrays)
 

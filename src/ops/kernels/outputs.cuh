@@ -12,6 +12,22 @@ inline constexpr bool kRoundsPairs = true;
 inline constexpr bool kRoundsPairs = false;
 #endif
 
+/// Two halves in one word. A NaN need not be the canonical one.
+template <class Out>
+__device__ __forceinline__ uint32_t rounded_pair(float first, float second) {
+#if __CUDA_ARCH__ >= 800
+  uint32_t pair;
+  if constexpr (std::is_same_v<Out, BFloat16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+#else
+  return bit_cast<uint32_t>(Pack<Out, 2>{convert<Out>(first), convert<Out>(second)});
+#endif
+}
+
 /// to_result for a pack. Halves are rounded in pairs.
 template <class Out, class Value, int N>
 __device__ __forceinline__ Pack<Out, N> to_results(const Value (&values)[N]) {
@@ -20,15 +36,7 @@ __device__ __forceinline__ Pack<Out, N> to_results(const Value (&values)[N]) {
     Pack<uint32_t, N / 2> pairs;
 #pragma unroll
     for (int i = 0; i < N / 2; ++i) {
-      uint32_t pair;
-      if (kIsBFloat16)
-        asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
-            : "=r"(pair)
-            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
-      if (!kIsBFloat16)
-        asm("cvt.rn.f16x2.f32 %0, %1, %2;"
-            : "=r"(pair)
-            : "f"(values[2 * i + 1]), "f"(values[2 * i]));
+      const uint32_t pair = rounded_pair<Out>(values[2 * i], values[2 * i + 1]);
       // cvt gives the NaN 0x7FFF, which a signed minimum turns into the canonical one.
       pairs.at[i] = __vmins2(pair, kIsBFloat16 ? 0x7FC07FC0 : 0x7E007E00);
     }

@@ -1,8 +1,8 @@
 // Compares this GPU's tensor cores with the portable step, on hard inputs.
 #pragma once
 
+#include "ops/kernels/portable_step.cuh"
 #include "product/kernels/mma_chains.cuh"
-#include "product/kernels/portable_step.cuh"
 
 namespace samebits::detail::cuda {
 

@@ -2,7 +2,7 @@
 // steps for 16-bit operands.
 #pragma once
 
-#include "product/kernels/portable_step.cuh"
+#include "ops/kernels/portable_step.cuh"
 #include "product/kernels/stage_copier.cuh"
 
 namespace samebits::detail::cuda {

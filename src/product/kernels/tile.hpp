@@ -5,13 +5,10 @@
 // of an operand, in global and in shared memory, run along k or along the edge.
 #pragma once
 
-#include "runtime/kernels/hardware.hpp"
+#include "ops/kernels/steps.hpp"
 #include "runtime/kernels/tensor_map.hpp"
 
 namespace samebits::detail {
-
-/// How many products a chain of 16-bit operands takes at once.
-inline constexpr int kChainStep = 16;
 
 enum class LineOrder : int { as_stored, along_k, along_edge };  // NOLINT(performance-enum-size)
 
@@ -51,11 +48,6 @@ struct PaddedLines {
               kPackBytes) {}
   SAMEBITS_SHARED constexpr int bytes() const { return lines * pitch; }
 };
-
-inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
-/// One wgmma has this many rows, and each of its warps a quarter of them.
-inline constexpr int kWgmmaRows = 64;
-inline constexpr int kWarpRows = 16;
 
 /// The longest line of a box that divides a run of 16-bit elements, a multiple of 16.
 SAMEBITS_SHARED constexpr int line_bytes_for(int elements) {

@@ -3,8 +3,8 @@
 // next one's operands arrive while it writes the results of the last.
 #pragma once
 
+#include "ops/kernels/wgmma_step.cuh"
 #include "product/kernels/tasks.cuh"
-#include "product/kernels/wgmma_step.cuh"
 #include "runtime/kernels/async_copy.cuh"
 #include "runtime/kernels/tensor_copy.cuh"
 
@@ -45,13 +45,10 @@ struct BoxedOperand {
     return along / kLineLength * kBoxBytes + line * kLineBytes + along % kLineLength * 2;
   }
 
-  /// Tells wgmma the swizzle, the distance of each eight lines and of each box, and the address. A
-  /// distance of 0 repeats a single box, where that is narrower than the instruction.
+  /// A distance of 0 repeats a single box, where that is narrower than the instruction.
   static __device__ __forceinline__ uint64_t descriptor(uint32_t address_in_packs) {
-    constexpr uint64_t kSwizzle = kLineBytes == 128 ? 1 : kLineBytes == 64 ? 2 : 3;
     constexpr uint32_t kToNextBox = AlongK || kBytes == kBoxBytes ? 0 : kBoxBytes / kPackBytes;
-    constexpr uint64_t kToNextLines = 8 * kLineBytes / kPackBytes;
-    return kSwizzle << 62 | kToNextLines << 32 | ((kToNextBox << 16) + address_in_packs);
+    return box_descriptor<kLineBytes>(address_in_packs, kToNextBox);
   }
 };
 

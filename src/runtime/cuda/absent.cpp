@@ -21,6 +21,7 @@ void enqueue(const Kernel&, const Launch&, const void*, Stream) { refuse_gpu(); 
 void run_now(const Kernel&, const Launch&, const void*) { refuse_gpu(); }
 TensorMap tensor_map(const BoxedArray&, int /*device*/) { refuse_gpu(); }
 void copy(void*, const void*, std::size_t, int /*device*/, Stream) { refuse_gpu(); }
+void clear(void*, std::size_t, int /*device*/, Stream) { refuse_gpu(); }
 bool is_capturing(Stream) { refuse_gpu(); }
 void synchronize(int /*device*/, Stream) { refuse_gpu(); }
 std::shared_ptr<void> take_scratch(std::size_t, int, Stream, Allocator*) { refuse_gpu(); }

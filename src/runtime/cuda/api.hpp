@@ -77,6 +77,7 @@ struct BoxedArray {
 TensorMap tensor_map(const BoxedArray& array, int device);
 
 void copy(void* to, const void* from, std::size_t bytes, int device, Stream stream);
+void clear(void* memory, std::size_t bytes, int device, Stream stream);
 bool is_capturing(Stream stream);
 void synchronize(int device, Stream stream);
 

@@ -53,6 +53,11 @@ void copy(void* to, const void* from, std::size_t bytes, int device, Stream stre
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream), "copy an array");
 }
 
+void clear(void* memory, std::size_t bytes, int device, Stream stream) {
+  const OnDevice current(device);
+  check(cudaMemsetAsync(memory, 0, bytes, stream), "clear an array");
+}
+
 bool is_capturing(Stream stream) {
   cudaStreamCaptureStatus capture{};
   check(cudaStreamIsCapturing(stream, &capture), "query the stream");

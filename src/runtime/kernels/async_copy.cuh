@@ -48,6 +48,19 @@ __device__ __forceinline__ void copy_async_padded(void* to_shared, const void* f
 #endif
 }
 
+/// Copies 16 bytes past the L1 cache, or else writes zeros and reads nothing.
+__device__ __forceinline__ void copy_async_or_clear(uint32_t to_shared, const void* from_global,
+                                                    bool copies) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to_shared), "l"(from_global),
+               "r"(copies ? 16 : 0)
+               : "memory");
+#else
+  *static_cast<uint4*>(__cvta_shared_to_generic(to_shared)) =
+      copies ? *static_cast<const uint4*>(from_global) : uint4{};
+#endif
+}
+
 /// Closes the group of copies that this thread has started.
 __device__ __forceinline__ void commit_copies() {
 #if __CUDA_ARCH__ >= 800

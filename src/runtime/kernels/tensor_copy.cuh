@@ -1,8 +1,10 @@
-// Copies by the tensor memory accelerator (TMA) of sm_90, and the barriers that follow them. An
-// address in shared memory is an integer here, as the instructions take it.
+// Copies by the tensor memory accelerator (TMA) of sm_90. An address in shared memory is an
+// integer here, as the instructions take it.
 #pragma once
 
+#include "runtime/kernels/barrier.cuh"
 #include "runtime/kernels/tensor_map.hpp"
+#include "runtime/kernels/warpgroup.cuh"
 
 namespace samebits::detail::cuda {
 
@@ -14,47 +16,9 @@ __device__ __forceinline__ bool is_elected() {
   return elected != 0;
 }
 
-/// A barrier in shared memory. A phase ends once it has all its arrivals and all expected bytes.
-struct Barrier {
-  static constexpr int kBytes = 8;
-  uint32_t address;
-
-  __device__ void initialize(int arrivals) const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
-  }
-  __device__ void arrive() const {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
-  }
-  /// Arrives at this barrier's twin in a block of the cluster.
-  __device__ void arrive_in(int block) const {
-    asm volatile(
-        "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1;"
-        "  mbarrier.arrive.shared::cluster.b64 _, [twin]; }" ::"r"(address),
-        "r"(block)
-        : "memory");
-  }
-  __device__ void arrive_expecting(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
-                 : "memory");
-  }
-  /// Waits for the end of the phase with this parity. A new barrier counts as having ended phase 1.
-  __device__ void wait(uint32_t parity) const {
-    asm volatile(
-        "{ .reg .pred ended; again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;"
-        "  @!ended bra again; }" ::"r"(address),
-        "r"(parity)
-        : "memory");
-  }
-};
-
 /// Comes between the initialization of barriers and the synchronization before their first use.
 __device__ __forceinline__ void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-
-/// Lets TMA see what this thread has written to shared memory.
-__device__ __forceinline__ void publish_shared_writes() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 __device__ __forceinline__ void prefetch_map(const TensorMap& map) {

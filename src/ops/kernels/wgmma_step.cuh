@@ -1,9 +1,9 @@
-// Hopper's wgmma instruction, which extends 64 rows of chains by one step. It reads both operands
-// from shared memory, and runs while its warpgroup goes on.
+// Hopper's wgmma instruction, which extends 64 rows of chains by one step. It reads `b`, and
+// perhaps `a`, from shared memory, and runs while its warpgroup goes on.
 #pragma once
 
 #include "core/dtypes.hpp"
-#include "product/kernels/tile.hpp"
+#include "ops/kernels/steps.hpp"
 
 namespace samebits::detail::cuda {
 
@@ -17,12 +17,23 @@ __device__ __forceinline__ void end_steps() {
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
 }
 
-/// Waits for the last run too, and keeps the compiler from reading the totals before that.
+/// Keeps the compiler from moving the work on these registers past this place.
 template <int N>
-__device__ __forceinline__ void wait_for_steps(float (&totals)[N]) {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+__device__ __forceinline__ void pin(float (&totals)[N]) {
 #pragma unroll
   for (float& total : totals) asm volatile("" : "+f"(total)::"memory");
+}
+template <int N>
+__device__ __forceinline__ void pin(uint32_t (&words)[N]) {
+#pragma unroll
+  for (uint32_t& word : words) asm volatile("" : "+r"(word)::"memory");
+}
+
+/// Waits for the last run too, and keeps the compiler from reading the totals before that.
+template <class... Totals>
+__device__ __forceinline__ void wait_for_steps(Totals&... totals) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  (pin(totals), ...);
 }
 
 // The instruction names each register, so these spell out the totals for every width. The operands
@@ -67,6 +78,17 @@ __device__ __forceinline__ void wait_for_steps(float (&totals)[N]) {
 #define SAMEBITS_WGMMA(width, orders)                                                       \
   if constexpr (Columns == width && std::is_same_v<T, Half>) SAMEBITS_WGMMA_OF("f16", width, orders); \
   if constexpr (Columns == width && !std::is_same_v<T, Half>) SAMEBITS_WGMMA_OF("bf16", width, orders)
+
+// With `a` in registers there is one descriptor, so a spare operand keeps the totals' numbers.
+#define SAMEBITS_WGMMA_FROM_REGISTERS_OF(type, width, registers, order)                     \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0;"                                      \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type          \
+               "{" SAMEBITS_NAMES_##width "}, {" registers "}, %1, p, 1, 1, " order "; }"   \
+               : "+r"(spare), "+l"(b), "+r"(continues), SAMEBITS_TOTALS_##width             \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "n"(int{!BAlongK}))
+#define SAMEBITS_WGMMA_FROM_REGISTERS(width, ...)                                           \
+  if constexpr (Columns == width && std::is_same_v<T, Half>) SAMEBITS_WGMMA_FROM_REGISTERS_OF("f16", width, __VA_ARGS__); \
+  if constexpr (Columns == width && !std::is_same_v<T, Half>) SAMEBITS_WGMMA_FROM_REGISTERS_OF("bf16", width, __VA_ARGS__)
 // clang-format on
 
 /// `a` and `b` are descriptors of shared memory. If `continues` is 0, the chains start at +0.0.
@@ -84,6 +106,35 @@ __device__ __forceinline__ void wgmma_step(float* totals, uint64_t a, uint64_t b
   SAMEBITS_WGMMA(192, "%99, %100");
   SAMEBITS_WGMMA(224, "%115, %116");
   SAMEBITS_WGMMA(256, "%131, %132");
+}
+
+/// The same, with each warp's 16 x 16 elements of `a` in its registers, as mma.sync takes them.
+template <class T, int Columns, bool BAlongK>
+__device__ __forceinline__ void wgmma_step_from_registers(float* totals, const uint32_t (&a)[4],
+                                                          uint64_t b) {
+  static_assert(Columns == 8 || (Columns % 32 == 0 && Columns <= 256));
+  uint32_t spare = 0, continues = 1;
+  SAMEBITS_WGMMA_FROM_REGISTERS(8, "%7, %8, %9, %10", "%11");
+  SAMEBITS_WGMMA_FROM_REGISTERS(32, "%19, %20, %21, %22", "%23");
+  SAMEBITS_WGMMA_FROM_REGISTERS(64, "%35, %36, %37, %38", "%39");
+  SAMEBITS_WGMMA_FROM_REGISTERS(96, "%51, %52, %53, %54", "%55");
+  SAMEBITS_WGMMA_FROM_REGISTERS(128, "%67, %68, %69, %70", "%71");
+  SAMEBITS_WGMMA_FROM_REGISTERS(160, "%83, %84, %85, %86", "%87");
+  SAMEBITS_WGMMA_FROM_REGISTERS(192, "%99, %100, %101, %102", "%103");
+  SAMEBITS_WGMMA_FROM_REGISTERS(224, "%115, %116, %117, %118", "%119");
+  SAMEBITS_WGMMA_FROM_REGISTERS(256, "%131, %132, %133, %134", "%135");
+}
+
+/// Tells wgmma the swizzle, the distance of each eight lines and of each box, and the address. Both
+/// arguments count packs.
+template <int LineBytes>
+__device__ __forceinline__ uint64_t box_descriptor(uint32_t address, uint32_t to_next_box) {
+  constexpr uint64_t kSwizzle = LineBytes == 128  ? 1
+                                : LineBytes == 64 ? 2
+                                : LineBytes == 32 ? 3
+                                                  : 0;
+  constexpr uint64_t kToNextLines = 8 * LineBytes / kPackBytes;
+  return kSwizzle << 62 | kToNextLines << 32 | ((to_next_box << 16) + address);
 }
 
 }  // namespace samebits::detail::cuda

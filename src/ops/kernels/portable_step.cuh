@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/convert.hpp"
-#include "product/kernels/tile.hpp"
+#include "ops/kernels/steps.hpp"
 
 namespace samebits::detail::cuda {
 
