@@ -11,14 +11,18 @@ using namespace nb::literals;
 using namespace detail::attention;
 
 void force_attention(const std::optional<std::string>& route, int warps, int lines, int slots,
-                     std::optional<bool> splits) {
+                     int blocks, std::optional<bool> splits) {
   const bool are_whole_steps =
       lines == 0 || lines == 16 || lines == 32 || lines == 64 || lines == 128;
-  if (warps < 0 || !are_whole_steps || slots < 0 || slots == 1 || slots > 8)
+  if (warps < 0 || blocks < 0 || !are_whole_steps || slots < 0 || slots == 1 || slots > 8)
     detail::refuse("there is no such tile of attention");
   detail::attention::forced = {
-      route ? std::optional(detail::product_route_named(*route)) : std::nullopt, warps, lines,
-      slots, splits};
+      route ? std::optional(detail::product_route_named(*route)) : std::nullopt,
+      warps,
+      lines,
+      slots,
+      blocks,
+      splits};
 }
 
 struct AttentionCall : Call {
@@ -89,7 +93,7 @@ void bind_attention(nb::module_& module) {
                return to_tuple(attention_shape(to_dims(query), to_dims(key), to_dims(value)));
              });
   module.def("force_attention", &force_attention, "route"_a.none(), "warps"_a, "lines"_a, "slots"_a,
-             "splits"_a.none());
+             "blocks"_a, "splits"_a.none());
   nb::class_<AttentionCall, Call>(module, "AttentionCall")
       .def(nb::init<bool, std::optional<double>, std::optional<std::int64_t>, bool>(), "causal"_a,
            "scale"_a.none(), "window"_a.none(), "explain"_a = false)

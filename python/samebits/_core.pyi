@@ -163,7 +163,7 @@ def attention_shape(
     query: tuple[int, ...], key: tuple[int, ...], value: tuple[int, ...]
 ) -> tuple[int, ...]: ...
 def force_attention(
-    route: str | None, warps: int, lines: int, slots: int, splits: bool | None
+    route: str | None, warps: int, lines: int, slots: int, blocks: int, splits: bool | None
 ) -> None: ...
 
 SCANS: tuple[str, ...]

@@ -66,18 +66,19 @@ def forced_attention(
     warps: int = 0,
     lines: int = 0,
     slots: int = 0,
+    blocks: int = 0,
     splits: bool | None = None,
 ) -> Iterator[None]:
     """Make this thread's attention on a GPU take `route`, or such tiles as far as they fit.
 
     Zeros leave a choice to the planner, and src/attention/kernels/tile.hpp has the details.
-    `splits` gives each chunk of keys its own block. Uses do not nest.
+    So many `blocks` share all tasks, and `splits` makes each chunk of keys one. Uses do not nest.
     """
-    _core.force_attention(route, warps, lines, slots, splits)
+    _core.force_attention(route, warps, lines, slots, blocks, splits)
     try:
         yield
     finally:
-        _core.force_attention(None, 0, 0, 0, None)
+        _core.force_attention(None, 0, 0, 0, 0, None)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,8 @@ void run_on_gpu(const Problem& problem, const GpuPlan& plan, Stream stream, Allo
   const int device = problem.device.index;
   const auto scratch = cuda::take_scratch(plan.scratch_bytes, device, stream, allocator);
   char* memory = static_cast<char*>(scratch.get());
-  Args args{problem, {}, nullptr, nullptr, plan.partial_pitch};
+  Args args{problem, {},      Divisor32(problem.bundles_in_sequence()),
+            nullptr, nullptr, plan.partial_pitch};
   const auto launch = [&](const auto& kernel, const cuda::Launch& shape) {
     if (shape.blocks > 0) cuda::enqueue(cuda::kernel_for(kernel, device), shape, &args, stream);
   };
@@ -29,7 +30,7 @@ void run_on_gpu(const Problem& problem, const GpuPlan& plan, Stream stream, Allo
     cuda::clear(problem.of_scores, problem.all_rows() * problem.keys * sizeof(float), device,
                 stream);
   for (const PassPlan& pass : plan.passes) {
-    args.blocks = pass.order;
+    args.tasks = pass.order;
     launch(pass.kernel, pass.launch());
   }
   if (plan.splits)

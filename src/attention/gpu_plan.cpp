@@ -4,8 +4,9 @@ namespace samebits::detail::attention {
 namespace {
 
 constexpr int kTeamWarps = kWarpgroupThreads / kWarpSize;
-// More slots than this gain nothing.
-constexpr int kMostSlots = 8;
+// Four slots let a pair arrive while another is in use, and more than eight gain nothing.
+constexpr int kAmpleSlots = 4, kMostSlots = 8;
+constexpr int kMostChainedLines = 2048, kFewestChainedTasks = 4;
 // How much of the L2 cache the streamed arrays of a section may take.
 constexpr int64_t kSectionBytes = 16 << 20;
 constexpr int64_t kMostPartialBytes = 128 << 20;
@@ -51,7 +52,7 @@ class Planner {
     const int enough_blocks =
         gpu_.multiprocessors * (problem_.rows_in_bundle() <= kWgmmaRows ? 8 : 1);
     plan_.splits = chunks > 1 && partial_bytes <= kMostPartialBytes &&
-                   forced.splits.value_or(pass.launch().blocks < enough_blocks);
+                   forced.splits.value_or(pass.order.count() < enough_blocks);
     if (plan_.splits) pass.order.chunks = Divisor32(chunks);
     return with_scratch(plan_.splits ? static_cast<int64_t>(partial_bytes) : 0);
   }
@@ -75,7 +76,7 @@ class Planner {
   Tile largest_tile(Pass pass) const {
     const int rows = pass > Pass::query_gradient ? problem_.keys : problem_.rows_in_bundle();
     const int widest = std::max(head_width_, value_width_);
-    Tile tile{2 * kTeamWarps, 64, 0, 1, head_width_, value_width_, 2};
+    Tile tile{2 * kTeamWarps, 64, 0, 1, head_width_, value_width_, 2, 1, widest > 128 ? 1 : 0};
     if (pass == Pass::forward && rows <= kWarpRows / 2) tile.rows_in_thread = 1;
     if (route_ != Route::wgmma) {
       tile.warps = rows <= kWarpRows                    ? 1
@@ -97,6 +98,14 @@ class Planner {
     return tile;
   }
 
+  void fit_slots(PassKernel& kernel) const {
+    Tile& tile = kernel.tile;
+    const int room =
+        (gpu_.most_shared_bytes + kReservedSharedBytes) / tile.blocks - kReservedSharedBytes;
+    tile.slots = forced.slots > 0 ? forced.slots : kMostSlots;
+    while (tile.slots > 1 && kernel.shared_bytes() > room) --tile.slots;
+  }
+
   PassKernel kernel_for(Pass pass, bool results_are_packed) const {
     PassKernel kernel{pass,
                       route_,
@@ -115,12 +124,8 @@ class Planner {
     }
     if (forced.lines > 0) tile.lines = forced.lines;
     for (;;) {
-      const int room =
-          (gpu_.most_shared_bytes + kReservedSharedBytes) / tile.blocks - kReservedSharedBytes;
-      tile.slots = forced.slots > 0 ? forced.slots : kMostSlots;
-      while (tile.slots > 1 && kernel.shared_bytes() > room) --tile.slots;
-      // Four slots let a pair arrive while another is in use.
-      if (tile.slots >= (tile.lines > 32 && forced.slots == 0 ? 4 : 2)) return kernel;
+      fit_slots(kernel);
+      if (tile.slots >= (tile.lines > 32 && forced.slots == 0 ? kAmpleSlots : 2)) return kernel;
       if (tile.lines > 32) {
         tile.lines /= 2;
       } else if (tile.blocks > 1) {
@@ -142,10 +147,33 @@ class Planner {
         streamed_lines * (problem_.head_size + problem_.value_size) * size_of(problem_.dtype);
     const int64_t in_section =
         std::clamp<int64_t>(kSectionBytes / (streamed_bytes + 1), 1, matrices);
-    plan_.passes.push_back({kernel,
-                            {Divisor32(1), Divisor32(std::max<int64_t>(in_section * tiles, 1)),
-                             static_cast<uint32_t>(matrices), static_cast<uint32_t>(in_section),
-                             static_cast<uint32_t>(tiles)}});
+    PassPlan& pass = plan_.passes.emplace_back(
+        PassPlan{kernel,
+                 {Divisor32(1), Divisor32(std::max<int64_t>(in_section * tiles, 1)),
+                  static_cast<uint32_t>(matrices), static_cast<uint32_t>(in_section),
+                  static_cast<uint32_t>(tiles)}});
+    if (forced.blocks > 0 ? forced.blocks < matrices * tiles
+                          : are_worth_chaining(pass, streamed_lines))
+      chain_tasks(pass);
+  }
+
+  // A block's start and end take as long as two slots' work, unless they overlap with another task.
+  // But blocks that take their tasks in a fixed order share out long or uneven ones badly.
+  bool are_worth_chaining(const PassPlan& pass, int64_t streamed_lines) const {
+    const Tile& tile = pass.kernel.tile;
+    return route_ == Route::wgmma && tile.warps > kTeamWarps &&
+           streamed_lines <= kMostChainedLines &&
+           pass.order.count() >= int64_t{kFewestChainedTasks} * gpu_.multiprocessors;
+  }
+
+  void chain_tasks(PassPlan& pass) const {
+    PassKernel kernel = pass.kernel;
+    kernel.tile.held_sets = 2;
+    kernel.tile.takes_turns = 1;
+    fit_slots(kernel);
+    if (kernel.tile.slots < std::min(pass.kernel.tile.slots, kAmpleSlots)) return;
+    pass.kernel = kernel;
+    pass.most_blocks = forced.blocks > 0 ? forced.blocks : gpu_.multiprocessors;
   }
 
   void add_query_pass(const PassKernel& kernel) {
@@ -185,8 +213,8 @@ class Planner {
 }  // namespace
 
 cuda::Launch PassPlan::launch() const {
-  return {checked_blocks(int64_t{order.matrices} * order.tiles * order.chunks.value()),
-          kernel.tile.threads(), 1, kernel.shared_bytes()};
+  return {std::min(checked_blocks(order.count()), most_blocks), kernel.tile.threads(), 1,
+          kernel.shared_bytes()};
 }
 
 GpuPlan plan_forward(const Problem& problem, const GpuLimits& gpu, StepUnit unit) {
@@ -210,7 +238,7 @@ std::vector<cuda::KernelSource> usual_kernels(DType dtype, int architecture) {
     for (const PassPlan& pass : plan.passes) sources.push_back(pass.kernel.source());
   };
   for (const int size : {64, 128}) {
-    for (const auto& [heads, queries] : {std::pair{1, 1}, {1024, 1}, {1024, 1024}}) {
+    for (const auto& [heads, queries] : {std::pair{1, 1}, {1024, 1}, {1, 1024}, {1024, 1024}}) {
       const View keys(placeholder_address(), dtype, {heads, 1024, size});
       const View query(placeholder_address(), dtype, {heads, queries, size});
       Problem problem = make_problem(

@@ -11,14 +11,16 @@ namespace samebits::detail::attention {
 /// What a test has chosen for this thread. Zeros leave a choice to the planner.
 struct Forced {
   std::optional<Route> route;
-  int warps = 0, lines = 0, slots = 0;
+  int warps = 0, lines = 0, slots = 0, blocks = 0;
   std::optional<bool> splits;
 };
 inline thread_local Forced forced;
 
 struct PassPlan {
   PassKernel kernel;
-  BlockOrder order;
+  TileOrder order;
+  /// Fewer than the tasks, if a block takes several.
+  int64_t most_blocks = kMaxElements;
 
   cuda::Launch launch() const;
 };

@@ -103,12 +103,12 @@ TEST(AttentionPlan, BlocksCoverEachTileOnce) {
                                    StepUnit::tensor_cores)
                           .passes[0];
     std::set<std::array<std::uint32_t, 3>> seen;
-    for (std::uint32_t block = 0; block < pass.launch().blocks; ++block) {
+    for (std::uint32_t block = 0; block < pass.order.count(); ++block) {
       const auto [matrix, tile, chunk] = pass.order.task(block);
       ASSERT_TRUE(matrix < 14 && tile < pass.order.tiles && chunk < pass.order.chunks.value());
       seen.insert({matrix, tile, chunk});
     }
-    EXPECT_EQ(std::ssize(seen), pass.launch().blocks);
+    EXPECT_EQ(std::ssize(seen), pass.order.count());
   }
 }
 

@@ -105,6 +105,17 @@ def test_widths(size, value_size):
         check(arrays, causal=True)
 
 
+@pytest.mark.parametrize(("route", "dtype"), ROUTES[1::2] + ROUTES[-1:], ids=str)
+def test_a_block_takes_many_tasks(route, dtype):
+    need(route)
+    arrays = operands(dtype, 150, 250, 32, batch=3, steep=True)
+    ways = ways_to_hide(dtype, 3, 2, 150, 250)
+    for way in (ways["causal cache"] | {"lengths": np.array([200, 0, 90])}, ways["left padding"]):
+        with forced_attention(route, blocks=2):
+            assert ", blocks 2," in sb.explain("attention", *(place(x, "cuda") for x in arrays[:3]))
+            check(arrays, **way)
+
+
 def test_many_sections_of_blocks():
     """Five matrices of keys do not fit the cache together, and make a short last section."""
     arrays = operands(DTYPES[2], 3, 30000, 32, heads=(1, 1), batch=5)

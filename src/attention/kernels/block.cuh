@@ -2,8 +2,9 @@
 // them.
 #pragma once
 
+#include "attention/kernels/ring.cuh"
 #include "attention/kernels/warp_engines.cuh"
-#include "runtime/kernels/barrier.cuh"
+#include "runtime/kernels/named_barrier.cuh"
 
 namespace samebits::detail::attention {
 
@@ -38,103 +39,126 @@ struct Variant {
 
 template <class V>
 class Block {
-  static constexpr int kSlotBytes = V::kLayout.slot_bytes, kSlotsAt = V::kLayout.slots_at;
-  static constexpr int kBarriersAt = V::kLayout.barriers_at, kNotesAt = V::kLayout.notes_at;
-  static constexpr int kSecondAt = V::kLayout.second_held_at, kOnesAt = V::kLayout.ones_at;
+  using Engine = typename V::Engine;
+  static constexpr int kNotesAt = V::kLayout.notes_at, kSecondAt = V::kLayout.second_held_at,
+                       kOnesAt = V::kLayout.ones_at;
+  static constexpr int kTeams = V::kWarps / Engine::kTeamWarps,
+                       kTeamThreads = Engine::kTeamWarps * kWarpSize;
+  static constexpr bool kTakesTurns =
+      Engine::kTeamWarps > 1 && kTeams > 1 && V::kTile.takes_turns != 0;
 
  public:
-  /// A slot is full once all copiers have filled it, and empty once all workers have read it.
-  struct Slot {
-    char* data;
-    Barrier full, empty;
-
-    __device__ __forceinline__ void release() const {
-      __syncwarp();
-      if (lane() == 0) empty.arrive();
-    }
-  };
-
   // After a shuffle the compiler keeps a value in a register that the whole warp shares.
   __device__ explicit Block(char* memory)
-      : memory_(memory), warp_(__shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0)) {
-    if (threadIdx.x <= 2 * V::kSlots)
-      barrier(threadIdx.x).initialize(threadIdx.x <= V::kSlots ? kCopiers : V::kWarps);
+      : memory_(memory),
+        warp_(__shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0)),
+        slots_(memory),
+        held_sets_(memory) {
+    if (threadIdx.x == 0) {
+      slots_.initialize(V::kWarps);
+      held_sets_.initialize(V::kWarps);
+    }
     if constexpr (kIsHalf<typename V::T> && V::kPass == Pass::forward) {
       if (threadIdx.x < SharedLayout::kOnesBytes / 4)
-        reinterpret_cast<uint32_t*>(ones())[threadIdx.x] = V::Engine::Factors::kOnes;
+        reinterpret_cast<uint32_t*>(ones())[threadIdx.x] = Engine::Factors::kOnes;
     }
-    begin_pass(Sync::first);
+    __syncthreads();
   }
 
-  /// What threads have written to shared memory before this call, all can read.
-  template <class Copy, class Work>
-  __device__ __forceinline__ void run(Copy copy, Work work) {
-    __syncthreads();
+  /// A `Job` is made from (args, block, task), and has the methods `copy` and `work`.
+  template <class Job>
+  __device__ __forceinline__ void run(const Args& args) {
+    const auto for_each_task = [&](auto take) {
+      begin_pass(Sync::first);
+      const uint32_t count = args.tasks.count();
+#pragma unroll 1
+      for (uint32_t number = blockIdx.x; number < count; number += gridDim.x) {
+        take(Job(args, *this, args.tasks.task(number)));
+        if (V::kTile.held_sets == 1) break;
+      }
+    };
     if (warp_ >= V::kWarps) {
-      V::Engine::template become_copier<V::kTile>();
-      copy();
+      Engine::template become_copier<V::kTile>();
+      for_each_task([&](Job job) {
+        held_ = held_sets_.next_empty();
+        job.copy();
+      });
       commit_copies();
       wait_for_copies();
     } else {
-      V::Engine::template become_worker<V::kTile>();
-      barrier(V::kSlots).wait(0);
-      work();
+      Engine::template become_worker<V::kTile>();
+      if (team() == kTeams - 1) end_turn();
+      for_each_task([&](Job job) {
+        held_ = held_sets_.next_full();
+        job.work();
+        held_.release();
+      });
+      if (team() == 0) begin_turn();
     }
   }
 
   __device__ int warp() const { return warp_; }
-  __device__ int first_row_of_team() const { return warp_ / V::Engine::kTeamWarps * V::kTeamRows; }
-  __device__ typename V::HeldHeads held_heads() const { return {memory_}; }
-  __device__ typename V::HeldValues held_values() const { return {memory_ + kSecondAt}; }
+  __device__ int first_row_of_team() const { return team() * V::kTeamRows; }
+  __device__ typename V::HeldHeads held_heads() const { return {held_.data}; }
+  __device__ typename V::HeldValues held_values() const { return {held_.data + kSecondAt}; }
+  __device__ int held_set() const { return held_.number; }
   __device__ char* ones() const { return memory_ + kOnesAt; }
   __device__ char* notes() const { return memory_ + kNotesAt; }
+  /// Counts the pairs of slots of all tasks, modulo `Count`.
+  template <int Count>
+  __device__ int next_pair() {
+    pair_ = pair_ == Count - 1 ? 0 : pair_ + 1;
+    return pair_;
+  }
 
   /// For copiers, once they have filled the held arrays.
   __device__ __forceinline__ void publish_held() const {
-    barrier(V::kSlots).arrive_after_copies_and_stores();
+    held_.full.arrive_after_copies_and_stores();
   }
 
   /// For copiers. `fill(data)` returns whether it has only started asynchronous copies.
   template <class Fill>
   __device__ __forceinline__ void fill_slot(Fill fill) {
-    const Slot slot = current();
-    slot.empty.wait(parity_ ^ 1);
+    const Slot slot = slots_.next_empty();
     fill(slot.data) ? slot.full.arrive_after_copies() : slot.full.arrive_after_copies_and_stores();
-    advance();
   }
 
   /// For workers, who must release it.
   __device__ __forceinline__ Slot take_slot() {
-    const Slot slot = current();
-    slot.full.wait(parity_);
-    V::Engine::see_copies();
-    advance();
+    const Slot slot = slots_.next_full();
+    Engine::see_copies();
     return slot;
+  }
+
+  /// A team takes one turn for each pair of slots, so that its arithmetic meets another's products.
+  __device__ __forceinline__ void begin_turn() const {
+    if (kTakesTurns) turn_of(team()).wait();
+  }
+  __device__ __forceinline__ void end_turn() const {
+    if (kTakesTurns) turn_of(team() == kTeams - 1 ? 0 : team() + 1).arrive();
   }
 
   /// For a team that has nothing to do with a pair of slots.
   __device__ __forceinline__ void pass_over_slots() {
-    take_slot().release();
-    take_slot().release();
+    slots_.next_full().release();
+    slots_.next_full().release();
+    begin_turn();
+    end_turn();
   }
 
  private:
-  // Those that say "full" come first, then that of the held arrays, then those that say "empty".
-  __device__ Barrier barrier(uint32_t number) const {
-    return {shared_address(memory_) + kBarriersAt + number * Barrier::kBytes};
-  }
-  __device__ Slot current() const {
-    return {memory_ + kSlotsAt + slot_ * kSlotBytes, barrier(slot_),
-            barrier(V::kSlots + 1 + slot_)};
-  }
-  __device__ void advance() {
-    parity_ ^= slot_ == V::kSlots - 1;
-    slot_ = slot_ == V::kSlots - 1 ? 0 : slot_ + 1;
+  __device__ int team() const { return warp_ / Engine::kTeamWarps; }
+  static __device__ NamedBarrier<2 * kTeamThreads> turn_of(int team) {
+    return {kFirstTurnBarrier + team};
   }
 
   char* memory_;
-  int warp_;
-  uint32_t slot_ = 0, parity_ = 0;
+  int warp_, pair_ = 0;
+  Ring<V::kSlots, V::kLayout.slots_at, V::kLayout.slot_bytes, V::kLayout.barriers_at> slots_;
+  Ring<V::kTile.held_sets, 0, V::kLayout.held_bytes,
+       V::kLayout.barriers_at + 2 * V::kSlots * Barrier::kBytes>
+      held_sets_;
+  Slot held_{};
 };
 
 template <class Engine, int Steps>
@@ -153,15 +177,12 @@ __device__ __forceinline__ void accumulate_steps(float (&totals)[N],
     Engine::accumulate(totals, factors[step], lines, first_step + step);
 }
 
-/// `Job` has the constructor (args, block), and the methods `copy` and `work`.
 template <template <class> class Job, class V>
 __global__ __launch_bounds__(V::kTile.threads(), V::kTile.blocks) void attention_pass(
     const __grid_constant__ Args args) {
   // The swizzle repeats after this many bytes.
   extern __shared__ __align__(1024) char shared_memory[];
-  Block<V> block(shared_memory);
-  Job<V> job(args, block);
-  block.run([&] { job.copy(); }, [&] { job.work(); });
+  Block<V>(shared_memory).template run<Job<V>>(args);
 }
 
 }  // namespace samebits::detail::attention

@@ -72,10 +72,11 @@ class Forward {
   static constexpr int kRowsInThread = V::kTile.rows_in_thread;
 
  public:
-  __device__ __forceinline__ Forward(const Args& args, Block<V>& block)
-      : args_(args), block_(block), queries_(args, block) {}
+  __device__ __forceinline__ Forward(const Args& args, Block<V>& block, TileOrder::Task task)
+      : args_(args), block_(block), queries_(args, block, task) {}
 
   __device__ __forceinline__ void copy() {
+    queries_.find();
     queries_.hold(block_.held_heads(), args_.query, args_.head_size);
     block_.publish_held();
     queries_.stream(args_.chunk);
@@ -113,22 +114,24 @@ class Forward {
                      typename V::StreamedHeads{keys.data});
     Engine::end(levels);
     keys.release();
+    block_.begin_turn();
     queries_.to_levels(levels, first, spans);
-    const bool rises = Engine::any_in_team(passes_ceiling(own, levels, first, spans));
-    const auto values = block_.take_slot();
+    start_chunks(own, levels, first, spans);
+    const bool rises = Engine::any_in_team(passes_ceiling(own, levels));
+    Slot values;
+    const auto end_turn = [&] {
+      block_.end_turn();
+      values = block_.take_slot();
+    };
     if (rises) {
+      end_turn();
 #pragma unroll
       for (int step = 0; step < V::kSteps; ++step) {
         raise_ceilings(own, levels, step);
-        take_steps<1>(own, levels, Values{values.data}, step);
-        Engine::end(own.totals, own.of_rounded);
+        take_steps<1>(own, levels, values, step, [] {});
       }
     } else {
-      constexpr int kAtOnce = V::kSteps > 1 ? 2 : 1;
-#pragma unroll
-      for (int step = 0; step < V::kSteps; step += kAtOnce)
-        take_steps<kAtOnce>(own, levels, Values{values.data}, step, step == 0);
-      Engine::end(own.totals, own.of_rounded);
+      take_first_steps(own, levels, values, queries_.end_of_team() - first, end_turn);
     }
     values.release();
   }
@@ -139,32 +142,47 @@ class Forward {
     return extremum<true>(extremum<true>(x[0], x[1]), extremum<true>(x[4], x[5]));
   }
 
-  // A chunk's first step raises the ceiling too, but has nothing to decay. So that is done here,
+  // A chunk's first step raises the ceiling too, but has nothing to decay. So that is done ahead,
   // and nearly all slots need no other rise.
-  static __device__ __forceinline__ bool passes_ceiling(Own& own, const Levels& levels, int first,
-                                                        const Span (&spans)[2]) {
+  static __device__ __forceinline__ void start_chunks(Own& own, const Levels& levels, int first,
+                                                      const Span (&spans)[2]) {
     const Span slot{first, first + V::kLines};
-    const bool starts =
-        __any_sync(kAllLanes, slot.holds(spans[0].first) || slot.holds(spans[1].first));
-    bool passes = false;
+    if (!__any_sync(kAllLanes, slot.holds(spans[0].first) || slot.holds(spans[1].first))) return;
+    const bool any_later =
+        __any_sync(kAllLanes, (slot.holds(spans[0].first) && spans[0].first > first) ||
+                                  (slot.holds(spans[1].first) && spans[1].first > first));
 #pragma unroll
     for (int which = 0; which < kRowsInThread; ++which) {
-      float of_steps[V::kSteps];
+      const int start = spans[which].first - first;
+      float highest = start == 0 ? highest_in_step(levels, 0, which) : kHidden;
+      if (any_later) {
 #pragma unroll
-      for (int step = 0; step < V::kSteps; ++step)
-        of_steps[step] = highest_in_step(levels, step, which);
-      if (starts) {
-        float of_first = kHidden;
-#pragma unroll
-        for (int step = 0; step < V::kSteps; ++step)
-          of_first = spans[which].first - first == step * kChainStep ? of_steps[step] : of_first;
-        own.ceilings[which] = Formula<T>::raised(own.ceilings[which], highest_in_quad(of_first));
+        for (int step = 1; step < V::kSteps; ++step)
+          highest = start == step * kChainStep ? highest_in_step(levels, step, which) : highest;
       }
-      float highest = of_steps[0];
+      own.ceilings[which] = Formula<T>::raised(own.ceilings[which], highest_in_quad(highest));
+    }
+  }
+
+  // Against a positive ceiling, levels compare as their bits do, and one instruction takes the
+  // highest of three integers. A GPU's NaN has the highest bits of all.
+  static __device__ __forceinline__ bool passes_ceiling(const Own& own, const Levels& levels) {
+    bool passes = false;
+    if (__all_sync(kAllLanes, own.ceilings[0] > 0 && own.ceilings[kRowsInThread - 1] > 0)) {
+      int highest[2][2] = {};
 #pragma unroll
-      for (int step = 1; step < V::kSteps; ++step)
-        highest = extremum<true>(highest, of_steps[step]);
-      passes |= Formula<T>::passes(highest, own.ceilings[which]);
+      for (int i = 0; i < V::kProducts; i += 2) {
+        int& bits = highest[which_row(i)][i / 4 % 2];
+        bits = __vimax3_s32(bits, bit_cast<int>(levels[i]), bit_cast<int>(levels[i + 1]));
+      }
+      for (int which = 0; which < kRowsInThread; ++which)
+        passes |= max(highest[which][0], highest[which][1]) > bit_cast<int>(own.ceilings[which]);
+      return passes;
+    }
+#pragma unroll
+    for (int step = 0; step < V::kSteps; ++step) {
+      for (int which = 0; which < kRowsInThread; ++which)
+        passes |= Formula<T>::passes(highest_in_step(levels, step, which), own.ceilings[which]);
     }
     return passes;
   }
@@ -179,10 +197,21 @@ class Forward {
     }
   }
 
-  // Starts the products of some steps. They may still run when the next steps are weighed.
-  template <int Steps>
-  __device__ __forceinline__ void take_steps(Own& own, const Levels& levels, Values values,
-                                             int first_step, bool is_idle = true) const {
+  // The last slot of a round is often half hidden, and its last steps are left out then.
+  template <int Steps = V::kSteps, class Then>
+  __device__ __forceinline__ void take_first_steps(Own& own, const Levels& levels,
+                                                   const Slot& values, int keys,
+                                                   Then after_weighing) const {
+    if constexpr (Steps > 2 && Engine::kTeamWarps > 1) {
+      if (keys <= (Steps - 2) * kChainStep)
+        return take_first_steps<Steps - 2>(own, levels, values, keys, after_weighing);
+    }
+    take_steps<Steps>(own, levels, values, 0, after_weighing);
+  }
+
+  template <int Steps, class Then>
+  __device__ __forceinline__ void take_steps(Own& own, const Levels& levels, const Slot& values,
+                                             int first_step, Then after_weighing) const {
     float weights[Steps * kInStep] = {};
 #pragma unroll
     for (int i = 0; i < Steps * kInStep; ++i) {
@@ -193,12 +222,15 @@ class Forward {
     }
     typename Engine::Factors factors[Steps];
     round_steps<Engine>(factors, weights);
-    is_idle ? Engine::begin(own.totals, own.of_rounded, factors) : Engine::begin(factors);
-    accumulate_steps<Engine>(own.totals, factors, values, first_step);
+    Engine::settle(factors);
+    after_weighing();
+    Engine::begin(own.totals, own.of_rounded);
+    accumulate_steps<Engine>(own.totals, factors, Values{values.data}, first_step);
     if constexpr (kIsHalf<T>) {
 #pragma unroll
       for (const auto& of_step : factors) Engine::sum(own.of_rounded, of_step, block_.ones());
     }
+    Engine::end(own.totals, own.of_rounded);
   }
 
   __device__ __forceinline__ void write(const Own& own, int which) const {

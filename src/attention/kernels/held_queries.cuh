@@ -22,27 +22,32 @@ struct Round {
 template <class V>
 class HeldQueries {
  public:
-  __device__ __forceinline__ HeldQueries(const Args& args, Block<V>& block)
-      : args_(args), block_(block) {
-    const BlockOrder::Task task = args.blocks.task(blockIdx.x);
-    const uint32_t bundles = args.bundles_in_sequence();
-    sequence_ = args.sequence(task.matrix / bundles);
-    first_head_ = task.matrix % bundles * args.bundle.value();
-    own_chunk_ = task.chunk;
-    if (threadIdx.x >= V::kRows) return;
+  __device__ __forceinline__ HeldQueries(const Args& args, Block<V>& block, TileOrder::Task task)
+      : args_(args), block_(block), own_chunk_(task.chunk) {
+    sequence_ = args.sequence(args.bundles.quotient(task.matrix));
+    first_head_ = args.bundles.divide(task.matrix) * args.bundle.value();
     // The last queries see the most keys, and come first.
-    uint32_t rank = (args.blocks.tiles - 1 - task.tile) * V::kRows + threadIdx.x;
-    HeldQuery held{first_head_, -1, {}};
-    if (rank < args.rows_in_bundle()) {
-      held.head += args.bundle.divide(rank);
-      held.query = args.sorted_query(sequence_, held.head, rank);
-      held.sight = args.sight(sequence_, held.head, held.query);
+    first_row_ = (args.tasks.tiles - 1 - task.tile) * V::kRows;
+  }
+
+  /// For copiers, before all else: notes which queries the block holds, and what they see.
+  __device__ __forceinline__ void find() const {
+    for (int row = threadIdx.x % kCopiers; row < V::kRows; row += kCopiers) {
+      HeldQuery held{first_head_, -1, {}};
+      if (uint32_t rank = first_row_ + row; rank < args_.rows_in_bundle()) {
+        held.head += args_.bundle.divide(rank);
+        held.query = args_.sorted_query(sequence_, held.head, rank);
+        held.sight = args_.sight(sequence_, held.head, held.query);
+      }
+      table()[row] = held;
     }
-    table()[threadIdx.x] = held;
+    NamedBarrier<kCopiers>{kCopiersBarrier}.wait();
   }
 
   __device__ const Sequence& sequence() const { return sequence_; }
   __device__ int own_chunk() const { return own_chunk_; }
+  /// The end of the keys that a worker's team sees in this round.
+  __device__ int end_of_team() const { return end_of_team_; }
   /// One of a worker's two rows.
   __device__ const HeldQuery& own(int which) const {
     return table()[block_.warp() * kWarpRows + row_in_warp(which)];
@@ -69,13 +74,20 @@ class HeldQueries {
     for_each_round(chunk_length, [&](const Round& round) {
       for_each_slot(round, [&](int first) {
         // A key that no query sees may hold NaN, which a weight of zero does not stop.
+        const auto is_seen = [&](uint32_t key) {
+          return key < round.keys.end &&
+                 (!V::kHasMask || (seen[key / kWarpSize] >> key % kWarpSize & 1) != 0);
+        };
+        bool is_whole = first + V::kLines <= round.keys.end;
+        if (V::kHasMask && is_whole) {
+          for (int line = lane(); line < V::kLines; line += kWarpSize)
+            is_whole &= is_seen(first + line);
+          is_whole = __all_sync(kAllLanes, is_whole);
+        }
         const auto fill = [&](auto lines, const Matrices& array, const char* data, int size) {
-          lines.fill(array, size, [&](int line) -> const char* {
-            const uint32_t key = first + line;
-            bool is_seen = key < round.keys.end;
-            if (V::kHasMask && is_seen)
-              is_seen = (seen[key / kWarpSize] >> key % kWarpSize & 1) != 0;
-            return is_seen ? data + key * array.first.row_stride : nullptr;
+          const char* rows = data + first * array.first.row_stride;
+          lines.fill(array, size, rows, is_whole, [&](int line) -> const char* {
+            return is_seen(first + line) ? rows + line * array.first.row_stride : nullptr;
           });
           return array.is_packed;
         };
@@ -119,6 +131,7 @@ class HeldQueries {
   template <class Work>
   __device__ __forceinline__ void work_through(const Round& round, Work work) {
     const Span of_team = keys_of(round, block_.first_row_of_team(), V::kTeamRows);
+    end_of_team_ = of_team.end;
     const Span spans[] = {round.part_of(own(0).sight.span), round.part_of(own(1).sight.span)};
     for_each_slot(round, [&](int first) {
       of_team.meets({first, first + V::kLines}) ? work(first, spans) : block_.pass_over_slots();
@@ -163,7 +176,9 @@ class HeldQueries {
   }
 
  private:
-  __device__ HeldQuery* table() const { return reinterpret_cast<HeldQuery*>(block_.notes()); }
+  __device__ HeldQuery* table() const {
+    return reinterpret_cast<HeldQuery*>(block_.notes()) + block_.held_set() * V::kRows;
+  }
 
   __device__ __forceinline__ Span keys_of(const Round& round, int first_row, int rows) const {
     Span all;
@@ -185,7 +200,7 @@ class HeldQueries {
   const Args& args_;
   Block<V>& block_;
   Sequence sequence_;
-  int first_head_, own_chunk_;
+  int own_chunk_, first_head_, first_row_, end_of_team_ = 0;
   uint64_t cells_ = 0;
 };
 

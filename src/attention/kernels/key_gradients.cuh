@@ -25,9 +25,8 @@ class KeyGradients {
   };
 
  public:
-  __device__ __forceinline__ KeyGradients(const Args& args, Block<V>& block)
+  __device__ __forceinline__ KeyGradients(const Args& args, Block<V>& block, TileOrder::Task task)
       : args_(args), block_(block) {
-    const BlockOrder::Task task = args.blocks.task(blockIdx.x);
     sequence_ = args.sequence(task.matrix / args.key_heads);
     key_head_ = task.matrix % args.key_heads;
     first_key_ = task.tile * V::kRows;
@@ -45,7 +44,8 @@ class KeyGradients {
       // slot.
       const auto fill = [&](auto lines, const Matrices& array, int size) {
         const Matrix matrix = array.of(sequence_, head);
-        lines.fill(array, size, [&](int line) -> const char* {
+        const bool is_whole = !V::kHasMask && first + V::kLines <= args_.queries;
+        lines.fill(array, size, matrix.row(first), is_whole, [&](int line) -> const char* {
           const bool sees =
               V::kHasMask ? !sight_of(line).span.is_empty() : first + line < args_.queries;
           return sees ? matrix.row(first + line) : nullptr;
@@ -128,7 +128,6 @@ class KeyGradients {
   template <class Work>
   __device__ __forceinline__ void for_each_slot(Work work) const {
     const int first_head = key_head_ * args_.group.value();
-    int note_set = 0;
     Span queries;
 #pragma unroll 1
     for (int head = first_head; head < first_head + args_.group.value(); ++head) {
@@ -136,8 +135,8 @@ class KeyGradients {
         queries = steps_of_queries(head);
 #pragma unroll 1
       for (int first = queries.first; first < queries.end; first += V::kLines) {
-        work(head, first, reinterpret_cast<Notes*>(block_.notes())[note_set]);
-        note_set = note_set == kNoteSets - 1 ? 0 : note_set + 1;
+        work(head, first,
+             reinterpret_cast<Notes*>(block_.notes())[block_.template next_pair<kNoteSets>()]);
       }
     }
   }
@@ -156,6 +155,7 @@ class KeyGradients {
     } else {
       Engine::end(levels);
     }
+    block_.begin_turn();
     to_levels(levels, gradients, head, first, notes);
 
     Products probabilities;
@@ -165,17 +165,15 @@ class KeyGradients {
       probabilities[i] = terms.template probability<T>(levels[i]);
       if (kOfKeys) gradients[i] = terms.score_gradient(probabilities[i], gradients[i]);
     }
-    typename Engine::Factors for_keys[V::kSteps], for_values[V::kSteps];
-    if constexpr (kOfValues) {
-      round_steps<Engine>(for_values, probabilities);
-      Engine::begin(totals.of_values, for_values);
-      accumulate_steps<Engine>(totals.of_values, for_values, grads);
-    }
-    if constexpr (kOfKeys) {
-      round_steps<Engine>(for_keys, gradients);
-      Engine::begin(totals.of_keys, for_keys);
-      accumulate_steps<Engine>(totals.of_keys, for_keys, queries);
-    }
+    typename Engine::Factors for_keys[kOfKeys ? V::kSteps : 1] = {},
+                                                            for_values[kOfValues ? V::kSteps : 1] =
+                                                                {};
+    if constexpr (kOfValues) round_steps<Engine>(for_values, probabilities);
+    if constexpr (kOfKeys) round_steps<Engine>(for_keys, gradients);
+    Engine::begin(totals.of_keys, totals.of_values, for_keys, for_values);
+    block_.end_turn();
+    if constexpr (kOfValues) accumulate_steps<Engine>(totals.of_values, for_values, grads);
+    if constexpr (kOfKeys) accumulate_steps<Engine>(totals.of_keys, for_keys, queries);
     Engine::end(totals.of_keys, totals.of_values);
     query_slot.release();
     grad_slot.release();

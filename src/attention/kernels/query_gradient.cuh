@@ -13,10 +13,11 @@ class QueryGradient {
   using Totals = float[V::kHeadWidth / 2];
 
  public:
-  __device__ __forceinline__ QueryGradient(const Args& args, Block<V>& block)
-      : args_(args), block_(block), queries_(args, block) {}
+  __device__ __forceinline__ QueryGradient(const Args& args, Block<V>& block, TileOrder::Task task)
+      : args_(args), block_(block), queries_(args, block, task) {}
 
   __device__ __forceinline__ void copy() {
+    queries_.find();
     queries_.hold(block_.held_heads(), args_.query, args_.head_size);
     queries_.hold(block_.held_values(), args_.grad, args_.value_size);
     block_.publish_held();
@@ -58,6 +59,7 @@ class QueryGradient {
                      typename V::StreamedValues{value_slot.data});
     Engine::end(levels, gradients);
     value_slot.release();
+    block_.begin_turn();
     queries_.to_levels(levels, first, spans);
 #pragma unroll
     for (int i = 0; i < V::kProducts; ++i) {
@@ -70,6 +72,7 @@ class QueryGradient {
     typename Engine::Factors factors[V::kSteps];
     round_steps<Engine>(factors, gradients);
     Engine::begin(totals, factors);
+    block_.end_turn();
     accumulate_steps<Engine>(totals, factors, keys);
     Engine::end(totals);
     key_slot.release();

@@ -33,10 +33,7 @@ struct SharedLines {
   /// Columns from `size` on are zeros too.
   template <class Source>
   __device__ __forceinline__ void fill(const Matrices& array, int size, Source source) const {
-    constexpr int kInPack = kPackBytes / sizeof(T), kInBox = kLineBytes / sizeof(T);
-    constexpr int kPacksInLine = kLineBytes / kPackBytes, kLinesAtOnce = kCopiers / kPacksInLine;
-    const int copier = threadIdx.x % kCopiers;
-    const int first_line = copier / kPacksInLine, column = copier % kPacksInLine * kInPack;
+    const int first_line = first_line_of_copier(), column = column_of_copier();
     if (array.is_packed) {
       const uint32_t to = address(first_line, column);
 #pragma unroll
@@ -67,6 +64,34 @@ struct SharedLines {
       }
     }
   }
+
+  /// The same, and far cheaper if `is_whole`: then the lines are the rows from `first` on.
+  template <class Source>
+  __device__ __forceinline__ void fill(const Matrices& array, int size, const char* first,
+                                       bool is_whole, Source source) const {
+    if (!(is_whole && array.is_packed && Count % kLinesAtOnce == 0))
+      return fill(array, size, source);
+    const int column = column_of_copier();
+    const int64_t stride = array.first.row_stride;
+    const uint32_t to = address(first_line_of_copier(), column);
+    const char* from = first + first_line_of_copier() * stride + column * sizeof(T);
+#pragma unroll
+    for (int later = 0; later < Count; later += kLinesAtOnce, from += kLinesAtOnce * stride) {
+#pragma unroll
+      for (int box = 0; box < kBoxes; ++box) {
+        copy_async_or_clear(to + later * kLineBytes + box * kBoxBytes, from + box * kLineBytes,
+                            box < kBoxes - 1 || column + box * kInBox < size);
+      }
+    }
+  }
+
+ private:
+  // A copier takes the same pack of each box, in some of the lines.
+  static constexpr int kInPack = kPackBytes / sizeof(T), kInBox = kLineBytes / sizeof(T);
+  static constexpr int kPacksInLine = kLineBytes / kPackBytes,
+                       kLinesAtOnce = kCopiers / kPacksInLine;
+  static __device__ int first_line_of_copier() { return threadIdx.x % kCopiers / kPacksInLine; }
+  static __device__ int column_of_copier() { return threadIdx.x % kPacksInLine * kInPack; }
 };
 
 }  // namespace samebits::detail::attention

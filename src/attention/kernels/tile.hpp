@@ -13,6 +13,10 @@ inline constexpr int kCopiers = kWarpgroupThreads;
 /// Head sizes are padded with zeros to a multiple of this.
 inline constexpr int kWidthUnit = 32;
 
+/// The numbers of a block's named barriers. Each of up to three teams has one of the last two
+/// kinds.
+inline constexpr int kCopiersBarrier = 1, kFirstVoteBarrier = 2, kFirstTurnBarrier = 5;
+
 /// What a kernel computes. The last three hold keys and stream queries.
 enum class Pass : int {  // NOLINT(performance-enum-size)
   forward,
@@ -33,6 +37,10 @@ struct Tile {
   int head_width, value_width;
   /// A thread has two rows, eight apart. With 1, no block has more than eight rows.
   int rows_in_thread;
+  /// With 2, the held arrays of a block's next task arrive while it works on the last.
+  int held_sets;
+  /// Whether warpgroups take turns at the arithmetic between their products.
+  int takes_turns;
 
   SAMEBITS_SHARED constexpr int rows() const { return warps * kWarpRows; }
   SAMEBITS_SHARED constexpr int threads() const { return warps * kWarpSize + kCopiers; }
@@ -54,41 +62,43 @@ struct StreamedQuery {
   int is_plain;
 };
 
-/// Offsets in bytes. The first held array lies at 0.
+/// Offsets in bytes. The sets of held arrays start at 0.
 struct SharedLayout {
   static constexpr int kOnesBytes = 256, kBarrierBytes = 8;
-  /// Each pair of slots that is in use has notes on its queries.
+  /// The notes on queries. Each set that is held has them, or else each pair of slots in use.
   int note_sets, note_set_bytes;
-  int slot_bytes, second_held_at, slots_at, ones_at, notes_at, barriers_at, bytes;
+  int slot_bytes, second_held_at, held_bytes, slots_at, ones_at, notes_at, barriers_at, bytes;
 
   SAMEBITS_SHARED constexpr SharedLayout(const Tile& tile, Pass pass, int element_bytes)
-      : note_sets(pass > Pass::query_gradient ? ceil_div(tile.slots, 2) : 1),
+      : note_sets(pass > Pass::query_gradient ? ceil_div(tile.slots, 2) : tile.held_sets),
         note_set_bytes(static_cast<int>(
             pass > Pass::query_gradient ? tile.lines * (sizeof(QueryTerms) + sizeof(StreamedQuery))
                                         : tile.rows() * sizeof(HeldQuery))),
         slot_bytes(tile.lines * tile.widest() * element_bytes),
         second_held_at(tile.rows() * tile.head_width * element_bytes),
-        slots_at(second_held_at + (pass == Pass::forward || pass == Pass::value_gradient
-                                       ? 0
-                                       : tile.rows() * tile.value_width * element_bytes)),
+        held_bytes(second_held_at + (pass == Pass::forward || pass == Pass::value_gradient
+                                         ? 0
+                                         : tile.rows() * tile.value_width * element_bytes)),
+        slots_at(tile.held_sets * held_bytes),
         ones_at(slots_at + tile.slots * slot_bytes),
         notes_at(ones_at + kOnesBytes),
         barriers_at(notes_at + note_sets * note_set_bytes),
-        bytes(barriers_at + (2 * tile.slots + 1) * kBarrierBytes) {}
+        bytes(barriers_at + 2 * (tile.slots + tile.held_sets) * kBarrierBytes) {}
 };
 
-/// Gives each block a tile of a matrix. The matrices are taken in sections whose streamed arrays
+/// A task is a tile of a matrix. The matrices are taken in sections whose streamed arrays
 /// fit the L2 cache, and within a section all first tiles come first.
-struct BlockOrder {
-  Divisor32 chunks, blocks_in_section;
+struct TileOrder {
+  Divisor32 chunks, tasks_in_section;
   uint32_t matrices, matrices_in_section, tiles;
 
   struct Task {
     uint32_t matrix, tile, chunk;
   };
-  SAMEBITS_SHARED Task task(uint32_t block) const {
-    const uint32_t chunk = chunks.divide(block), place = blocks_in_section.divide(block);
-    const uint32_t first = block * matrices_in_section;
+  SAMEBITS_SHARED int64_t count() const { return int64_t{matrices} * tiles * chunks.value(); }
+  SAMEBITS_SHARED Task task(uint32_t number) const {
+    const uint32_t chunk = chunks.divide(number), place = tasks_in_section.divide(number);
+    const uint32_t first = number * matrices_in_section;
     const uint32_t count = lesser(matrices_in_section, matrices - first);
     return {first + place % count, place / count, chunk};
   }
@@ -98,7 +108,9 @@ struct BlockOrder {
 enum ChunkSum : std::uint8_t { kCeiling, kOfRoundedWeights, kOfWeights, kChunkSums = 4 };
 
 struct Args : Arrays {
-  BlockOrder blocks;
+  TileOrder tasks;
+  /// Those of one sequence.
+  Divisor32 bundles;
   /// With a mask: a bit for each key of each of `masks()`, set if some query sees it.
   uint32_t* seen;
   /// If each chunk has its own block: their totals and sums, `partial_pitch` floats for each.
@@ -107,7 +119,7 @@ struct Args : Arrays {
 
   SAMEBITS_SHARED int seen_words() const { return ceil_div(keys, kWarpSize); }
   SAMEBITS_SHARED float* partial(int64_t row, int chunk_number) const {
-    return partials + (row * blocks.chunks.value() + chunk_number) * partial_pitch;
+    return partials + (row * tasks.chunks.value() + chunk_number) * partial_pitch;
   }
 };
 

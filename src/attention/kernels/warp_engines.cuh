@@ -37,6 +37,9 @@ struct WarpEngine {
   static __device__ void become_worker() {}
   /// Comes between a wait for shared memory and the products that read it.
   static __device__ void see_copies() {}
+  /// Ends the arithmetic that makes these, as `begin` does too.
+  template <class... Registers>
+  static __device__ void settle(Registers&...) {}
   template <class... Registers>
   static __device__ void begin(Registers&...) {}
   template <class... Registers>

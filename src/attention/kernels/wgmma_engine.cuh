@@ -3,6 +3,7 @@
 
 #include "attention/kernels/warp_engines.cuh"
 #include "ops/kernels/wgmma_step.cuh"
+#include "runtime/kernels/named_barrier.cuh"
 #include "runtime/kernels/warpgroup.cuh"
 
 namespace samebits::detail::attention {
@@ -32,8 +33,12 @@ struct WgmmaEngine {
   static __device__ __forceinline__ void see_copies() { publish_shared_writes(); }
 
   template <class... Registers>
-  static __device__ __forceinline__ void begin(Registers&... registers) {
+  static __device__ __forceinline__ void settle(Registers&... registers) {
     (pin_all(registers), ...);
+  }
+  template <class... Registers>
+  static __device__ __forceinline__ void begin(Registers&... registers) {
+    settle(registers...);
     begin_steps();
   }
   template <class... Registers>
@@ -42,7 +47,9 @@ struct WgmmaEngine {
     wait_for_steps(registers...);
   }
   static __device__ __forceinline__ bool any_in_team(bool condition) {
-    return any_in_warpgroup(condition);
+    return NamedBarrier<kWarpgroupThreads>{kFirstVoteBarrier +
+                                           static_cast<int>(threadIdx.x) / kWarpgroupThreads}
+        .any(condition);
   }
 
   template <class Held, class Streamed, int N>

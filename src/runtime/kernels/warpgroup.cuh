@@ -10,17 +10,6 @@ __device__ __forceinline__ void publish_shared_writes() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-/// Whether any thread of the warpgroup passes true. It uses the block's barrier 1 + the group's
-/// number.
-__device__ __forceinline__ bool any_in_warpgroup(bool condition) {
-  uint32_t any;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, 128, p; selp.u32 %0, 1, 0, p; }"
-      : "=r"(any)
-      : "r"(uint32_t{condition}), "r"(1 + threadIdx.x / 128));
-  return any != 0;
-}
-
 /// Hands the registers beyond `Count` a thread to other warpgroups.
 template <int Count>
 __device__ __forceinline__ void give_registers() {
