@@ -43,6 +43,8 @@ bench() {
   "$PYTHON" bench/gpu_products.py "$RESULTS/products.csv"
   "$PYTHON" bench/gpu_attention.py "$RESULTS/attention.csv"
   "$PYTHON" bench/models.py "$RESULTS/models.csv"
+  "$PYTHON" bench/whole_model.py "$RESULTS/whole-model.csv"
+  "$PYTHON" bench/pointwise.py
   "$PYTHON" bench/accuracy.py
   "$PYTHON" bench/host.py
   "$PYTHON" bench/compilation.py "$RESULTS/compilation.csv"

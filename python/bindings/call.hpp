@@ -123,6 +123,7 @@ void bind_norms(nb::module_& module);
 void bind_losses(nb::module_& module);
 void bind_products(nb::module_& module);
 void bind_attention(nb::module_& module);
+void bind_pointwise(nb::module_& module);
 void bind_scans(nb::module_& module);
 void bind_compile(nb::module_& module);
 

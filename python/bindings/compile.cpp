@@ -6,6 +6,7 @@
 #include "call.hpp"
 #include "loss/api.hpp"
 #include "norm/api.hpp"
+#include "pointwise/api.hpp"
 #include "product/api.hpp"
 #include "rowwise/api.hpp"
 #include "scatter/api.hpp"
@@ -23,7 +24,7 @@ std::vector<KernelSource> kernels_for(int code, bool masked, int architecture) {
   std::vector<KernelSource> all = reduce_kernels(dtype, masked);
   if (masked) return all;
   for (const auto list : {rowwise_kernels, scatter_kernels, shard_kernels, norm_kernels,
-                          class_loss_kernels, element_loss_kernels}) {
+                          class_loss_kernels, element_loss_kernels, pointwise::usual_kernels}) {
     std::ranges::move(list(dtype), std::back_inserter(all));
   }
   std::ranges::move(product_kernels(dtype, architecture), std::back_inserter(all));

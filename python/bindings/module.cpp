@@ -73,6 +73,7 @@ NB_MODULE(_core, module) {
   bind_losses(module);
   bind_products(module);
   bind_attention(module);
+  bind_pointwise(module);
   bind_scans(module);
   bind_compile(module);
 

@@ -6,7 +6,7 @@ import hashlib
 import importlib.util
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import samebits as sb
 from samebits import _compile
 
 FINGERPRINT = "1af415b937b5ebd2"
+MODEL_FINGERPRINT = "96c47c043064a793"
 _REDUCTIONS = ("sum", "mean", "prod", "amax", "argmin", "var", "vector_norm", "logsumexp")
 
 
@@ -26,10 +27,19 @@ def _gpu_torch() -> Any:
     return torch if torch.cuda.is_available() else None
 
 
-def fingerprint(send: Callable[[Any], Any], fetch: Callable[[Any], Any]) -> str:
-    """A hash of many results. Integer arithmetic alone makes their inputs."""
+def _mixed_integers() -> Any:
+    """Integer arithmetic alone makes the inputs, so that no generator or libm can change them."""
     k = np.arange(1, 67 * 4099 + 1, dtype=np.uint64).reshape(67, 4099)
-    mixed = (k * k * np.uint64(0x9E3779B97F4A7C15)).view(np.int64)
+    return (k * k * np.uint64(0x9E3779B97F4A7C15)).view(np.int64)
+
+
+def _digest(results: Iterable[Any]) -> str:
+    return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()[:16]
+
+
+def fingerprint(send: Callable[[Any], Any], fetch: Callable[[Any], Any]) -> str:
+    """A hash of the results of many reductions."""
+    mixed = _mixed_integers()
     index = send(mixed[:, 0] % 5)
     results = []
     for dtype in (np.float16, np.float32, np.float64):
@@ -37,21 +47,42 @@ def fingerprint(send: Callable[[Any], Any], fetch: Callable[[Any], Any]) -> str:
         for op in (*_REDUCTIONS, "softmax", "log_softmax"):
             results += [getattr(sb, op)(x, axis) for axis in (0, 1)]
         results += [sb.sum(x), sb.rms_norm(x), sb.index_reduce(x[:5], 0, index, x, "sum")]
-    return hashlib.sha256(b"".join(fetch(result).tobytes() for result in results)).hexdigest()[:16]
+    return _digest(map(fetch, results))
+
+
+def model_fingerprint(send: Callable[[Any], Any], fetch: Callable[[Any], Any]) -> str:
+    """The same for what a whole model adds: products and attention."""
+    mixed, results = _mixed_integers(), []
+    for dtype in (np.float16, np.float32):
+        x = send(((mixed >> 11) * 2.0**-51).astype(dtype))
+        query, key, value = (
+            x[first : first + 20, :4096].reshape(2, -1, 32) for first in (0, 20, 40)
+        )
+        results += [sb.matmul(x, x.T), sb.matmul(x, x.T, leaf=512)]
+        results += [
+            sb.attention(query[:, :50], key, value, causal=True, window=w) for w in (None, 99)
+        ]
+    return _digest(map(fetch, results))
 
 
 def describe() -> int:
     for key, value in sb.info().items():
         print(f"{key}: {value}")
-    found = {"CPU": fingerprint(np.asarray, np.asarray)}
+    devices: dict[str, Any] = {"CPU": (np.asarray, np.asarray)}
     if torch := _gpu_torch():
-        found[torch.cuda.get_device_name()] = fingerprint(
-            lambda x: torch.from_numpy(x).cuda(), lambda x: x.cpu().numpy()
-        )
-    for device, value in found.items():
-        verdict = "as on every machine" if value == FINGERPRINT else f"WRONG: not {FINGERPRINT}"
-        print(f"fingerprint on {device}: {value}, {verdict}")
-    return int(set(found.values()) != {FINGERPRINT})
+        moves = (lambda x: torch.from_numpy(x).cuda(), lambda x: x.cpu().numpy())
+        devices[torch.cuda.get_device_name()] = moves
+    is_right = True
+    for title, compute, expected in (
+        ("fingerprint", fingerprint, FINGERPRINT),
+        ("products and attention", model_fingerprint, MODEL_FINGERPRINT),
+    ):
+        for device, moves in devices.items():
+            value = compute(*moves)
+            verdict = "as on every machine" if value == expected else f"WRONG: not {expected}"
+            print(f"{title} on {device}: {value}, {verdict}")
+            is_right &= value == expected
+    return int(not is_right)
 
 
 def _microseconds(call: Callable[[], object], wait: Callable[[], object]) -> float:

@@ -166,6 +166,11 @@ def force_attention(
     route: str | None, warps: int, lines: int, slots: int, blocks: int, splits: bool | None
 ) -> None: ...
 
+POINTWISE_FUNCTIONS: tuple[str, ...]
+
+def pointwise(context: Context, function: int, out: Any, *operands: Any) -> None:
+    """An operand is an array that broadcasts to `out`, or a float."""
+
 SCANS: tuple[str, ...]
 
 class ScanCall(Call):

@@ -162,9 +162,9 @@ def test_a_failed_install_leaves_nothing_registered(monkeypatch):
     monkeypatch.setattr(_registry, "kernels_with_keyset", lambda: broken)
     samebits.torch.stats(reset=True)
     with pytest.raises(RuntimeError) as failure:
-        _registry.install()
+        samebits.torch.enable()
     # The traceback keeps the library alive, so garbage collection has not done the cleaning.
-    assert failure.traceback and not _registry.is_installed()
+    assert failure.traceback and not samebits.torch.is_enabled()
     assert values().requires_grad_().amax().grad_fn.name() == "AmaxBackward0"
     assert not samebits.torch.stats()["served"]
 

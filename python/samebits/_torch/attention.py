@@ -13,7 +13,7 @@ from .fused import Fused, Maybe
 from .gradients import dense, rounded
 from .operators import is_traced
 from .ordered import Ordered
-from .private import count_dispatch_modes, is_inside_torch_func
+from .private import any_requires_grad, count_dispatch_modes, is_inside_torch_func
 
 _ARGUMENTS = (
     "str name, bool causal, float? scale, int? window, Tensor query, Tensor key, Tensor value,"
@@ -181,6 +181,13 @@ def invoke(call: Any, ordered: Ordered, arrays: dict[str, Any], out: Maybe, reco
     if records:
         return _Attention.apply(_settings(call), ordered, *arrays.values())  # type: ignore[no-untyped-call]
     return _forward(*_settings(call), *arrays.values(), False)[0]
+
+
+def in_model(call: AttentionCall, ordered: Ordered, *inputs: Maybe) -> Any:
+    """For the override, with the operands and the mask. The result is laid out as the query is."""
+    if torch.is_grad_enabled() and any_requires_grad(*inputs):
+        return _Attention.apply(_settings(call), ordered, *inputs, None, None)  # type: ignore[no-untyped-call]
+    return _forward(*_settings(call), *inputs, None, None, False)[0]
 
 
 def derivative(call: Any, ordered: Ordered, arrays: dict[str, Any]) -> Derivative:

@@ -37,6 +37,8 @@ resize_out = wrappers._maybe_resize_out
 suggest_memory_format = _prims_common.suggest_memory_format
 # Fails on the tensor's device, so that the host need not wait.
 assert_on_device = torch._assert_async
+# Attention as products and a softmax. It returns the result and the weights.
+composed_attention = torch._scaled_dot_product_attention_math
 # Of a sparse COO tensor. The public methods refuse one with repeated entries.
 sparse_indices, sparse_values = Tensor._indices, Tensor._values
 # Unlike torch.cuda.current_device, it does not first check that CUDA is initialized. A torch
@@ -57,6 +59,9 @@ is_inside_torch_func = _C._are_functorch_transforms_active
 is_wrapped_by_torch_func = _C._functorch.is_functorch_wrapped_tensor
 # A context in which new tensors are real ones, and no tracer sees them.
 outside_tracing = _python_dispatch._disable_current_modes
+
+
+DispatchMode = _python_dispatch.TorchDispatchMode
 
 
 def is_make_fx_recording() -> bool:
@@ -116,6 +121,18 @@ def has_any_kernel(op: Any) -> bool:
 def is_composite(op: Any) -> bool:
     """Whether torch computes the overload by calling other operators, above autograd."""
     return bool(op.has_kernel_for_dispatch_key(_C.DispatchKey.CompositeImplicitAutograd))
+
+
+def composition_of(op: Any) -> Callable[..., Any]:
+    """The kernel of a composite overload."""
+    return functools.partial(op._op_dk, _C.DispatchKey.CompositeImplicitAutograd)
+
+
+def all_aten_overloads() -> Iterator[Any]:
+    for name in _C._dispatch_get_all_op_names():
+        if name.startswith("aten::"):
+            operator, _, overload = name.removeprefix("aten::").partition(".")
+            yield getattr(getattr(torch.ops.aten, operator), overload or "default")
 
 
 def forget_kernels(op: Any) -> None:
@@ -186,9 +203,9 @@ class Compiler:
         """A context without the pass that removes a softmax whose result is only sampled from."""
         return _changing_setting(self._config, "apply_gumbel_max_trick", lambda _: False)
 
-    def tagging_caches(self, tag: str) -> Any:
+    def tagging_caches(self, tag: Callable[[], str]) -> Any:
         """A context in which compiled graphs are cached apart from all others."""
-        return _changing_setting(torch.compiler.config, "cache_key_tag", lambda own: own + tag)
+        return _changing_setting(torch.compiler.config, "cache_key_tag", lambda own: own + tag())
 
     def newest_code(self) -> object:
         """Stands for the function that Dynamo compiled last."""

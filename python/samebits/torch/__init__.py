@@ -3,29 +3,47 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
+from typing import Literal
 
 from .._reduction_calls import Order, order_error
 from .._torch import autograd as _autograd  # noqa: F401 (it defines the operators of direct calls)
 from .._torch.fused import CALLS_FROM_GRAPHS
-from . import _registry, _scopes
+from . import _patches, _scopes
+from ._records import Difference, Record, first_difference, record
 from ._state import FELL_THROUGH, SERVED, FallthroughError, Settings
 
-__all__ = ["FallthroughError", "disable", "enable", "is_enabled", "override", "stats"]
+__all__ = [
+    "Difference",
+    "FallthroughError",
+    "Record",
+    "disable",
+    "enable",
+    "first_difference",
+    "is_enabled",
+    "override",
+    "record",
+    "stats",
+]
+
+Cover = Literal["reductions", "all"]
 
 
-def _settings(strict: bool, order: Order) -> Settings:
+def _settings(strict: bool, order: Order, cover: Cover) -> Settings:
     if order not in ("tree", "inner_tree"):
         raise order_error(order)
-    return Settings(bool(strict), order == "inner_tree")
+    if cover not in ("reductions", "all"):
+        raise ValueError(f'cover must be "reductions" or "all", not {cover!r}')
+    return Settings(bool(strict), order == "inner_tree", cover == "all")
 
 
-def enable(strict: bool = False, *, order: Order = "tree") -> None:
+def enable(strict: bool = False, *, order: Order = "tree", cover: Cover = "reductions") -> None:
     """Serve torch's reductions on CPU and CUDA, in every thread, until `disable`.
 
-    strict: raise FallthroughError where a reduction would go to torch's own kernel.
+    strict: raise FallthroughError where a covered call would go to torch's own kernel.
     order: "inner_tree" gives sums, means and products the bits of PYTORCH_SUM_INNER_TREE=1.
+    cover: "all" adds products, attention and pointwise functions, and reports what else may vary.
     """
-    _scopes.enable(_settings(strict, order))
+    _scopes.enable(_settings(strict, order, cover))
 
 
 def disable() -> None:
@@ -34,13 +52,15 @@ def disable() -> None:
 
 
 def is_enabled() -> bool:
-    return _registry.is_installed()
+    return _patches.is_installed()
 
 
 @contextlib.contextmanager
-def override(strict: bool = False, *, order: Order = "tree") -> Iterator[None]:
+def override(
+    strict: bool = False, *, order: Order = "tree", cover: Cover = "reductions"
+) -> Iterator[None]:
     """`enable` for a block. Blocks may nest, and overlap in threads and asyncio tasks."""
-    with _scopes.block(_settings(strict, order)):
+    with _scopes.block(_settings(strict, order, cover)):
         yield
 
 

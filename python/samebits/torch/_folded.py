@@ -11,7 +11,6 @@ from .._core import VecdotCall
 from .._dtypes import code_of
 from .._torch.private import below_autograd, schema_of, tree_map
 from .._torch.tensors import CONTEXT
-from . import _registry
 from ._dense import Handler
 from ._opaque import twin_of
 from ._state import SERVED, SETTINGS, is_refusal
@@ -26,7 +25,7 @@ def _define(name: str, signature: str, counted_as: str, folded: Handler, unfolde
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with below_autograd():
-            if _registry.is_installed():
+            if SETTINGS.is_on:
                 try:
                     result = tree_map(Tensor.contiguous, folded(*args, **kwargs))
                 except Exception as error:

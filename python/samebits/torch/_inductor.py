@@ -7,7 +7,7 @@ import contextlib
 import functools
 import hashlib
 import pathlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -15,11 +15,11 @@ import torch
 from .._torch.private import compiler, has_any_kernel, is_composite, schema_of
 from . import _escapes, _folding, _norms
 from ._opaque import twin_of
-from ._state import RefusalError
+from ._state import SETTINGS, RefusalError
 from ._table import NATIVE_NORMS, TABLE, overloads_of
 
-_undo = contextlib.ExitStack()
-_newest_code_when_removed: object = None
+# For each kind of patch, the code that had been compiled last when it was removed.
+_newest_code_when_removed: dict[str, object] = {}
 
 
 def _put(op: Any) -> Any:
@@ -114,30 +114,50 @@ def _wrapping(owner: object, name: str, wrap: Any) -> Iterator[None]:
         setattr(owner, name, original)
 
 
+@contextlib.contextmanager
+def _hiding(table: dict[Any, Any]) -> Iterator[None]:
+    with _decomposing(table) as stock:
+        trace_pattern = functools.partial(_tracing_own_patterns_with, stock)
+        with _wrapping(*compiler().pattern_tracer, trace_pattern):
+            yield
+
+
 def between_compilations() -> contextlib.AbstractContextManager[Any]:
     """Waits for other threads' compilations, which would else cache a half-patched graph."""
     return compiler().lock
 
 
-def install() -> None:
+@contextlib.contextmanager
+def _recompiling(kind: str) -> Iterator[None]:
+    """Drops the code that was compiled without this kind of patch, which has Inductor's kernels."""
+    if compiler().newest_code() is not _newest_code_when_removed.get(kind):
+        compiler().forget_compiled_code()
+    try:
+        yield
+    finally:
+        _newest_code_when_removed[kind] = compiler().newest_code()
+
+
+@contextlib.contextmanager
+def keeping_reductions() -> Iterator[None]:
     with contextlib.ExitStack() as patches:
-        stock = patches.enter_context(_decomposing(_decompositions()))
-        patches.enter_context(compiler().tagging_caches(_cache_tag()))
+        patches.enter_context(_hiding(_decompositions()))
+        patches.enter_context(
+            compiler().tagging_caches(lambda: _cache_tag() + "-all" * SETTINGS.covers_all)
+        )
         # Otherwise a sampler's softmax would be gone before the decompositions see it.
         patches.enter_context(compiler().keeping_softmax_of_samplers())
-        trace_pattern = functools.partial(_tracing_own_patterns_with, stock)
-        patches.enter_context(_wrapping(*compiler().pattern_tracer, trace_pattern))
         patches.enter_context(_wrapping(*compiler().joint_passes, _folding.folding_first()))
         graph_class = compiler().compiled_graph_class
         patches.enter_context(_wrapping(graph_class, "__init__", _escapes.recording))
         patches.enter_context(_wrapping(graph_class, "__call__", _escapes.reporting))
-        # Code that was compiled while the override was off has Inductor's reductions in it.
-        if compiler().newest_code() is not _newest_code_when_removed:
-            compiler().forget_compiled_code()
-        _undo.push(patches.pop_all())
+        patches.enter_context(_recompiling("reductions"))
+        yield
 
 
-def remove() -> None:
-    global _newest_code_when_removed
-    _undo.close()
-    _newest_code_when_removed = compiler().newest_code()
+@contextlib.contextmanager
+def keeping_products(names: Iterable[str]) -> Iterator[None]:
+    """On top of `keeping_reductions`."""
+    ops = [getattr(torch.ops.aten, name).default for name in (*names, "mv")]
+    with _hiding({op: twin_of(op) for op in ops}), _recompiling("products"):
+        yield

@@ -1,4 +1,4 @@
-"""Kernels for the norms and losses that the override serves whole, with a derivative of its own.
+"""Kernels for the layers that the override serves whole, with a derivative of its own.
 
 A call that they refuse goes on as in stock torch. Its reductions are then served by the handlers
 below autograd, or counted there.
@@ -36,10 +36,10 @@ def _are_ordinary(args: Any) -> bool:
 def kernel_for(name: str, handler: Handler, stock: Handler, skipped: int = 0) -> Handler:
     """The first `skipped` arguments, such as the dispatch keys, are for `stock` alone."""
 
-    def kernel(*args: Any) -> Any:
+    def kernel(*args: Any, **kwargs: Any) -> Any:
         if _are_ordinary(args):
             try:
-                result = handler(*args[skipped:])
+                result = handler(*args[skipped:], **kwargs)
             except Exception as error:
                 if not is_refusal(error):
                     raise
@@ -48,6 +48,6 @@ def kernel_for(name: str, handler: Handler, stock: Handler, skipped: int = 0) ->
                 if not private.count_dispatch_modes():
                     SERVED[name] += 1
                 return result
-        return stock(*args)
+        return stock(*args, **kwargs)
 
     return kernel

@@ -21,7 +21,7 @@ def _apply() -> None:
         scope: scope.settings for scope in _open if scope.settings and scope not in suspended
     }
     if in_force:
-        _patches.install()
+        _patches.install(any(settings.covers_all for settings in in_force.values()))
     else:
         _patches.remove()
     SETTINGS.publish(in_force)
@@ -37,7 +37,7 @@ def _innermost_block() -> Scope | None:
 
 
 def _start(scope: Scope, settings: Settings) -> None:
-    _patches.install()  # first, so that a failure changes nothing
+    _patches.install(settings.covers_all, at_least=True)  # first, so that a failure changes nothing
     scope.settings, scope.suspends = settings, ()
     if scope in _open:
         _open.remove(scope)

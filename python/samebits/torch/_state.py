@@ -6,7 +6,7 @@ import dataclasses
 
 
 class FallthroughError(RuntimeError):
-    """In strict mode, a reduction would have gone to torch's own kernel."""
+    """In strict mode, a call would have gone to torch's own kernel."""
 
 
 class RefusalError(Exception):
@@ -17,6 +17,7 @@ class RefusalError(Exception):
 class Settings:
     strict: bool = False
     inner_tree: bool = False
+    covers_all: bool = False
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -36,7 +37,7 @@ ENTERED: contextvars.ContextVar[tuple[Scope, ...]] = contextvars.ContextVar("sam
 class CallersSettings:
     """The settings of the caller's innermost scope, or else of the newest scope of all."""
 
-    __slots__ = ("_by_scope", "_unanimous")
+    __slots__ = ("_by_scope", "_unanimous", "covers_all", "is_on")
 
     def __init__(self) -> None:
         self.publish({})
@@ -44,7 +45,9 @@ class CallersSettings:
     def publish(self, by_scope: dict[Scope, Settings]) -> None:
         """Takes the scopes in force, the newest last."""
         distinct = set(by_scope.values()) or {Settings()}
-        self._by_scope = by_scope
+        self._by_scope, self.is_on = by_scope, bool(by_scope)
+        # This one decides which kernels are in the dispatcher, and so is the same for all callers.
+        self.covers_all = any(settings.covers_all for settings in distinct)
         # Mostly all agree, and a call need not find out who made it.
         self._unanimous = distinct.pop() if len(distinct) == 1 else None
 

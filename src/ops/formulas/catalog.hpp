@@ -4,6 +4,7 @@
 #include "ops/formulas/class_losses.hpp"
 #include "ops/formulas/element_losses.hpp"
 #include "ops/formulas/norms.hpp"
+#include "ops/formulas/pointwise.hpp"
 
 namespace samebits::detail {
 
@@ -15,7 +16,7 @@ using RowFormulas =
           Total<LossValue<HuberError>>, Total<LossValue<BinaryCrossEntropy>>,
           Total<LossValue<LogitCrossEntropy>>, Total<NotProbabilities>>;
 
-using ElementFormulas =
+using LayerElementFormulas =
     Types<Copy, Normalized, NormGradient, ScaledGradient, Probability, LogProbability,
           SoftmaxGradient, LogSoftmaxGradient, LogSumExpGradient, TargetLoss, RowFactor,
           LikelihoodGradient, IndexCrossEntropyGradient, SoftCrossEntropyGradient,
@@ -24,5 +25,10 @@ using ElementFormulas =
           LossGradient<SmoothAbsoluteError>, LossGradient<HuberError>,
           LossGradient<BinaryCrossEntropy>, LossGradient<LogitCrossEntropy>,
           LossGradient<BinaryCrossEntropy, true>, LossGradient<LogitCrossEntropy, true>>;
+
+template <class... A, class... B>
+Types<A..., B...> concatenated(Types<A...>, Types<B...>);
+
+using ElementFormulas = decltype(concatenated(LayerElementFormulas{}, pointwise::Functions{}));
 
 }  // namespace samebits::detail

@@ -5,19 +5,13 @@
 #pragma once
 
 #include "ops/formulas/formula.hpp"
+#include "ops/special.hpp"
 
 namespace samebits::detail {
 
 template <class T>
 SAMEBITS_SHARED T sign_of(T x) {
   return pick(x > 0, T{1}, pick(x < 0, T{-1}, 0));
-}
-
-/// log(1 + z). The quotient puts back what rounding took from 1 + z.
-template <class T>
-SAMEBITS_SHARED T log_of_one_plus(T z) {
-  const T sum = 1 + z;
-  return pick(sum == 0, -kInfinity<T>, logarithm(sum) + (z - (sum - 1)) / sum);
 }
 
 struct SquaredError {

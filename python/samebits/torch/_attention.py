@@ -1,0 +1,65 @@
+"""The handler for `scaled_dot_product_attention`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core import AttentionCall
+from .._torch import attention, private
+from .._torch.autograd import DIRECT
+from .._torch.tensors import REAL_FLOATS
+from ._state import require
+
+_MOST_HEAD_SIZE = 256
+
+
+def _is_fusable(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
+    """Whether the result has the query's shape but for its last axis, and the core takes it."""
+    sizes = (query.shape[-1], value.shape[-1])
+    fits = query.dtype is not torch.float64 and all(0 < n <= _MOST_HEAD_SIZE for n in sizes)
+    if not (fits and query.ndim == key.ndim == value.ndim) or key.shape[:-2] != value.shape[:-2]:
+        return False
+    has_heads = query.ndim == 2 or 0 < key.shape[-3] <= query.shape[-3]
+    return has_heads and (mask is None or mask.ndim <= query.ndim)
+
+
+def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Any, causal: bool, scale: Any) -> Any:
+    if query.ndim == 2:
+        return _fused(query[None], key[None], value[None], mask, causal, scale)[0]
+    queries, keys = query.shape[-2], key.shape[-2]
+    # Torch puts the first query at the first key, and we put the last at the last.
+    if causal and queries < keys:
+        key, value = key[..., :queries, :], value[..., :queries, :]
+    elif causal and queries > keys:
+        causal, mask = False, query.new_ones((queries, keys), dtype=torch.bool).tril()
+    return attention.in_model(AttentionCall(causal, scale, None), DIRECT, query, key, value, mask)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    operands = (query, key, value)
+    are_alike = all(x.ndim > 1 and x.dtype is query.dtype for x in operands)
+    require(are_alike and query.dtype in REAL_FLOATS, "the operands' shapes or dtypes")
+    is_mask = mask is None or (
+        mask.dtype in (torch.bool, torch.float32, query.dtype) and not causal
+    )
+    require(is_mask, "the mask")
+    shares_heads = query.ndim > 2 and key.ndim > 2 and key.shape[-3] not in (1, query.shape[-3])
+    if dropout == 0 and _is_fusable(*operands, mask) and (enable_gqa or not shares_heads):
+        return _fused(*operands, mask, causal, scale)
+    if mask is not None and mask.dtype is torch.bool:
+        mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -torch.inf)
+    composed = private.composed_attention(
+        *operands, mask, dropout, causal, scale=scale, enable_gqa=enable_gqa
+    )
+    return composed[0]
