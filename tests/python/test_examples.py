@@ -62,7 +62,8 @@ def test_the_fingerprint_is_the_same_on_every_device(device):
     output = subprocess.run(
         [sys.executable, "-m", "samebits"], capture_output=True, text=True, check=True
     ).stdout
-    assert output.count("as on every machine") >= (2 if device == "cuda" else 1)
+    assert output.count("as on every machine") >= (4 if device == "cuda" else 2)
+    assert "fingerprint on CPU: 1af415b937b5ebd2" in output
 
 
 def test_the_short_benchmark_runs():
