@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import samebits.torch
 
@@ -37,12 +37,9 @@ def in_padded_batch(model: Any, sequences: list[Tensor], side: str) -> Tensor:
 
 
 def in_chunks(model: Any, tokens: Tensor, length: int) -> Tensor:
-    cache, logits = None, []
-    for chunk in tokens[None].split(length, 1):
-        output = model(chunk, past_key_values=cache, use_cache=True)
-        cache = output.past_key_values
-        logits.append(output.logits[0])
-    return torch.cat(logits)
+    cache = DynamicCache(config=model.config)
+    chunks = tokens[None].split(length, 1)
+    return torch.cat([model(chunk, past_key_values=cache).logits[0] for chunk in chunks])
 
 
 def on_one_thread(model: Any, tokens: Tensor) -> Tensor:

@@ -59,18 +59,28 @@ SAMEBITS_SHARED T exp_polynomial(T r) {
   }
 }
 
-// exp(x) = exp(r) * 2^n, where x = n ln 2 + r. It is computed as (exp(r) * 2^-Shift) * 2^(n +
-// Shift), so that both factors are normal numbers and even a subnormal result rounds only once.
+/// Splits x into n ln 2 + rest, with a whole n. The power is 2^(n + shift).
+template <class T>
+struct Octaves {
+  T rest, power;
+
+  SAMEBITS_SHARED Octaves(T x, T shift) {
+    using F = Format<T>;
+    // Adding this rounds to an integer, and leaves the power's exponent field in the low bits.
+    const T rounder = T{3} * T(BitsOf<T>{1} << (F::kFractionBits - 1)) + F::kBias + shift;
+    const T rounded = std::fma(x, F::kLog2E, rounder);
+    const T n = rounded - rounder;
+    rest = std::fma(n, -F::kLn2Rest, std::fma(n, -F::kLn2, x));
+    power = bit_cast<T>(bit_cast<BitsOf<T>>(rounded) << F::kFractionBits);
+  }
+};
+
+// exp(x) is computed as (exp(rest) * 2^-Shift) * 2^(n + Shift), so that both factors are normal
+// numbers and even a subnormal result rounds only once.
 template <int Shift, class T>
 SAMEBITS_SHARED T exp_shifted(T x) {
-  using F = Format<T>;
-  // Adding this rounds to an integer, and leaves the power's exponent field in the low bits.
-  constexpr T kRounder = T{3} * T(BitsOf<T>{1} << (F::kFractionBits - 1)) + (F::kBias + Shift);
-  const T rounded = std::fma(x, F::kLog2E, kRounder);
-  const T n = rounded - kRounder;
-  const T r = std::fma(n, -F::kLn2Rest, std::fma(n, -F::kLn2, x));
-  return exp_polynomial<T, Shift>(r) *
-         bit_cast<T>(bit_cast<BitsOf<T>>(rounded) << F::kFractionBits);
+  const Octaves<T> split(x, Shift);
+  return exp_polynomial<T, Shift>(split.rest) * split.power;
 }
 
 /// exp(x) for x <= 0. NaN gives 0.

@@ -32,25 +32,23 @@ struct Taylor {
   }
 };
 
-/// exp(x) without a branch.
+/// `exponential` without a branch.
 template <class T>
 SAMEBITS_SHARED T exp_of_any(T x) {
-  const T growth =
-      exp_shifted<-63>(pick(x > 0, pick(x < Format<T>::kExpLimit, x, Format<T>::kExpLimit), 0));
-  return pick(is_nan(x), x, pick(x > 0, growth, exp_decay(pick(x > 0, T{0}, x))));
+  constexpr T kLimit = Format<T>::kExpLimit;
+  const Octaves<T> split(pick(x > kLimit, kLimit, pick(x < -kLimit, -kLimit, x)),
+                         pick(x > 0, T{-63}, T{63}));
+  return exp_polynomial<T, 63>(split.rest) * pick(x > 0, T{0x1p126}, T{1}) * split.power;
 }
 
 /// exp(x) - 1, for |x| up to 50.
 template <class T>
 SAMEBITS_SHARED T exp_less_one(T x) {
-  using F = Format<T>;
-  constexpr T kRounder = T{3} * T(BitsOf<T>{1} << (F::kFractionBits - 1)) + F::kBias;
-  const T rounded = std::fma(x, F::kLog2E, kRounder), n = rounded - kRounder;
-  const T r = std::fma(n, -F::kLn2Rest, std::fma(n, -F::kLn2, x));
-  const T small =
-      std::fma(r * r, polynomial < Taylor<1, 0, false>, 2, sizeof(T) == 4 ? 7 : 13 > (r), r);
-  const T power = bit_cast<T>(bit_cast<BitsOf<T>>(rounded) << F::kFractionBits);
-  return std::fma(power, small, power - 1);
+  constexpr int kDegree = sizeof(T) == 4 ? 7 : 13;
+  const Octaves<T> split(x, 0);
+  const T r = split.rest;
+  const T small = std::fma(r * r, polynomial<Taylor<1, 0, false>, 2, kDegree>(r), r);
+  return std::fma(split.power, small, split.power - 1);
 }
 
 /// log(1 + z). The quotient puts back what rounding took from 1 + z.
@@ -125,8 +123,8 @@ SAMEBITS_SHARED T error_function(T x) {
   const bool is_far = std::abs(x) >= T{0.75};
   const T near = pick(is_far, T{0}, x);
   const T far = std::fma(Normal<T>(x * T(0x1.6a09e667f3bcdp0)).tail, T{-2}, T{1});
-  return pick(is_far, with_sign_of(x, far), near * polynomial < ErfSeries, 0,
-              sizeof(T) == 4 ? 7 : 14 > (near * near));
+  constexpr int kDegree = sizeof(T) == 4 ? 7 : 14;
+  return pick(is_far, with_sign_of(x, far), near * polynomial<ErfSeries, 0, kDegree>(near * near));
 }
 
 /// |x|^y with the signs and the special cases of C's pow.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._core import AttentionCall, Context, attention_shape
+from .._dtypes import Dims
 from . import tensors
 from .derivative import Derivative
 from .fused import Fused, Maybe
@@ -21,10 +22,10 @@ _ARGUMENTS = (
 )
 
 
-def _result_shape(query: Tensor, key: Tensor, value: Tensor) -> tuple[int, ...]:
+def _result_shape(query: Dims, key: Dims, value: Dims) -> Dims:
     """For a tracer, whose extents may be symbols that the core cannot take."""
-    batch = torch.broadcast_shapes(*(x.shape[:-3] for x in (query, key, value)))
-    return (*batch, *query.shape[-3:-1], value.shape[-1])
+    batch = torch.broadcast_shapes(query[:-3], key[:-3], value[:-3])
+    return (*batch, *query[-3:-1], value[-1])
 
 
 def _new_like(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -49,8 +50,7 @@ def attention(
     saves: bool,
 ) -> tuple[Tensor, Maybe]:
     """The result, and the statistics for the backward pass if it `saves` them."""
-    operands = (query, key, value)
-    shape = attention_shape(*(x.shape for x in operands)) if context else _result_shape(*operands)
+    shape = (attention_shape if context else _result_shape)(query.shape, key.shape, value.shape)
     result = _new_like(query, shape)
     statistics = query.new_empty((*shape[:-1], 2), dtype=torch.float32) if saves else None
     if context:

@@ -35,10 +35,12 @@ _CHECKS = list(IndexCheck)
 _IN_OPERATOR = Context(new_tensor)
 
 
-def _needs_dispatcher(args: Sequence[Any]) -> bool:
+def needs_dispatcher(args: Sequence[Any]) -> bool:
     """Whether a tracer is watching, or a tensor's memory does not simply hold its values."""
-    tensors = (arg for arg in args if isinstance(arg, Tensor))
-    return bool(count_dispatch_modes()) or any(t.is_neg() or is_zero_tensor(t) for t in tensors)
+    for arg in args:  # a generator would take longer than the tests
+        if isinstance(arg, Tensor) and (arg.is_neg() or is_zero_tensor(arg)):
+            return True
+    return bool(count_dispatch_modes())
 
 
 class Fused:
@@ -65,7 +67,7 @@ class Fused:
         self.direct = functools.partial(function, CONTEXT)
 
     def __call__(self, *args: Any) -> Any:
-        if not _needs_dispatcher(args):
+        if not needs_dispatcher(args):
             return self.direct(*args)
         with below_autograd():
             return self.operator(*args)

@@ -48,7 +48,9 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Any:
     operands = (query, key, value)
-    are_alike = all(x.ndim > 1 and x.dtype is query.dtype for x in operands)
+    are_alike = (
+        min(query.ndim, key.ndim, value.ndim) > 1 and query.dtype is key.dtype is value.dtype
+    )
     require(are_alike and query.dtype in REAL_FLOATS, "the operands' shapes or dtypes")
     is_mask = mask is None or (
         mask.dtype in (torch.bool, torch.float32, query.dtype) and not causal

@@ -15,6 +15,8 @@ from .._torch.tensors import has_own_dispatch
 from ._dense import Handler
 from ._state import SERVED, is_refusal
 
+_PLAIN = (Tensor, torch.nn.Parameter)
+
 
 def _are_ordinary(args: Any) -> bool:
     if private.is_inside_torch_func():
@@ -22,13 +24,14 @@ def _are_ordinary(args: Any) -> bool:
     # A user may differentiate or convert an exported graph, so it keeps torch's operators.
     if private.is_make_fx_recording() and not private.is_in_torch_compile():
         return False
+    may_have_tangent = private.is_in_forward_mode()
     for arg in args:
         if isinstance(arg, Tensor):
-            if arg.layout != torch.strided or arg.is_nested or has_own_dispatch(arg):
+            if type(arg) not in _PLAIN and has_own_dispatch(arg):
                 return False
-            if not private.has_storage(arg):
+            if arg.layout is not torch.strided or arg.is_nested or not private.has_storage(arg):
                 return False
-            if private.is_in_forward_mode() and forward_ad.unpack_dual(arg).tangent is not None:
+            if may_have_tangent and forward_ad.unpack_dual(arg).tangent is not None:
                 return False
     return True
 

@@ -69,6 +69,15 @@ def apply(name: str, dtype: torch.dtype, into: Maybe, *arguments: Any) -> Tensor
     return copied
 
 
+def _of_one(name: str, dtype: torch.dtype, into: Maybe, x: Tensor, *operands: Any) -> Tensor:
+    """The same where each operand is `x` or a float. It is most calls, and costs the host less."""
+    if into is not None or dtype is not x.dtype or dtype not in REAL_FLOATS:
+        return apply(name, dtype, into, *operands)
+    result = torch.empty_like(x)
+    pointwise(CONTEXT, _CODES[name], result, *operands)
+    return result
+
+
 def _floating(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype.is_floating_point or dtype.is_complex else torch.get_default_dtype()
 
@@ -84,11 +93,11 @@ def _promoted(*tensors: Tensor) -> torch.dtype:
 
 def function(name: str) -> Handler:
     """One that takes integers too."""
-    return lambda x, into=None: apply(name, _floating(x.dtype), into, x)
+    return lambda x, into=None: _of_one(name, _floating(x.dtype), into, x, x)
 
 
 def activation(name: str) -> Handler:
-    return lambda x, into=None: apply(name, x.dtype, into, x)
+    return lambda x, into=None: _of_one(name, x.dtype, into, x, x)
 
 
 def gradient(name: str) -> Handler:
@@ -103,7 +112,7 @@ def _gelu_name(approximate: str) -> str:
 
 
 def gelu(x: Tensor, *, approximate: str = "none", into: Maybe = None) -> Tensor:
-    return apply(_gelu_name(approximate), x.dtype, into, x)
+    return _of_one(_gelu_name(approximate), x.dtype, into, x, x)
 
 
 def gelu_backward(grad: Tensor, x: Tensor, *, approximate: str = "none", into: Maybe = None) -> Any:
@@ -116,12 +125,12 @@ def softplus(x: Tensor, beta: Any = 1, threshold: Any = 20, *, into: Maybe = Non
 
 def power(x: Any, y: Any, *, into: Maybe = None) -> Tensor:
     dtype = torch.result_type(x, y)
-    if not isinstance(y, Tensor):
+    if not isinstance(y, Tensor | complex):
         if y in (0.5, -0.5):
             return apply("sqrt" if y > 0 else "rsqrt", dtype, into, x)
         if y in (1, 2, 3):
-            factors = [x if place < y else 1.0 for place in range(3)]
-            return apply("multiply_add", dtype, into, _NOTHING, *factors)
+            factors = (x, x if y > 1 else 1.0, x if y > 2 else 1.0)
+            return _of_one("multiply_add", dtype, into, x, _NOTHING, *factors)
         if y == -1:
             return apply("divide_add", dtype, into, _NOTHING, 1.0, x, 1.0)
     is_exact = not isinstance(y, Tensor) and y == 0
@@ -166,12 +175,13 @@ def lerp(start: Tensor, end: Tensor, weight: Any, *, into: Maybe = None) -> Tens
 
 
 def is_inexact(*arguments: Any, **keywords: Any) -> bool:
-    return any(
-        x.is_floating_point() or x.is_complex()
-        if isinstance(x, Tensor)
-        else isinstance(x, float | complex)
-        for x in arguments
-    )
+    for x in arguments:  # a generator would take longer than the test
+        if isinstance(x, Tensor):
+            if x.is_floating_point() or x.is_complex():
+                return True
+        elif isinstance(x, float | complex):
+            return True
+    return False
 
 
 def _is_number(x: Any, beside: Any) -> bool:

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from .._core import DEFAULT_LEAF, MatmulCall
 from .._dtypes import code_of
-from .._torch.fused import ACCUMULATORS
+from .._torch.fused import ACCUMULATORS, needs_dispatcher
+from .._torch.private import any_requires_grad
 from .._torch.tensors import CONTEXT
 from . import _pointwise
 from ._dense import Handler
@@ -52,7 +53,14 @@ def with_bias(*ranks: Any) -> Handler:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Torch adds the bias after rounding for some shapes and layouts, and before it for others."""
-    require(bias is not None and x.ndim > 0 and weight.ndim == 2 and bias.ndim <= 1, "no bias")
-    assert bias is not None
+    require(x.ndim > 0 and weight.ndim == 2, "the operands' shapes")
+    require(bias is None or (bias.ndim <= 1 and bias.dtype is x.dtype), "the bias")
+    is_recorded = torch.is_grad_enabled() and any_requires_grad(x, weight, bias)
+    if not (is_recorded or needs_dispatcher((x, weight, bias))):
+        # A decoding step is bound by the host, and this spares it five operators.
+        result: Tensor = _ROUNDED.run(CONTEXT, x, weight.t(), bias)
+        return result
+    if bias is None:
+        return x @ weight.t()
     rows = x.unsqueeze(0).flatten(0, -2)
     return torch.addmm(bias, rows, weight.t()).view(*x.shape[:-1], weight.shape[0])

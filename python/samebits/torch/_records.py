@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import json
+import linecache
 import os
 import pathlib
 import traceback
@@ -39,6 +40,8 @@ class Step(NamedTuple):
     module: str
     line: str
     coverage: str
+    # The text of the line, by which two runs are aligned even if the file was edited between them.
+    statement: str
     shape: tuple[int, ...]
     # One for each row along the last axis.
     hashes: Hashes
@@ -64,19 +67,8 @@ class Record:
                 if stored["format"] != _FORMAT:
                     raise ValueError(f"its format is {stored['format']}")
                 hashes, steps, first = stored["hashes"], [], 0
-                for operator, module, line, coverage, shape, count in json.loads(
-                    stored["steps"].item()
-                ):
-                    steps.append(
-                        Step(
-                            operator,
-                            module,
-                            line,
-                            coverage,
-                            tuple(shape),
-                            hashes[first : first + count],
-                        )
-                    )
+                for *names, shape, count in json.loads(stored["steps"].item()):
+                    steps.append(Step._make((*names, tuple(shape), hashes[first : first + count])))
                     first += count
             except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file
                 raise ValueError(f"{path} is not a record that this samebits can read") from error
@@ -124,12 +116,16 @@ def _row_hashes(x: Tensor) -> Hashes:
     return hashes
 
 
-def _callers_line() -> str:
-    """With only the file's own folder, so that it is the same on another machine."""
+def _caller() -> tuple[str, str]:
+    """The user's line, and its text. Inside one of torch's own modules, the module says enough."""
+    is_in_module = False
     for frame, number in traceback.walk_stack(None):
-        if not frame.f_code.co_filename.startswith(_LIBRARIES):
-            return f"{'/'.join(pathlib.Path(frame.f_code.co_filename).parts[-2:])}:{number}"
-    return "the backward pass"
+        file = frame.f_code.co_filename
+        if not file.startswith(_LIBRARIES):
+            line = f"{'/'.join(pathlib.Path(file).parts[-2:])}:{number}"
+            return line, "" if is_in_module else linecache.getline(file, number).strip()
+        is_in_module |= file == torch.nn.modules.module.__file__
+    return "the backward pass", ""
 
 
 class _Recorder(private.DispatchMode):
@@ -151,16 +147,9 @@ class _Recorder(private.DispatchMode):
                     self.modules.parents - {"Global"}, key=lambda m: (len(m), m), default=""
                 )
                 place = module + " (backward)" * self.modules.is_bw
-                self.steps.append(
-                    Step(
-                        name,
-                        place,
-                        _callers_line(),
-                        coverage_of(op),
-                        tuple(first.shape),
-                        _row_hashes(first),
-                    )
-                )
+                line, statement = _caller()
+                rows = tuple(first.shape), _row_hashes(first)
+                self.steps.append(Step(name, place, line, coverage_of(op), statement, *rows))
         return result
 
 
@@ -178,7 +167,7 @@ def _by_place(run: Record) -> dict[Any, Step]:
     places = {}
     for step in run.steps:
         is_product = step.operator in ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot")
-        place = ("product" if is_product else step.operator, step.module, step.line)
+        place = ("product" if is_product else step.operator, step.module, step.statement)
         counts[place] += 1
         places[place, counts[place]] = step
     return places
