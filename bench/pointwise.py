@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import hashlib
 from collections.abc import Callable
 
 import torch
@@ -41,45 +40,44 @@ def largest_error(found: Tensor, exact: Tensor) -> float:
     return float(error.masked_fill(is_matched, 0).nan_to_num(torch.inf).max())
 
 
-def measured(name: str, device: str, step: int) -> str:
-    """The largest error, and a digest of all results, which is the same on every device."""
-    worst, digest, count = 0.0, hashlib.sha256(), 2**25 * step
+def measured(device: str, step: int, finds_errors: bool) -> dict[str, str]:
+    """Each function's largest error, and a digest of its results that all devices must share."""
+    worst, digests = dict.fromkeys(FUNCTIONS, 0.0), dict.fromkeys(FUNCTIONS, 0)
+    count = (2**27 if device == "cuda" else 2**22) * step
     for first in range(-(2**31), 2**31, count):
-        bits = torch.arange(first, min(first + count, 2**31), step, device=device)
-        x = bits.int().view(torch.float32)
+        bits = torch.arange(first, min(first + count, 2**31), step, device=device).int()
+        x, weights = bits.view(torch.float32), bits | 1
         with samebits.torch.override(strict=True, cover="all"):
-            found = FUNCTIONS[name](x)
-        worst = max(worst, largest_error(found, EXACTLY[name](x.double())))
-        digest.update(str(int((found.view(torch.int32) * (bits | 1)).sum())).encode())
-    return f"{worst:.3f} | {digest.hexdigest()[:8]}"
+            results = {name: function(x) for name, function in FUNCTIONS.items()}
+        for name, found in results.items():
+            digests[name] += int((found.view(torch.int32) * weights).sum(dtype=torch.int32))
+            if finds_errors:
+                worst[name] = max(worst[name], largest_error(found, EXACTLY[name](x.double())))
+    return {
+        name: f"{digests[name] % 2**32:08x}" + f" | {worst[name]:.4f}" * finds_errors
+        for name in FUNCTIONS
+    }
 
 
-def speeds(name: str) -> str:
-    """The time of a copy over ours, in bfloat16 and in float32."""
-    ratios = []
-    for dtype in (torch.bfloat16, torch.float32):
-        inputs = 2 * [torch.rand(2**26, dtype=dtype, device="cuda") * 4]
-        with samebits.torch.override(strict=True, cover="all"):
-            ours = microseconds(FUNCTIONS[name], inputs)
-        ratios.append(f"{microseconds(torch.neg, inputs) / ours:.2f}")
-    return " | ".join(ratios)
+def speeds(dtype: torch.dtype) -> dict[str, float]:
+    """The time of a copy over ours."""
+    inputs = 2 * [torch.rand(2**26, dtype=dtype, device="cuda") * 4]
+    copy = microseconds(torch.neg, inputs)
+    with samebits.torch.override(strict=True, cover="all"):
+        return {name: copy / microseconds(call, inputs) for name, call in FUNCTIONS.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--step", type=int, default=1, help="take only every so many inputs")
+    parser.add_argument("--digests", action="store_true", help="leave out the errors")
     arguments = parser.parse_args()
-    print(
-        "| Function | Largest error | Digest | Speed in bfloat16 | in float32 |\n"
-        + "|---" * 5
-        + "|"
-    )
-    for name in FUNCTIONS:
-        timed = speeds(name) if arguments.device == "cuda" else "|"
-        print(
-            f"| {name} | {measured(name, arguments.device, arguments.step)} | {timed} |", flush=True
-        )
+    dtypes = (torch.bfloat16, torch.float32) if arguments.device == "cuda" else ()
+    timed = [speeds(dtype) for dtype in dtypes]
+    print("function | digest | largest error | speed in bfloat16 | in float32")
+    for name, cells in measured(arguments.device, arguments.step, not arguments.digests).items():
+        print(name, cells, *(f"{ratios[name]:.2f}" for ratios in timed), sep=" | ")
 
 
 if __name__ == "__main__":

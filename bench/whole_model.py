@@ -1,0 +1,102 @@
+"""Times a 1B-class decoder and two training steps under `cover="all"`, beside stock torch."""
+
+import argparse
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from tables import Row, write_csv
+from training import Training
+from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache, StaticCache
+
+import samebits.torch
+
+Step = Callable[[], object]
+
+# The sizes of Llama 3.2 1B.
+SIZES = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
+SIZES |= {"num_attention_heads": 32, "num_key_value_heads": 8, "vocab_size": 128_256}
+CONTEXT = 1024
+
+
+def milliseconds(step: Step) -> float:
+    """The best of four rounds of three steps."""
+    times = []
+    for _ in range(4):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(3):
+            step()
+        torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) / 3 * 1e3)
+    return round(min(times), 2)
+
+
+def random_tokens(*shape: int) -> torch.Tensor:
+    return torch.randint(SIZES["vocab_size"], shape, device="cuda")
+
+
+def prefill(model: Any, batch: int) -> Step:
+    return functools.partial(model, random_tokens(batch, 2 * CONTEXT), logits_to_keep=1)
+
+
+def eager_decoding(model: Any, batch: int) -> Step:
+    cache = DynamicCache(config=model.config)
+    model(random_tokens(batch, CONTEXT), past_key_values=cache, logits_to_keep=1)
+    return functools.partial(model, random_tokens(batch, 1), past_key_values=cache)
+
+
+def decoding_in_a_graph(model: Any, batch: int) -> Step:
+    cache = StaticCache(config=model.config, max_cache_len=CONTEXT + 64)
+    model(random_tokens(batch, CONTEXT), past_key_values=cache, logits_to_keep=1)
+    mask = (torch.arange(CONTEXT + 64, device="cuda") <= CONTEXT).expand(batch, 1, 1, -1)
+    inputs = {"attention_mask": mask, "position_ids": mask.sum(-1)[:, 0] - 1}
+    step = functools.partial(model, random_tokens(batch, 1), past_key_values=cache, **inputs)
+    step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    # The graph uses the step's tensors, which must stay alive.
+    return lambda: (graph.replay(), step)  # type: ignore[func-returns-value]
+
+
+def timed(case: str, prepare: Callable[[], Step]) -> Row:
+    row: Row = {"case": case}
+    ours = samebits.torch.override(cover="all")
+    for name, context in (("torch", contextlib.nullcontext()), ("samebits", ours)):
+        with context:
+            row[f"{name}_ms"] = milliseconds(prepare())
+    row["fell_through"] = " ".join(samebits.torch.stats(reset=True)["fell_through"])
+    print(*row.values(), f"{row['samebits_ms'] / row['torch_ms']:.2f}", sep=", ", flush=True)
+    return row
+
+
+def all_rows() -> Iterator[Row]:
+    config = AutoConfig.for_model("llama", **SIZES)
+    with torch.device("cuda"):
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    for kind, batches in ((prefill, (4,)), (decoding_in_a_graph, (1, 32)), (eager_decoding, (1,))):
+        for batch in batches:
+            with torch.no_grad():
+                case = f"{kind.__name__.replace('_', ' ')} of {batch}"
+                row = timed(case, functools.partial(kind, model, batch))
+            yield row
+    for name in ("qwen3", "gpt2"):
+        training = Training(name, "cuda", False)
+        yield timed(f"training {name}", lambda training=training: training.step)  # type: ignore[misc]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("csv", type=Path, help="where to write the results")
+    arguments = parser.parse_args()
+    print(torch.cuda.get_device_name())
+    write_csv(arguments.csv, list(all_rows()))
+
+
+if __name__ == "__main__":
+    main()
