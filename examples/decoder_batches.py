@@ -1,7 +1,7 @@
 """Shows that a decoder's norms and log-probabilities for one sequence do not depend on its batch.
 
-Needs transformers. Matrix products and attention stay outside samebits, so the hidden states and
-logits are computed once, and the same ones then go through the reductions in batches of each size.
+Needs transformers. The default cover leaves products and attention to torch, so the hidden states
+and logits are computed once, and then go through the reductions in batches of each size.
 """
 
 import argparse

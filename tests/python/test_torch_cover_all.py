@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import samebits as sb
 import samebits.torch
@@ -56,6 +57,7 @@ def test_every_spelling_of_a_product_has_one_result(mode, dtype, device):
             (torch.baddbmm(bias, x, weights), biased),
             (bias.clone().addmv_(weight, x[1, 2]), biased[1, 2]),
             (torch.addmm(bias * torch.nan, x[0], weight.T, beta=0, alpha=2), plain[0] * 2),
+            (torch.addmm(bias, x[0] * torch.nan, weight.T, alpha=0)[0], bias),
         ]
     assert [i for i, pair in enumerate(pairs) if not torch.equal(*pair)] == []
 
@@ -101,6 +103,20 @@ def test_attention_has_torchs_meaning(queries, keys, device):
             and "bmm" not in stats()["served"]
         )
         torch.testing.assert_close(found, with_gradients(attend, *inputs), atol=1e-4, rtol=1e-4)
+
+
+def test_the_math_backend_has_a_second_derivative(device):
+    (x,) = samples(torch.float32, device, (2, 4, 20, 16))
+
+    def second_derivative():
+        with sdpa_kernel(SDPBackend.MATH):
+            result = functional.scaled_dot_product_attention(x.requires_grad_(), x, x)
+        (first,) = torch.autograd.grad(result.square().sum(), x, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), x)
+
+    with strictly():
+        found = second_derivative()
+    torch.testing.assert_close(found, second_derivative(), atol=1e-3, rtol=1e-3)
 
 
 def test_attention_with_dropout_is_composed(device):
@@ -155,6 +171,10 @@ def test_of_equal_values_the_first_wins(device):
     with strictly():
         assert x.topk(4).indices.tolist() == [2, 5, 8, 11]
         assert x[:20].argsort()[:3].tolist() == [0, 3, 6]
+        x[[70, 9, 2000]] = torch.tensor([5.0, 4, 3], device=device)
+        assert x.topk(3).indices.tolist() == [70, 9, 2000]
+        assert (-x).topk(4, largest=False).indices.tolist() == [70, 9, 2000, 2]
+        assert x.topk(4).values.untyped_storage().size() == 16
 
 
 UNCOVERED = {
@@ -165,6 +185,10 @@ UNCOVERED = {
     "addmm": lambda x: x[0, 0].to_sparse() @ x[0, 0],
     "log2": lambda x: torch.arange(1, 5, device=x.device).log2(),
     "arange": lambda x: torch.arange(0, 1, 0.1, device=x.device),
+    "abs": lambda x: torch.view_as_complex(x[..., :2].contiguous()).abs(),
+    "coalesce": lambda x: torch.sparse_coo_tensor(
+        x[0, 0, :1].long() * 0, x[0, 0, 0], check_invariants=True
+    ).coalesce(),
     "pow": lambda x: x.double().abs() ** 0.3,
 }
 

@@ -165,6 +165,8 @@ def test_layouts_out_and_promotion(device):
         assert (whole**2 + 1).tolist() == [1, 2, 5, 10, 17]
         assert (whole * 0.5).dtype == (whole / 2).dtype == torch.float32
         assert (whole[1].half() * 2.5).dtype == torch.float16
+        assert whole[4].to(torch.uint8) / 256 == 1 / 64
+        assert whole[1:2].float() * 2**63 == 2.0**63
         with pytest.raises(RuntimeError, match="can't be cast to the desired output type"):
             whole.exp_()
         with pytest.raises(RuntimeError, match="must match the size"):

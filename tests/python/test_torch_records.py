@@ -70,6 +70,37 @@ def test_one_bit_in_a_backward_pass(x):
         runs.append(run)
     found = first_difference(*runs)
     assert (found.operator, found.differing_rows, found.rows) == ("gelu_backward", 1, 40)
+    assert found.module == "Model.layers.1 (backward)"
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_runs_are_paired_whichever_operators_torch_picks(mode, x):
+    layer = nn.TransformerEncoderLayer(300, 4, 50, batch_first=True).eval()
+    with override(cover="all"), mode():
+        assert first_difference(recorded(layer, x[3:4]), recorded(layer, x)) is None
+        expected = layer(x)
+        with record():
+            assert torch.equal(layer(x), expected)
+        convolved = [recorded(lambda y: torch.conv1d(y, x[:2]), y) for y in (x, x + 1)]
+    assert first_difference(*convolved).coverage == "not covered"
+    for name, call in {
+        "attention": lambda y: nn.functional.scaled_dot_product_attention(*3 * [y[None, ..., :64]]),
+        "layer_norm": lambda y: nn.functional.layer_norm(y, [300]),
+    }.items():
+        with override(cover="all"), mode():
+            ours = recorded(call, x)
+        found = first_difference(ours, recorded(call, x + 1e-3 * x.flip(0)))
+        assert name in found.operator and found.coverage == "switched off"
+
+
+def test_gradients_of_leaves_updates_in_place_and_complex_numbers(x):
+    def step(rate):
+        leaf = x.clone().requires_grad_()
+        gradients = torch.autograd.grad(nn.Tanh()(leaf).sum(), leaf)
+        torch.complex(x, x).sum()
+        torch._foreach_add_([x.clone()], gradients, alpha=rate)
+
+    assert first_difference(recorded(step, 0.1), recorded(step, 0.2)).operator == "_foreach_add_"
 
 
 def test_saving_and_loading(x, tmp_path):

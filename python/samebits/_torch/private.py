@@ -91,6 +91,17 @@ def is_in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
+def newest_node() -> int:
+    """The number of the node that this thread last added to autograd's graph."""
+    return int(_C._autograd._get_sequence_nr()) - 1
+
+
+def running_node() -> int | None:
+    """The number of the node whose backward pass this thread is in."""
+    node = _C._current_autograd_node()
+    return None if node is None else node._sequence_nr()
+
+
 # The dispatcher
 
 # The types of `aten.sum.default` and of `aten.sum`.

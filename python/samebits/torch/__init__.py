@@ -9,7 +9,8 @@ from .._reduction_calls import Order, order_error
 from .._torch import autograd as _autograd  # noqa: F401 (it defines the operators of direct calls)
 from .._torch.fused import CALLS_FROM_GRAPHS
 from . import _patches, _scopes
-from ._records import Difference, Record, first_difference, record
+from ._differences import Difference, first_difference
+from ._records import Record, record
 from ._state import FELL_THROUGH, SERVED, FallthroughError, Settings
 
 __all__ = [

@@ -24,6 +24,14 @@ def _is_fusable(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) 
     return has_heads and (mask is None or mask.ndim <= query.ndim)
 
 
+def _is_math_alone_allowed() -> bool:
+    """As under `sdpa_kernel(SDPBackend.MATH)`, which is how one asks for a second derivative."""
+    cuda = torch.backends.cuda
+    return not (
+        cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()
+    )
+
+
 def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Any, causal: bool, scale: Any) -> Any:
     if query.ndim == 2:
         return _fused(query[None], key[None], value[None], mask, causal, scale)[0]
@@ -57,7 +65,8 @@ def scaled_dot_product_attention(
     )
     require(is_mask, "the mask")
     shares_heads = query.ndim > 2 and key.ndim > 2 and key.shape[-3] not in (1, query.shape[-3])
-    if dropout == 0 and _is_fusable(*operands, mask) and (enable_gqa or not shares_heads):
+    may_fuse = dropout == 0 and (enable_gqa or not shares_heads) and not _is_math_alone_allowed()
+    if may_fuse and _is_fusable(*operands, mask):
         return _fused(*operands, mask, causal, scale)
     if mask is not None and mask.dtype is torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -torch.inf)

@@ -68,20 +68,43 @@ _COMPOSITES: dict[str, Handler] = {
 SERVED = frozenset((*_POINTWISE, *PRODUCTS, *_COMPOSITES, "mv", "sort", "topk"))
 
 
-def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, ordered: bool = True) -> Any:
+def _topk(
+    stock: Handler, x: Tensor, k: int, dim: int = -1, largest: bool = True, ordered: bool = True
+) -> Any:
     """Of equal values, the first wins."""
     require(-max(x.ndim, 1) <= dim < max(x.ndim, 1), "dim")
     require(
         0 <= k <= (x.shape[dim] if x.ndim else 1) and x.dtype is not torch.bool, "k or the dtype"
     )
-    both = x.sort(dim=dim, descending=largest, stable=True)
-    return tuple((t.narrow(dim, 0, k) if x.ndim else t).contiguous() for t in both)
+    both = None
+    # Without ties, torch's quicker selection has the same answer. A GPU would have to wait to know.
+    if x.is_cpu and x.ndim and k < x.shape[dim]:
+        both = stock(x, k + 1, dim, largest, True)
+        earlier, later = (both[0].narrow(dim, first, k) for first in (0, 1))
+        both = both if (earlier > later if largest else earlier < later).all() else None
+    both = both or x.sort(dim=dim, descending=largest, stable=True)
+    kept = (t.narrow(dim, 0, k) if x.ndim else t for t in both)
+    return tuple(t.clone(memory_format=torch.contiguous_format) for t in kept)
 
 
-def _has_fractions(*bounds: Any, **keywords: Any) -> bool:
-    """For arange, whose steps are exact if they are small whole numbers."""
-    is_exact = all(abs(x) <= 2**24 and x == int(x) for x in bounds)
-    return not is_exact and (is_inexact(*bounds) or is_inexact(keywords["out"]))
+def _has_rounded_steps(*bounds: Any, out: Tensor) -> bool:
+    """For arange, whose steps are exact if they are whole numbers that the dtype holds."""
+    most = 2 / torch.finfo(out.dtype).eps if is_inexact(out) else 2**24
+    is_exact = all(abs(x) <= most and x == int(x) for x in bounds)
+    return not is_exact and is_inexact(*bounds, out)
+
+
+def _is_complex(x: Tensor, **keywords: Any) -> bool:
+    return x.is_complex()
+
+
+# The operators that are exact but for some calls, and the test for those.
+_MOSTLY_EXACT: dict[str, Callable[..., bool]] = {
+    "arange": _has_rounded_steps,
+    "abs": _is_complex,
+    "reciprocal": _is_complex,
+    "sgn": _is_complex,
+}
 
 
 def family_of(op: Any) -> str:
@@ -119,9 +142,10 @@ def _copying(op: Any, handler: Handler) -> Handler:
 def _reporting(op: Any, stock: Handler) -> Handler:
     """Integer arithmetic is exact, so only a call that reads or makes floats is reported."""
     name, cause = public_name(family_of(op)), "it is not covered"
+    may_vary = _MOSTLY_EXACT.get(family_of(op))
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        if op is aten.arange.start_out and not _has_fractions(*args, **kwargs):
+        if may_vary is not None and not may_vary(*args, **kwargs):
             return stock(*args, **kwargs)
         if is_inexact(*private.tree_leaves((args, kwargs))):
             return fall_through(op, name, stock, cause, args, kwargs)
@@ -142,20 +166,23 @@ def _kernel_for(op: Any, key: str) -> Handler | None:
         return stock_kernel(op, "CPU") if key == "CUDA" else None
     pointwise = _POINTWISE.get(family) or (_POINTWISE_ON_CPU.get(family) if key == "CPU" else None)
     if key not in DEVICES:
-        # Of sparse and quantized tensors, only products and pointwise functions are watched.
-        is_watched = pointwise or family in PRODUCTS or "mm" in family
+        # Of sparse and quantized tensors, only sums, products and pointwise functions are watched.
+        is_watched = pointwise or family in (*PRODUCTS, "add", "_coalesce") or "mm" in family
         return _reporting(op, stock_kernel(op, key)) if is_watched else None
     if pointwise:
         return serving(op, name, _writing(op, pointwise[0]), stock_kernel(op, key), pointwise[1])
     if family in PRODUCTS and "dtype" not in op.name():
         return serving(op, name, _copying(op, PRODUCTS[family]), stock_kernel(op, key), is_inexact)
     if family == "topk":
-        return serving(op, name, _copying(op, _topk), stock_kernel(op, key))
+        topk = functools.partial(_topk, stock_kernel(aten.topk.default, key))
+        return serving(op, name, _copying(op, topk), stock_kernel(op, key))
     if family == "sort":
         stock = stock_kernel(op, key)
         return lambda x, **kwargs: stock(x, **kwargs | {"stable": True})
     is_exact = member in EXACT or (family == "round" and "decimals" not in op.name())
-    return None if is_exact else _reporting(op, stock_kernel(op, key))
+    return (
+        None if is_exact and family not in _MOSTLY_EXACT else _reporting(op, stock_kernel(op, key))
+    )
 
 
 def has_own_kernel(op: Any) -> bool:

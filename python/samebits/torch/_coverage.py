@@ -5,11 +5,10 @@ from typing import Any
 from . import _cover_all
 from ._exact import EXACT
 from ._state import SETTINGS
-from ._table import NATIVE_NORMS, TABLE
+from ._table import NATIVE_NORMS, TABLE, WHOLE_LAYERS
 
-_REDUCTIONS = {row.operator.removesuffix("_") for row in (*TABLE, *NATIVE_NORMS)} | {
-    "_safe_softmax"
-}
+_REDUCTIONS = {row.operator.removesuffix("_") for row in (*TABLE, *NATIVE_NORMS)}
+_REDUCTIONS |= {layer.operator for layer in WHOLE_LAYERS} | {"_safe_softmax"}
 
 
 def coverage_of(op: Any) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor
 from .._torch import private
 from .._torch.private import schema_of, tree_leaves, tree_map_only
 from ._dense import Handler
+from ._pointwise import floating
 from ._state import FELL_THROUGH, SERVED, SETTINGS, FallthroughError, is_refusal, require
 from ._table import BINDING, Row
 
@@ -27,10 +28,18 @@ Entry = tuple[Any, str, Handler]
 _WIDEST = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 
 
-def _as_tensor(number: Any, beside: Any) -> Tensor:
+# These convert integers to floats first, so a number need not fit the integers beside it.
+_GIVING_FLOATS = ("aten::div", "aten::special_", "aten::xlogy")
+
+
+def _as_tensor(number: Any, beside: Any, gives_floats: bool) -> Tensor:
     """A tensor without axes that is promoted as the number is."""
     dtype = torch.result_type(number, beside)
-    wide = torch.tensor(number, dtype=_WIDEST[type(number)], device="cpu")
+    dtype = floating(dtype) if gives_floats else dtype
+    is_unsigned = type(number) is int and number >= 2**63
+    wide = torch.tensor(
+        number, dtype=torch.uint64 if is_unsigned else _WIDEST[type(number)], device="cpu"
+    )
     return wide if getattr(beside, "ndim", 0) > 0 and beside.dtype is dtype else wide.to(dtype)
 
 
@@ -39,11 +48,14 @@ def stock_kernel(op: Any, key: str) -> Handler:
     kinds = [str(argument.type) for argument in schema_of(op).arguments if not argument.kwarg_only]
     if kinds[:2] != ["Tensor", "Tensor"]:
         return kernel
+    may_give_floats = op.name().startswith(_GIVING_FLOATS)
 
     # As in `x + 1`, the dispatcher may hand us a number for a tensor, but will not take it back.
     def with_tensors(x: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
-        first = _as_tensor(x, y) if type(x) in _WIDEST else x
-        return kernel(first, _as_tensor(y, x) if type(y) in _WIDEST else y, *args, **kwargs)
+        gives_floats = may_give_floats and kwargs.get("rounding_mode") is None
+        first = _as_tensor(x, y, gives_floats) if type(x) in _WIDEST else x
+        second = _as_tensor(y, x, gives_floats) if type(y) in _WIDEST else y
+        return kernel(first, second, *args, **kwargs)
 
     return with_tensors
 

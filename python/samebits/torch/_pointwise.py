@@ -50,6 +50,7 @@ def apply(name: str, dtype: torch.dtype, into: Maybe, *arguments: Any) -> Tensor
     """Torch's promotion has given `dtype`. Tensors are converted to it, and numbers are not."""
     require(dtype in REAL_FLOATS, f"the dtype {dtype}")
     devices = [x.device for x in arguments if isinstance(x, Tensor)]
+    require(devices, "numbers alone")
     device = next((d for d in devices if d.type != "cpu"), devices[0])
     operands = [_operand(x, dtype, device) for x in arguments]
     tensors = [x for x in operands if isinstance(x, Tensor)]
@@ -78,7 +79,7 @@ def _of_one(name: str, dtype: torch.dtype, into: Maybe, x: Tensor, *operands: An
     return result
 
 
-def _floating(dtype: torch.dtype) -> torch.dtype:
+def floating(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype.is_floating_point or dtype.is_complex else torch.get_default_dtype()
 
 
@@ -93,7 +94,7 @@ def _promoted(*tensors: Tensor) -> torch.dtype:
 
 def function(name: str) -> Handler:
     """One that takes integers too."""
-    return lambda x, into=None: _of_one(name, _floating(x.dtype), into, x, x)
+    return lambda x, into=None: _of_one(name, floating(x.dtype), into, x, x)
 
 
 def activation(name: str) -> Handler:
@@ -155,7 +156,7 @@ def mul(x: Any, y: Any, *, into: Maybe = None) -> Tensor:
 
 def div(x: Any, y: Any, *, rounding_mode: str | None = None, into: Maybe = None) -> Tensor:
     require(rounding_mode is None, "a rounded quotient of floats")
-    return apply("divide_add", _floating(torch.result_type(x, y)), into, _NOTHING, x, y, 1.0)
+    return apply("divide_add", floating(torch.result_type(x, y)), into, _NOTHING, x, y, 1.0)
 
 
 def scaled(name: str) -> Handler:

@@ -31,7 +31,7 @@ def product(*ranks: Any) -> Handler:
 
 
 def with_bias(*ranks: Any) -> Handler:
-    """`beta * bias + alpha * (a @ b)`, rounded once. A bias with a beta of 0 is not read."""
+    """`beta * bias + alpha * (a @ b)`, rounded once. A factor of 0 hides even a NaN."""
 
     def handler(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
         _check_ranks(a, b, ranks)
@@ -45,6 +45,8 @@ def with_bias(*ranks: Any) -> Handler:
         require(
             bias.ndim <= totals.ndim and all(n in (1, m) for n, m in extents), "the bias's shape"
         )
+        if alpha == 0:
+            totals.zero_()
         added = 0.0 if beta == 0 else _pointwise.mul(bias.to(wide), beta)
         return _pointwise.add(added, totals, alpha=alpha, into=totals).to(a.dtype)
 

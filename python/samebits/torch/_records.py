@@ -1,12 +1,12 @@
-"""Records what each operator of a run gives, and finds where two runs first differ."""
+"""Records what each operator of a run gives."""
 
-import collections
 import contextlib
 import dataclasses
 import json
 import linecache
 import os
 import pathlib
+import threading
 import traceback
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
-from torch.utils.module_tracker import ModuleTracker
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
 from .._torch import private
 from ._coverage import coverage_of
@@ -27,12 +27,6 @@ _LIBRARIES = tuple(
     f"{pathlib.Path(path).parent}{os.sep}"
     for path in (torch.__file__, pathlib.Path(__file__).parent)
 )
-_ADVICE = {
-    "served": "samebits serves it, so its inputs differ, or it sums over the batch or the padding",
-    "exact": "it is exact, so its inputs or its random numbers differ",
-    "switched off": 'samebits.torch.enable(cover="all") serves it, but was not in force',
-    "not covered": "samebits does not serve it",
-}
 
 
 class Step(NamedTuple):
@@ -68,35 +62,12 @@ class Record:
                     raise ValueError(f"its format is {stored['format']}")
                 hashes, steps, first = stored["hashes"], [], 0
                 for *names, shape, count in json.loads(stored["steps"].item()):
-                    steps.append(Step._make((*names, tuple(shape), hashes[first : first + count])))
+                    fields = [*names, tuple(shape), hashes[first : first + count]]
+                    steps.append(Step(*fields))
                     first += count
             except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file
                 raise ValueError(f"{path} is not a record that this samebits can read") from error
         return cls(steps)
-
-
-@dataclasses.dataclass(frozen=True)
-class Difference:
-    """The first operator whose results differ. Print it."""
-
-    operator: str
-    module: str
-    line: str
-    coverage: str
-    shapes: tuple[tuple[int, ...], tuple[int, ...]]
-    differing_rows: int
-    rows: int
-    equal_before: int
-
-    def __str__(self) -> str:
-        shapes = " against ".join(dict.fromkeys(str(list(shape)) for shape in self.shapes))
-        return (
-            f"First difference: {self.operator}, after {self.equal_before} equal results\n"
-            f"  module  {self.module or 'none'}\n"
-            f"  line    {self.line}\n"
-            f"  result  {self.differing_rows} of {self.rows} rows differ, {shapes}\n"
-            f"  cover   {_ADVICE[self.coverage]}"
-        )
 
 
 def _mixed(x: Any) -> Any:
@@ -107,9 +78,9 @@ def _mixed(x: Any) -> Any:
 
 def _row_hashes(x: Tensor) -> Hashes:
     """They hang on each element's bits and place in its row, except that all NaNs are alike."""
-    values = x.detach().cpu().resolve_conj()
+    values = torch.atleast_1d(x.detach().cpu().resolve_conj())
     values = torch.view_as_real(values).flatten(-2) if x.is_complex() else values
-    wide = np.atleast_1d(values.double().numpy(force=True))
+    wide = values.double().numpy(force=True)
     bits = np.where(np.isnan(wide), np.nan, wide).reshape(-1, wide.shape[-1]).view(np.uint64)
     places = _mixed(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))
     hashes: Hashes = _mixed(bits + places).sum(1)
@@ -128,75 +99,90 @@ def _caller() -> tuple[str, str]:
     return "the backward pass", ""
 
 
+class _Modules:
+    """Follows which module this thread is in, by its name in the outermost one."""
+
+    def __init__(self) -> None:
+        self.thread = threading.get_ident()
+        self.names: dict[int, str] = {}
+        self.entered = [""]
+
+    def enter(self, module: torch.nn.Module, *_: Any) -> None:
+        if threading.get_ident() == self.thread:
+            if len(self.entered) == 1 or id(module) not in self.names:
+                named = module.named_modules(prefix=type(module).__name__)
+                self.names |= {id(child): name for name, child in named}
+            self.entered.append(self.names[id(module)])
+
+    def leave(self, *_: Any) -> None:
+        if threading.get_ident() == self.thread and len(self.entered) > 1:
+            self.entered.pop()
+
+
+def _name_of(op: Any, args: Any) -> str:
+    name: str = op.name().split("::")[1].split(".")[0]
+    # One operator of ours serves several layers, and its first argument says which.
+    if op.namespace == "samebits" and isinstance(args[0], str) and args[0].isidentifier():
+        return args[0] + "_backward" * name.endswith("_backward")
+    return name
+
+
+def _computed(op: Any, args: Any, result: Any) -> list[Tensor]:
+    """Copies are left out, since torch makes them for one shape and not for another."""
+    name = _name_of(op, args)
+    copies = name in ("clone", "_unsafe_view") or (
+        name == "_to_copy" and result.dtype is args[0].dtype
+    )
+    if copies or op.is_view or "empty" in name or name.startswith(("resize", "set_")):
+        return []
+    if name.startswith(("_foreach_", "_fused_")) and not result and isinstance(args[0], list):
+        result = args[0]
+    tensors = [x for x in private.tree_leaves(result) if isinstance(x, Tensor)]
+    return tensors if isinstance(result, list) else tensors[:1]
+
+
+def _holds_floats(x: Tensor) -> bool:
+    is_dense = x.layout is torch.strided and not (x.is_nested or x.is_meta)
+    return is_dense and (x.is_floating_point() or x.is_complex()) and x.numel() > 0
+
+
 class _Recorder(private.DispatchMode):
-    def __init__(self, steps: list[Step], modules: ModuleTracker) -> None:
+    def __init__(self, steps: list[Step], modules: _Modules) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.steps, self.modules = steps, modules
+        # The module, line and statement that made each node of autograd's graph.
+        self.origins: dict[int, tuple[str, str, str]] = {}
+
+    def _place(self) -> tuple[str, str, str]:
+        here = (self.modules.entered[-1], *_caller())
+        node = private.running_node()
+        if node is None:
+            self.origins.setdefault(private.newest_node(), here)
+            return here
+        module, line, statement = self.origins.get(node, ("", "the backward pass", ""))
+        return f"{module} (backward)".lstrip(), line, statement
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        coverage = coverage_of(op)
+        # Inference mode hands over operators that autograd would have taken apart.
+        if coverage != "served" and private.has_any_kernel(op) and private.is_composite(op):
+            with self:
+                return private.composition_of(op)(*args, **(kwargs or {}))
+        module, line, statement = self._place()
         result = op(*args, **(kwargs or {}))
-        first = next((x for x in private.tree_leaves(result) if isinstance(x, Tensor)), None)
-        name = op.name().split("::")[1].split(".")[0]
-        computes = (
-            not op.is_view and "empty" not in name and not name.startswith(("resize", "set_"))
-        )
-        if computes and first is not None and first.layout is torch.strided and not first.is_nested:
-            is_float = first.is_floating_point() or first.is_complex()
-            if is_float and first.numel() > 0 and not first.is_meta:
-                module = max(
-                    self.modules.parents - {"Global"}, key=lambda m: (len(m), m), default=""
-                )
-                place = module + " (backward)" * self.modules.is_bw
-                line, statement = _caller()
-                rows = tuple(first.shape), _row_hashes(first)
-                self.steps.append(Step(name, place, line, coverage_of(op), statement, *rows))
+        for x in filter(_holds_floats, _computed(op, args, result)):
+            rows = tuple(x.shape), _row_hashes(x)
+            self.steps.append(Step(_name_of(op, args), module, line, coverage, statement, *rows))
         return result
 
 
 @contextlib.contextmanager
 def record() -> Iterator[Record]:
     """Records this thread's eager operators, with their backward passes. It is slow."""
-    recorded = Record()
-    with ModuleTracker() as modules, _Recorder(recorded.steps, modules):
+    recorded, modules = Record(), _Modules()
+    with (
+        register_module_forward_pre_hook(modules.enter),
+        register_module_forward_hook(modules.leave, always_call=True),
+        _Recorder(recorded.steps, modules),
+    ):
         yield recorded
-
-
-def _by_place(run: Record) -> dict[Any, Step]:
-    """Torch picks another product for another shape, so all products count as one operator."""
-    counts: collections.Counter[Any] = collections.Counter()
-    places = {}
-    for step in run.steps:
-        is_product = step.operator in ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot")
-        place = ("product" if is_product else step.operator, step.module, step.statement)
-        counts[place] += 1
-        places[place, counts[place]] = step
-    return places
-
-
-def first_difference(a: Record, b: Record) -> Difference | None:
-    """None if all the operators that both runs have gave the same bits.
-
-    Where one run has more rows, as in a batch, each row of the other must be among them.
-    """
-    others, equal = _by_place(b), 0
-    for place, step in _by_place(a).items():
-        other = others.get(place)
-        # Rows of different lengths, such as those of masks, cannot be compared.
-        if other is None or step.shape[-1:] != other.shape[-1:]:
-            continue
-        fewer, more = sorted((step.hashes, other.hashes), key=len)
-        differs = fewer != more if len(fewer) == len(more) else ~np.isin(fewer, more)
-        if differs.any():
-            coverage = max(step.coverage, other.coverage, key=list(_ADVICE).index)
-            return Difference(
-                *step[:3],
-                coverage,
-                (step.shape, other.shape),
-                int(differs.sum()),
-                len(fewer),
-                equal,
-            )
-        equal += 1
-    if equal == 0:
-        raise ValueError("the two records have no operator in common")
-    return None
