@@ -18,26 +18,28 @@ import samebits.torch
 Step = Callable[[], object]
 
 # The sizes of Llama 3.2 1B.
-SIZES = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16}
+SIZES = {"hidden_size": 2048, "intermediate_size": 8192}
 SIZES |= {"num_attention_heads": 32, "num_key_value_heads": 8, "vocab_size": 128_256}
-CONTEXT = 1024
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# A CPU takes fewer layers and tokens, in float32, and does not train.
+LAYERS, CONTEXT, DTYPE = (16, 1024, torch.bfloat16) if DEVICE == "cuda" else (2, 32, torch.float32)
 
 
 def milliseconds(step: Step) -> float:
     """The best of four rounds of three steps."""
     times = []
     for _ in range(4):
-        torch.cuda.synchronize()
+        getattr(torch, DEVICE).synchronize()
         start = time.perf_counter()
         for _ in range(3):
             step()
-        torch.cuda.synchronize()
+        getattr(torch, DEVICE).synchronize()
         times.append((time.perf_counter() - start) / 3 * 1e3)
     return round(min(times), 2)
 
 
 def random_tokens(*shape: int) -> torch.Tensor:
-    return torch.randint(SIZES["vocab_size"], shape, device="cuda")
+    return torch.randint(SIZES["vocab_size"], shape, device=DEVICE)
 
 
 def prefill(model: Any, batch: int) -> Step:
@@ -53,7 +55,7 @@ def eager_decoding(model: Any, batch: int) -> Step:
 def decoding_in_a_graph(model: Any, batch: int) -> Step:
     cache = StaticCache(config=model.config, max_cache_len=CONTEXT + 64)
     model(random_tokens(batch, CONTEXT), past_key_values=cache, logits_to_keep=1)
-    mask = (torch.arange(CONTEXT + 64, device="cuda") <= CONTEXT).expand(batch, 1, 1, -1)
+    mask = (torch.arange(CONTEXT + 64, device=DEVICE) <= CONTEXT).expand(batch, 1, 1, -1)
     inputs = {"attention_mask": mask, "position_ids": mask.sum(-1)[:, 0] - 1}
     step = functools.partial(model, random_tokens(batch, 1), past_key_values=cache, **inputs)
     step()
@@ -76,16 +78,21 @@ def timed(case: str, prepare: Callable[[], Step]) -> Row:
 
 
 def all_rows() -> Iterator[Row]:
-    config = AutoConfig.for_model("llama", **SIZES)
-    with torch.device("cuda"):
-        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    for kind, batches in ((prefill, (4,)), (decoding_in_a_graph, (1, 32)), (eager_decoding, (1,))):
+    config = AutoConfig.for_model("llama", **SIZES, num_hidden_layers=LAYERS)
+    with torch.device(DEVICE):
+        model = AutoModelForCausalLM.from_config(config, dtype=DTYPE).eval()
+    in_graphs = (1, 32) if DEVICE == "cuda" else ()
+    for kind, batches in (
+        (prefill, (4,)),
+        (decoding_in_a_graph, in_graphs),
+        (eager_decoding, (1, 8)),
+    ):
         for batch in batches:
             with torch.no_grad():
                 case = f"{kind.__name__.replace('_', ' ')} of {batch}"
                 row = timed(case, functools.partial(kind, model, batch))
             yield row
-    for name in ("qwen3", "gpt2"):
+    for name in ("qwen3", "gpt2") if DEVICE == "cuda" else ():
         training = Training(name, "cuda", False)
         yield timed(f"training {name}", lambda training=training: training.step)  # type: ignore[misc]
 
@@ -94,7 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", type=Path, help="where to write the results")
     arguments = parser.parse_args()
-    print(torch.cuda.get_device_name())
+    print(torch.cuda.get_device_name() if DEVICE == "cuda" else "CPU")
     write_csv(arguments.csv, list(all_rows()))
 
 

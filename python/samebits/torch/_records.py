@@ -62,7 +62,7 @@ class Record:
                     raise ValueError(f"its format is {stored['format']}")
                 hashes, steps, first = stored["hashes"], [], 0
                 for *names, shape, count in json.loads(stored["steps"].item()):
-                    fields = [*names, tuple(shape), hashes[first : first + count]]
+                    fields: list[Any] = [*names, tuple(shape), hashes[first : first + count]]
                     steps.append(Step(*fields))
                     first += count
             except Exception as error:  # NumPy and zipfile raise many kinds for a damaged file
