@@ -25,7 +25,7 @@ file(GLOB sources CONFIGURE_DEPENDS
   src/core/*.cpp src/ops/*.cpp src/ops/cpu/table.cpp src/runtime/cpu/*.cpp
   src/reduce/*.cpp src/reduce/strided/*.cpp src/rowwise/*.cpp src/scatter/*.cpp
   src/scatter/sort/cpu.cpp src/shard/*.cpp src/sweep/*.cpp src/norm/*.cpp src/loss/*.cpp
-  src/product/*.cpp src/scan/*.cpp src/attention/*.cpp src/pointwise/*.cpp)
+  src/product/*.cpp src/scan/*.cpp src/attention/*.cpp src/pointwise/*.cpp src/exact/*.cpp)
 add_library(samebits STATIC ${sources})
 add_library(samebits::samebits ALIAS samebits)
 target_compile_features(samebits PUBLIC cxx_std_20)

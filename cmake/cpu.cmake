@@ -16,7 +16,7 @@ endif()
 # The folding loops take most of the build, so they are dealt round several translation units.
 set(loops src/ops/cpu/loops.cpp src/ops/cpu/readers.cpp src/rowwise/cpu_loops.cpp
   src/scatter/cpu_loops.cpp src/sweep/cpu_loops.cpp src/product/cpu_loops.cpp
-  src/scan/cpu_loops.cpp src/attention/cpu_loops.cpp)
+  src/scan/cpu_loops.cpp src/attention/cpu_loops.cpp src/exact/cpu_loops.cpp)
 foreach(unit 1 2 3)
   set(source ${PROJECT_BINARY_DIR}/loops_${unit}.cpp)
   file(CONFIGURE OUTPUT ${source}
@@ -33,3 +33,8 @@ file(CONFIGURE OUTPUT ${masked} CONTENT
      "#undef SAMEBITS_HIGHWAY\n#define SAMEBITS_LOOP_UNIT 4\n#include \"ops/cpu/loops.cpp\"\n")
 set_source_files_properties(${masked} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
 target_sources(samebits PRIVATE ${loops} ${masked})
+
+# GCC 12 may move pairs of floats through MMX registers, which spoils later long double arithmetic.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(samebits PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-mno-mmx>)
+endif()

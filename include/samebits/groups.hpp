@@ -25,6 +25,8 @@ struct GroupOptions {
   Allocator* allocator = nullptr;
   /// In a call that does not wait, a bad index fails a device-side assertion, as in PyTorch.
   bool asserts = false;
+  /// `exact` is for sums and means. A group has no `inner_tree`.
+  Order order = Order::tree;
 };
 
 /// A 1-D index, checked and grouped once. Making one waits for `stream`; after that it serves any

@@ -7,7 +7,8 @@
 namespace samebits {
 
 // `out` has the shape of `x`, and its dtype unless `options.dtype` names another. It may be `x`
-// itself. Of the options, only `dtype`, `stream` and `allocator` apply.
+// itself. Of the options, only `dtype`, `stream` and `allocator` apply, and `order` to all but
+// RMSNorm.
 
 void softmax(const View& x, std::int64_t axis, const MutableView& out, const Options& options = {});
 void log_softmax(const View& x, std::int64_t axis, const MutableView& out,

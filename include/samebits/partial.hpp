@@ -18,7 +18,7 @@ struct LastingMemory;
 /// must that stream.
 class Partial {
  public:
-  /// `shard` holds the positions from `offset` on along `axis`.
+  /// `shard` holds the positions from `offset` on along `axis`. Order::exact ignores `offset`.
   Partial(Reduction reduction, const View& shard, std::int64_t axis, std::int64_t offset,
           const Options& options = {});
   /// Merges parts, in any order. They must not overlap; a gap may wait for a later merge.

@@ -44,7 +44,8 @@ enum class Reduction : std::uint8_t {
   vector_norm,
   logsumexp,
 };
-enum class Order : std::uint8_t { tree, inner_tree };
+/// docs/exact.md describes the last, which runs on the CPU alone.
+enum class Order : std::uint8_t { tree, inner_tree, exact };
 
 /// A dtype that the call cannot take. Other bad input throws std::invalid_argument, and an axis
 /// that does not exist throws std::out_of_range. Nothing has been written in any of these cases.
@@ -95,6 +96,8 @@ struct Options {
   /// A bool array that broadcasts to the input's shape. Where it is false, an input counts as
   /// padding in its place. Only `reduce`, `reduce_pair` and `vecdot` take one.
   const View* where = nullptr;
+  /// For an exact `partial` of logsumexp: the maximum over all shards. It broadcasts to the result.
+  const View* peak = nullptr;
 };
 
 Dims result_shape(const Dims& shape, const Axes& axes, bool keepdims = false);

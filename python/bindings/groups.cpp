@@ -69,24 +69,33 @@ struct PlanCall : Call {
 };
 
 struct GroupCall : Call {
-  GroupCall(int reduction, nb::handle axis, IndexCheck check)
-      : reduction(static_cast<GroupReduction>(reduction)), axis(to_axis(axis)), check(check) {}
+  GroupCall(int reduction, nb::handle axis, IndexCheck check, std::uint8_t order)
+      : reduction(static_cast<GroupReduction>(reduction)),
+        axis(to_axis(axis)),
+        check(check),
+        order(order) {}
 
   GroupOptions options(bool include_self, const void* fill, Stream queue,
                        Allocator& allocator) const {
-    return {include_self, check == IndexCheck::wait,         fill, queue,
-            &allocator,   check == IndexCheck::device_assert};
+    return {include_self,
+            check == IndexCheck::wait,
+            fill,
+            queue,
+            &allocator,
+            check == IndexCheck::device_assert,
+            static_cast<Order>(order)};
   }
 
   GroupReduction reduction;
   std::int64_t axis;
   IndexCheck check;
+  std::uint8_t order;
 };
 
 struct ScatterCall : GroupCall {
   ScatterCall(int reduction, nb::handle axis, IndexCheck check, bool elementwise, bool include_self,
-              nb::object plan)
-      : GroupCall(reduction, axis, check),
+              nb::object plan, std::uint8_t order)
+      : GroupCall(reduction, axis, check, order),
         elementwise(elementwise),
         include_self(include_self),
         plan(std::move(plan)) {}
@@ -116,7 +125,7 @@ struct ScatterCall : GroupCall {
   nb::object settings() const {
     return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = axis,
                    "check"_a = static_cast<int>(check), "elementwise"_a = elementwise,
-                   "include_self"_a = include_self);
+                   "include_self"_a = include_self, "order"_a = order);
   }
 
   bool elementwise;
@@ -125,8 +134,9 @@ struct ScatterCall : GroupCall {
 };
 
 struct SegmentCall : GroupCall {
-  SegmentCall(int reduction, nb::handle axis, IndexCheck check, std::optional<nb::bytes> fill)
-      : GroupCall(reduction, axis, check), fill(std::move(fill)) {}
+  SegmentCall(int reduction, nb::handle axis, IndexCheck check, std::optional<nb::bytes> fill,
+              std::uint8_t order)
+      : GroupCall(reduction, axis, check, order), fill(std::move(fill)) {}
 
   nb::object run(const Context& context, nb::handle src, nb::handle offsets, nb::object out) const {
     const View source = view_of(src);
@@ -147,7 +157,7 @@ struct SegmentCall : GroupCall {
 
   nb::object settings() const {
     return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = axis,
-                   "check"_a = static_cast<int>(check), "fill"_a = fill);
+                   "check"_a = static_cast<int>(check), "fill"_a = fill, "order"_a = order);
   }
 
   std::optional<nb::bytes> fill;
@@ -176,9 +186,9 @@ void bind_groups(nb::module_& module) {
                    [](const GroupCall& call) { return kNames[static_cast<int>(call.reduction)]; })
       .def_ro("axis", &GroupCall::axis);
   nb::class_<ScatterCall, GroupCall>(module, "ScatterCall")
-      .def(nb::init<int, nb::handle, IndexCheck, bool, bool, nb::object>(), "reduction"_a,
-           "axis"_a.none(), "check"_a, "elementwise"_a = false, "include_self"_a = true,
-           "plan"_a = nb::none())
+      .def(nb::init<int, nb::handle, IndexCheck, bool, bool, nb::object, std::uint8_t>(),
+           "reduction"_a, "axis"_a.none(), "check"_a, "elementwise"_a = false,
+           "include_self"_a = true, "plan"_a = nb::none(), "order"_a = 0)
       .def_ro("elementwise", &ScatterCall::elementwise)
       .def_ro("include_self", &ScatterCall::include_self)
       .def_ro("plan", &ScatterCall::plan)
@@ -186,8 +196,8 @@ void bind_groups(nb::module_& module) {
       .def("run", &ScatterCall::run, "context"_a, "x"_a, "src"_a, "index"_a = nb::none(),
            nb::kw_only(), "out"_a = nb::none());
   nb::class_<SegmentCall, GroupCall>(module, "SegmentCall")
-      .def(nb::init<int, nb::handle, IndexCheck, std::optional<nb::bytes>>(), "reduction"_a,
-           "axis"_a.none(), "check"_a, "fill"_a = nb::none())
+      .def(nb::init<int, nb::handle, IndexCheck, std::optional<nb::bytes>, std::uint8_t>(),
+           "reduction"_a, "axis"_a.none(), "check"_a, "fill"_a = nb::none(), "order"_a = 0)
       .def_prop_ro("settings", &SegmentCall::settings)
       .def("run", &SegmentCall::run, "context"_a, "src"_a, "offsets"_a, nb::kw_only(),
            "out"_a = nb::none());

@@ -23,14 +23,15 @@ Part part_of(const detail::Task& task, const Spans& spans) {
 
 void make_part(Part* part, std::uint8_t reduction, std::uint8_t input,
                std::optional<std::uint8_t> dtype, double parameter, bool keepdims, int axis,
-               const std::vector<std::int64_t>& shape, const Spans& spans) {
+               const std::vector<std::int64_t>& shape, const Spans& spans, std::uint8_t order) {
   const detail::Task task{static_cast<Reduction>(reduction),
                           static_cast<DType>(input),
                           to_dtype(dtype),
                           parameter,
                           keepdims,
                           axis,
-                          Dims(shape.begin(), shape.end())};
+                          Dims(shape.begin(), shape.end()),
+                          static_cast<Order>(order)};
   new (part) Part(part_of(task, spans));
 }
 
@@ -87,18 +88,22 @@ nb::tuple fold(const Context& context, nb::handle like, const detail::Shard& sha
 
 struct PartialCall : Call {
   PartialCall(int reduction, nb::handle axis, std::int64_t offset, bool keepdims,
-              std::optional<int> dtype, double parameter)
+              std::optional<int> dtype, double parameter, std::uint8_t order)
       : reduction(static_cast<Reduction>(reduction)),
         axis(to_axis(axis)),
         offset(offset),
         options{.keepdims = keepdims,
                 .dtype = to_dtype(dtype),
+                .order = static_cast<Order>(order),
                 .correction = parameter,
                 .ord = parameter} {}
 
-  nb::tuple run(const Context& context, nb::handle shard) const {
+  nb::tuple run(const Context& context, nb::handle shard, nb::handle peak) const {
     const View input = view_of(shard);
-    return fold(context, shard, detail::make_shard(reduction, input, axis, offset, options),
+    const std::optional<View> peaks = optional_view(peak);
+    Options with_peak = options;
+    with_peak.peak = peaks ? &*peaks : nullptr;
+    return fold(context, shard, detail::make_shard(reduction, input, axis, offset, with_peak),
                 input.device);
   }
 
@@ -177,7 +182,7 @@ struct FinishCall : Call {
 void bind_parts(nb::module_& module) {
   nb::class_<Part>(module, "Part")
       .def("__init__", &make_part, "reduction"_a, "input"_a, "dtype"_a.none(), "parameter"_a,
-           "keepdims"_a, "axis"_a, "shape"_a, "spans"_a)
+           "keepdims"_a, "axis"_a, "shape"_a, "spans"_a, "order"_a = 0)
       .def_prop_ro("name", [](const Part& part) { return detail::name_of(part.task.reduction); })
       .def_prop_ro("input", [](const Part& part) { return static_cast<int>(part.task.input); })
       .def_prop_ro("dtype", &conversion_of)
@@ -185,16 +190,18 @@ void bind_parts(nb::module_& module) {
       .def_prop_ro("keepdims", [](const Part& part) { return part.task.keepdims; })
       .def_prop_ro("axis", [](const Part& part) { return part.task.axis; })
       .def_prop_ro("shape", [](const Part& part) { return to_tuple(part.task.shape); })
+      .def_prop_ro("order", [](const Part& part) { return static_cast<int>(part.task.order); })
       .def_prop_ro("spans", &spans_of)
       .def_ro("bytes", &Part::bytes)
       .def("with_spans",
            [](const Part& part, const Spans& spans) { return part_of(part.task, spans); });
 
   nb::class_<PartialCall, Call>(module, "PartialCall")
-      .def(nb::init<int, nb::handle, std::int64_t, bool, std::optional<int>, double>(),
-           "reduction"_a, "axis"_a.none(), "offset"_a, "keepdims"_a, "dtype"_a.none(),
-           "parameter"_a)
-      .def("run", &PartialCall::run, "context"_a, "shard"_a);
+      .def(
+          nb::init<int, nb::handle, std::int64_t, bool, std::optional<int>, double, std::uint8_t>(),
+          "reduction"_a, "axis"_a.none(), "offset"_a, "keepdims"_a, "dtype"_a.none(), "parameter"_a,
+          "order"_a)
+      .def("run", &PartialCall::run, "context"_a, "shard"_a, "peak"_a = nb::none());
   nb::class_<WidenSumsCall, Call>(module, "WidenSumsCall")
       .def(nb::init<Part>(), "part"_a)
       .def("run", &WidenSumsCall::run, "context"_a, "states"_a);

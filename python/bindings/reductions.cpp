@@ -43,13 +43,13 @@ nb::object solve(const Call& call, const Context& context, nb::handle like, Devi
 
 struct ReduceCall : Call {
   ReduceCall(int reduction, nb::handle axis, bool keepdims, std::optional<int> dtype,
-             bool inner_tree, double parameter, bool explain)
+             std::uint8_t order, double parameter, bool explain)
       : Call{explain},
         reduction(static_cast<Reduction>(reduction)),
         axes(to_axes(axis)),
         keepdims(keepdims),
         dtype(dtype),
-        order(inner_tree ? Order::inner_tree : Order::tree),
+        order(static_cast<Order>(order)),
         parameter(parameter) {}
 
   nb::object run(const Context& context, nb::handle x, nb::handle where, nb::object out) const {
@@ -63,8 +63,8 @@ struct ReduceCall : Call {
 
   nb::object settings() const {
     return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = axis_tuple(),
-                   "keepdims"_a = keepdims, "dtype"_a = dtype,
-                   "inner_tree"_a = order == Order::inner_tree, "parameter"_a = parameter);
+                   "keepdims"_a = keepdims, "dtype"_a = dtype, "order"_a = static_cast<int>(order),
+                   "parameter"_a = parameter);
   }
 
   nb::object run_on_numpy(NumpyAllocator& allocator, nb::handle x, int stored) const {
@@ -118,13 +118,13 @@ struct ReduceCall : Call {
 };
 
 struct VecdotCall : Call {
-  VecdotCall(nb::handle axis, bool keepdims, std::optional<int> dtype, bool inner_tree,
+  VecdotCall(nb::handle axis, bool keepdims, std::optional<int> dtype, std::uint8_t order,
              bool explain)
       : Call{explain},
         axis(to_axis(axis)),
         keepdims(keepdims),
         dtype(dtype),
-        order(inner_tree ? Order::inner_tree : Order::tree) {}
+        order(static_cast<Order>(order)) {}
 
   nb::object run(const Context& context, nb::handle x, nb::handle y, nb::handle where,
                  nb::object out) const {
@@ -147,7 +147,7 @@ struct VecdotCall : Call {
 
   nb::object settings() const {
     return dict_of("axis"_a = axis, "keepdims"_a = keepdims, "dtype"_a = dtype,
-                   "inner_tree"_a = order == Order::inner_tree);
+                   "order"_a = static_cast<int>(order));
   }
 
   std::int64_t axis;
@@ -164,14 +164,15 @@ void bind_reductions(nb::module_& module) {
     names.append(detail::name_of(static_cast<Reduction>(i)));
   }
   module.attr("REDUCTIONS") = nb::tuple(names);
+  module.attr("ORDERS") = names_of(detail::kOrderNames);
 
   nb::class_<NumpyAllocator>(module, "NumpyAllocator")
       .def(nb::init<nb::object, nb::tuple>(), "empty"_a, "dtypes"_a);
 
   nb::class_<ReduceCall, Call>(module, "ReduceCall")
-      .def(nb::init<int, nb::handle, bool, std::optional<int>, bool, double, bool>(), "reduction"_a,
-           "axis"_a.none(), "keepdims"_a = false, "dtype"_a = nb::none(), "inner_tree"_a = false,
-           "parameter"_a = 0.0, "explain"_a = false)
+      .def(nb::init<int, nb::handle, bool, std::optional<int>, std::uint8_t, double, bool>(),
+           "reduction"_a, "axis"_a.none(), "keepdims"_a = false, "dtype"_a = nb::none(),
+           "order"_a = 0, "parameter"_a = 0.0, "explain"_a = false)
       .def_prop_ro("name", [](const ReduceCall& call) { return detail::name_of(call.reduction); })
       .def_prop_ro("axes", &ReduceCall::axis_tuple)
       .def_ro("dtype", &ReduceCall::dtype)
@@ -182,9 +183,8 @@ void bind_reductions(nb::module_& module) {
       .def("run_on_numpy", &ReduceCall::run_on_numpy);
 
   nb::class_<VecdotCall, Call>(module, "VecdotCall")
-      .def(nb::init<nb::handle, bool, std::optional<int>, bool, bool>(), "axis"_a.none(),
-           "keepdims"_a = false, "dtype"_a = nb::none(), "inner_tree"_a = false,
-           "explain"_a = false)
+      .def(nb::init<nb::handle, bool, std::optional<int>, std::uint8_t, bool>(), "axis"_a.none(),
+           "keepdims"_a = false, "dtype"_a = nb::none(), "order"_a = 0, "explain"_a = false)
       .def_ro("axis", &VecdotCall::axis)
       .def_prop_ro("settings", &VecdotCall::settings)
       .def("run", &VecdotCall::run, "context"_a, "x"_a, "y"_a, "where"_a = nb::none(),

@@ -25,6 +25,7 @@ from ._losses import (
 )
 from ._matmul import matmul, use_native_tensor_cores
 from ._norms import batch_norm, group_norm, instance_norm, layer_norm
+from ._orders import Order
 from ._partial import Partial, merge, partial
 from ._reductions import (
     all,
@@ -64,6 +65,7 @@ __version__: str = _core.VERSION
 __all__ = [
     "CudaError",
     "DTypeError",
+    "Order",
     "Partial",
     "ScatterPlan",
     "all",

@@ -6,9 +6,10 @@ from typing import Any
 class DTypeError(TypeError): ...
 class CudaError(RuntimeError): ...
 
-# A dtype or an operation is passed as its index here.
+# A dtype, an operation or an order is passed as its index here.
 DTYPES: tuple[str, ...]
 REDUCTIONS: tuple[str, ...]
+ORDERS: tuple[str, ...]
 ROW_WISE_OPERATIONS: tuple[str, ...]
 GROUP_REDUCTIONS: tuple[str, ...]
 NORMS: tuple[str, ...]
@@ -72,7 +73,7 @@ class ReduceCall(Call):
         axis: object,
         keepdims: bool = False,
         dtype: int | None = None,
-        inner_tree: bool = False,
+        order: int = 0,
         parameter: float = 0.0,
         explain: bool = False,
     ) -> None: ...
@@ -96,7 +97,7 @@ class VecdotCall(Call):
         axis: object,
         keepdims: bool = False,
         dtype: int | None = None,
-        inner_tree: bool = False,
+        order: int = 0,
         explain: bool = False,
     ) -> None: ...
     @property
@@ -199,6 +200,7 @@ class RowWiseCall(Call):
         axis: object,
         dtype: int | None = None,
         eps: float = 0.0,
+        order: int = 0,
         explain: bool = False,
     ) -> None: ...
     @property
@@ -213,10 +215,10 @@ class RowWiseCall(Call):
 
 # A backward call writes each gradient into the array that is named for it, as `of_x`.
 def softmax_backward(
-    context: Context, of_log: bool, grad: Any, y: Any, axis: int, of_x: Any
+    context: Context, of_log: bool, grad: Any, y: Any, axis: int, of_x: Any, order: int
 ) -> None: ...
 def logsumexp_backward(
-    context: Context, grad: Any, x: Any, where: Any, axis: object, of_x: Any
+    context: Context, grad: Any, x: Any, where: Any, axis: object, of_x: Any, order: int
 ) -> None:
     """`grad` keeps the reduced axes."""
 
@@ -263,6 +265,7 @@ class ScatterCall(GroupCall):
         elementwise: bool = False,
         include_self: bool = True,
         plan: Plan | None = None,
+        order: int = 0,
     ) -> None: ...
     @property
     def elementwise(self) -> bool: ...
@@ -280,7 +283,12 @@ class SegmentCall(GroupCall):
     """`fill` is the bytes of the element that an empty segment gives."""
 
     def __init__(
-        self, reduction: int, axis: object, check: IndexCheck, fill: bytes | None = None
+        self,
+        reduction: int,
+        axis: object,
+        check: IndexCheck,
+        fill: bytes | None = None,
+        order: int = 0,
     ) -> None: ...
     @property
     def settings(self) -> dict[str, Any]: ...
@@ -348,6 +356,7 @@ class Part:
         axis: int,
         shape: Sequence[int],
         spans: Sequence[tuple[int, int]],
+        order: int = 0,
     ) -> None: ...
     @property
     def name(self) -> str: ...
@@ -364,6 +373,8 @@ class Part:
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
+    def order(self) -> int: ...
+    @property
     def spans(self) -> list[tuple[int, int]]: ...
     @property
     def bytes(self) -> int: ...
@@ -378,8 +389,9 @@ class PartialCall(Call):
         keepdims: bool,
         dtype: int | None,
         parameter: float,
+        order: int,
     ) -> None: ...
-    def run(self, context: Context, shard: Any) -> tuple[Part, Any]: ...
+    def run(self, context: Context, shard: Any, peak: Any = None) -> tuple[Part, Any]: ...
 
 class MergeCall(Call):
     def __init__(self, parts: Sequence[Part]) -> None: ...

@@ -11,6 +11,7 @@ from ._core import GROUP_REDUCTIONS, IndexCheck, PlanCall, ScatterCall, SegmentC
 from ._dtypes import CODES, code_of, numpy_dtype
 from ._dynamo import compilable, in_graph, is_in_dynamo
 from ._libraries import as_array, device_name, invoke, on_device
+from ._orders import TREE, Order, order_code
 from ._reductions import amax
 
 ArrayT = TypeVar("ArrayT")
@@ -74,19 +75,31 @@ def scatter_reduce(
     include_self: bool = True,
     check: bool = True,
     out: ArrayT | None = None,
+    order: Order = "tree",
 ) -> ArrayT:
     """`x` with each element of `src` reduced into the place that `index` names along `axis`.
 
     The index is shaped as in torch. `out=x` works in place. With `check=False` a GPU call does not
-    wait for the index to be checked: see `check_indices`.
+    wait for the index to be checked: see `check_indices`. On a CPU, a sum or mean may have
+    `order="exact"`, which ignores the order of the sources.
     """
     if isinstance(index, ScatterPlan):
         if np.ndim(x) != 1 or np.ndim(src) != 1:  # type: ignore[arg-type]
             raise ValueError("a plan is a 1-D index, so x and src must be 1-D; see index_reduce")
         used = as_array(src)[: len(index._index)]
-        return index_reduce(x, axis, index, used, reduce, include_self=include_self, out=out)
+        return index_reduce(
+            x, axis, index, used, reduce, include_self=include_self, out=out, order=order
+        )
     checking, elementwise = _WAIT if check else _DEFERRED, True
-    call = ScatterCall(reduction_code(reduce), axis, checking, elementwise, bool(include_self))
+    call = ScatterCall(
+        reduction_code(reduce),
+        axis,
+        checking,
+        elementwise,
+        bool(include_self),
+        None,
+        order_code(order),
+    )
     result: ArrayT = invoke(call, {"x": x, "src": src, "the index": index}, out)
     return result
 
@@ -101,19 +114,21 @@ def index_reduce(
     include_self: bool = True,
     check: bool = True,
     out: ArrayT | None = None,
+    order: Order = "tree",
 ) -> ArrayT:
     """As `scatter_reduce`, for whole slices of `src` along `axis`, by a 1-D index or a plan."""
     # This is `compilable` without its second frame, which the time of a small call would show.
     if is_in_dynamo():
-        keywords = {"include_self": include_self, "check": check, "out": out}
+        keywords = {"include_self": include_self, "check": check, "out": out, "order": order}
         return cast(ArrayT, in_graph("index_reduce", x, axis, index, src, reduce, **keywords))
     if isinstance(index, ScatterPlan):
         plan, arrays = index._plan, {"x": x, "src": src}
     else:
         plan, arrays = None, {"x": x, "src": src, "the index": index}
     checking, elementwise = _WAIT if check else _DEFERRED, False
+    ordered = TREE if order == "tree" else order_code(order)
     call = ScatterCall(
-        reduction_code(reduce), axis, checking, elementwise, bool(include_self), plan
+        reduction_code(reduce), axis, checking, elementwise, bool(include_self), plan, ordered
     )
     result: ArrayT = invoke(call, arrays, out)
     return result
@@ -121,7 +136,7 @@ def index_reduce(
 
 def element_bytes(fill: complex, like: Any) -> bytes:
     """`fill` as one element of the dtype `like`."""
-    value = np.asarray(fill).item()
+    value: Any = np.asarray(fill).item()
     if code_of(like) == CODES["bfloat16"]:
         # The upper half of a float32, rounded to nearest even. NumPy itself has no bfloat16.
         bits = int(np.array(value, np.float32).view(np.uint32))
@@ -145,6 +160,7 @@ def segment_reduce(
     fill: complex | None = None,
     check: bool = True,
     out: ArrayT | None = None,
+    order: Order = "tree",
 ) -> ArrayT:
     """Reduce each run of slices from `offsets[i]` up to `offsets[i + 1]` along `axis`.
 
@@ -153,7 +169,9 @@ def segment_reduce(
     element = None
     if fill is not None and hasattr(values := as_array(src), "dtype"):
         src, element = values, element_bytes(fill, values.dtype)
-    call = SegmentCall(reduction_code(reduce), axis, _WAIT if check else _DEFERRED, element)
+    call = SegmentCall(
+        reduction_code(reduce), axis, _WAIT if check else _DEFERRED, element, order_code(order)
+    )
     result: ArrayT = invoke(call, {"src": src, "offsets": offsets}, out)
     return result
 

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import _core
-from ._core import DTYPES, REDUCTIONS
+from ._core import DTYPES, ORDERS, REDUCTIONS
 from ._dtypes import CODES, code_of
 from ._libraries import LIBRARIES, device_name, invoke, on_device
+from ._orders import EXACT, Order, order_code
 from ._reduction_calls import ALIASES, WIDENING, parameter_for
 
 FORMAT_VERSION = 2
+# It adds the order. Only exact parts use it, so that an older release reads all that it can.
+EXACT_FORMAT_VERSION = 3
 
 
 class Partial:
@@ -21,7 +24,7 @@ class Partial:
 
     @property
     def spans(self) -> list[tuple[int, int]]:
-        """The ranges of positions that it holds."""
+        """The ranges of positions that it holds. An exact part has one, from 0 to its count."""
         return self._part.spans
 
     @property
@@ -37,12 +40,17 @@ class Partial:
         return Partial(self._part, move(self._states))
 
     def __repr__(self) -> str:
+        if self._part.order == EXACT:
+            return (
+                f"<Partial exact {self._part.name} of {sum(end for _, end in self.spans)} inputs>"
+            )
         return f"<Partial {self._part.name} of the positions {self.spans}>"
 
     def __getstate__(self) -> dict[str, Any]:
         part = self._part
+        exact = {"version": EXACT_FORMAT_VERSION, "order": ORDERS[part.order]}
         return {
-            "version": FORMAT_VERSION,
+            **(exact if part.order == EXACT else {"version": FORMAT_VERSION}),
             "op": part.name,
             "input": DTYPES[part.input],
             "dtype": None if part.dtype is None else DTYPES[part.dtype],
@@ -56,12 +64,13 @@ class Partial:
         }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        if stored["version"] not in (1, FORMAT_VERSION):
+        if stored["version"] not in (1, FORMAT_VERSION, EXACT_FORMAT_VERSION):
             raise ValueError(
                 f"this release cannot read a part of format version {stored['version']}"
             )
         dtype = None if stored["dtype"] is None else CODES[stored["dtype"]]
-        rest = (stored[key] for key in ("parameter", "keepdims", "axis", "shape", "spans"))
+        rest = [stored[key] for key in ("parameter", "keepdims", "axis", "shape", "spans")]
+        rest.append(order_code(stored["order"] if stored["version"] > FORMAT_VERSION else "tree"))
         self._part = _core.Part(
             REDUCTIONS.index(stored["op"]), CODES[stored["input"]], dtype, *rest
         )
@@ -90,12 +99,15 @@ def partial(
     correction: float | None = None,
     ddof: float | None = None,
     ord: float | None = None,
+    order: Order = "tree",
+    peak: Any = None,
     dim: int | None = None,
     keepdim: bool = False,
 ) -> Partial:
     """Reduces a shard that holds the positions from `offset` on along `axis`, as far as it can.
 
-    `op` names any dense reduction, and the keywords are that reduction's.
+    `op` names any dense reduction, and the keywords are that reduction's. With `order="exact"`
+    the offset plays no part, and logsumexp needs `peak`, the maximum over all shards.
     """
     op = ALIASES.get(op, op)
     if op not in REDUCTIONS:
@@ -116,8 +128,10 @@ def partial(
         keepdims=bool(keepdims or keepdim),
         dtype=dtype,
         parameter=parameter_for(op, correction, ord, ddof),
+        order=order_code(order),
     )
-    return Partial(*invoke(call, {"the shard": shard}))
+    arrays = {"the shard": shard} if peak is None else {"the shard": shard, "peak": peak}
+    return Partial(*invoke(call, arrays))
 
 
 def merge(parts: Iterable[Partial]) -> Partial:

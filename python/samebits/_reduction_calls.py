@@ -3,16 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from ._core import REDUCTIONS, ReduceCall
 from ._dtypes import code_of
 from ._dynamo import in_graph, is_in_dynamo, with_own_code
 from ._libraries import LIBRARIES, check_library, check_out, not_an_array
+from ._orders import TREE, Order, order_code
 
 Declaration = TypeVar("Declaration", bound=Callable[..., Any])
 Axis = int | Sequence[int] | None
-Order = Literal["tree", "inner_tree"]
 
 # NumPy's other names for two reductions.
 ALIASES = {"max": "amax", "min": "amin"}
@@ -28,13 +28,10 @@ _ARGUMENTS = {
     "correction": "correction, or ddof: the divisor is the count less this, which is 0 by default.",
     "dtype": "dtype: convert each input to this type first.",
     "out": "out: for each result, an array of its shape and dtype that shares no memory with x.",
-    "order": 'order: "tree", or "inner_tree" for the bits of PYTORCH_SUM_INNER_TREE=1.',
+    "order": 'order: "tree"; "inner_tree" for the bits of PYTORCH_SUM_INNER_TREE=1 in a sum, mean\n'
+    '    or product; or, on a CPU, "exact" for a sum that ignores the order of its inputs.',
     "where": "where: a bool array that broadcasts to x. Only the elements where it is True count.",
 }
-
-
-def order_error(order: object) -> ValueError:
-    return ValueError(f"order must be 'tree' or 'inner_tree', not {order!r}")
 
 
 def parameter_for(
@@ -85,9 +82,7 @@ def define(name: str, *, explaining: bool = False) -> Any:
             if axis is not None:
                 raise TypeError(f"{name}() got both axis and dim")
             axis = dim
-        inner_tree = order != "tree"
-        if inner_tree and order != "inner_tree":
-            raise order_error(order)
+        ordered = TREE if order == "tree" else order_code(order)
         library = LIBRARIES[type(x)]
         if library is None:
             raise not_an_array("x", x)
@@ -99,7 +94,7 @@ def define(name: str, *, explaining: bool = False) -> Any:
         if correction is not None or ord is not None or ddof is not None:
             parameter = parameter_for(name, correction, ord, ddof)
         keepdims = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
-        call = ReduceCall(code, axis, keepdims, dtype, inner_tree, parameter, explaining)
+        call = ReduceCall(code, axis, keepdims, dtype, ordered, parameter, explaining)
         if out is None and where is None:
             return library.reduce(call, x)
         arrays = {"the input": x}

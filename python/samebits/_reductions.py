@@ -4,7 +4,8 @@
 
 from typing import Any, TypeVar
 
-from ._reduction_calls import Axis, Order, implemented
+from ._orders import Order
+from ._reduction_calls import Axis, implemented
 
 ArrayT = TypeVar("ArrayT")
 
@@ -391,6 +392,7 @@ def logsumexp(
     keepdims: bool = False,
     dtype: Any = None,
     out: ArrayT | None = None,
+    order: Order = "tree",
     where: ArrayT | None = None,
     dim: Axis = None,
     keepdim: bool = False,

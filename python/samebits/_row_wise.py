@@ -6,6 +6,7 @@ from ._core import ROW_WISE_OPERATIONS, RowWiseCall
 from ._dtypes import code_of
 from ._dynamo import compilable
 from ._libraries import invoke
+from ._orders import Order, order_code
 
 ArrayT = TypeVar("ArrayT")
 _CODES = {name: code for code, name in enumerate(ROW_WISE_OPERATIONS)}
@@ -20,6 +21,7 @@ def row_wise(
     out: Any = None,
     weight: Any = None,
     eps: float = 0.0,
+    order: Order = "tree",
     explaining: bool = False,
 ) -> Any:
     if dim is not None:
@@ -27,7 +29,7 @@ def row_wise(
             raise TypeError(f"{name}() got both axis and dim")
         axis = dim
     dtype = None if dtype is None else code_of(dtype)
-    call = RowWiseCall(_CODES[name], axis, dtype, float(eps), explaining)
+    call = RowWiseCall(_CODES[name], axis, dtype, float(eps), order_code(order), explaining)
     arrays = {"the input": x} if weight is None else {"the input": x, "weight": weight}
     return invoke(call, arrays, out)
 
@@ -40,9 +42,13 @@ def softmax(
     dim: int | None = None,
     dtype: Any = None,
     out: ArrayT | None = None,
+    order: Order = "tree",
 ) -> ArrayT:
-    """exp(x) over its sum along `axis`. `dtype` converts x first, and `out` may be x."""
-    result: ArrayT = row_wise("softmax", x, axis, dim, dtype, out)
+    """exp(x) over its sum along `axis`. `dtype` converts x first, and `out` may be x.
+
+    With `order="exact"`, on a CPU, a masked position changes nothing wherever it lies.
+    """
+    result: ArrayT = row_wise("softmax", x, axis, dim, dtype, out, order=order)
     return result
 
 
@@ -54,9 +60,13 @@ def log_softmax(
     dim: int | None = None,
     dtype: Any = None,
     out: ArrayT | None = None,
+    order: Order = "tree",
 ) -> ArrayT:
-    """x less its logsumexp along `axis`. `dtype` converts x first, and `out` may be x."""
-    result: ArrayT = row_wise("log_softmax", x, axis, dim, dtype, out)
+    """x less its logsumexp along `axis`. `dtype` converts x first, and `out` may be x.
+
+    With `order="exact"`, on a CPU, a masked position changes nothing wherever it lies.
+    """
+    result: ArrayT = row_wise("log_softmax", x, axis, dim, dtype, out, order=order)
     return result
 
 

@@ -6,7 +6,7 @@ from ._core import VecdotCall
 from ._dtypes import code_of
 from ._dynamo import compilable
 from ._libraries import check_out, library_of
-from ._reduction_calls import Order, order_error
+from ._orders import Order, order_code
 
 ArrayT = TypeVar("ArrayT")
 
@@ -29,8 +29,6 @@ def run_vecdot(
         if axis != -1:
             raise TypeError("vecdot() got both axis and dim")
         axis = dim
-    if order not in ("tree", "inner_tree"):
-        raise order_error(order)
     arrays = {"x": x, "y": y} if where is None else {"x": x, "y": y, "where": where}
     library = library_of(arrays)
     x, y = arrays["x"], arrays["y"] = library.as_array(x), library.as_array(y)
@@ -40,7 +38,7 @@ def run_vecdot(
         dtype = library.promoted_dtype(x, y)
     if out is not None:
         check_out(out, "x", x, pair=False)
-    call = VecdotCall(axis, bool(keepdims or keepdim), dtype, order == "inner_tree", explaining)
+    call = VecdotCall(axis, bool(keepdims or keepdim), dtype, order_code(order), explaining)
     return library.invoke(call, arrays, out)
 
 

@@ -19,6 +19,7 @@ enum class Result : std::uint8_t {
   peak,        // of logsumexp's inputs
   reciprocal,  // of logsumexp's scaled sum, or of a root mean square
   logarithm,   // of logsumexp's scaled sum
+  total,       // logsumexp's scaled sum itself, which only the exact order gives
 };
 
 /// What an operation learns at run time.

@@ -134,6 +134,14 @@ void check_has_empty_value(const Recipe& recipe, double ord) {
   }
 }
 
+void check_order(const Recipe& recipe, Order order) {
+  if (order > Order::exact) refuse("unknown order");
+  if ((order == Order::inner_tree && !recipe.sums_or_multiplies()) ||
+      (order == Order::exact && !recipe.sums() && recipe.family != logsumexp)) {
+    refuse(std::string(recipe.name) + " has no order " + kOrderNames[static_cast<int>(order)]);
+  }
+}
+
 Settings settings_for(const Recipe& recipe, DType requested, int64_t count,
                       const Options& options) {
   Settings settings{.count = count,

@@ -9,6 +9,7 @@
 
 namespace samebits::detail {
 
+inline constexpr const char* kOrderNames[] = {"tree", "inner_tree", "exact"};
 inline constexpr int kReductions = static_cast<int>(Reduction::logsumexp) + 1;
 
 /// The types that a reduction accepts, after conversion to `dtype=`. `reals` is all but complex,
@@ -48,6 +49,9 @@ std::vector<std::pair<Family, DType>> families_for(DType input);
 
 /// Throws if the reduction of no inputs is undefined.
 void check_has_empty_value(const Recipe& recipe, double ord);
+
+/// Throws unless the reduction has this order.
+void check_order(const Recipe& recipe, Order order);
 
 Settings settings_for(const Recipe& recipe, DType requested, int64_t count, const Options& options);
 

@@ -1,5 +1,6 @@
 #include "reduce/api.hpp"
 
+#include "exact/api.hpp"
 #include "ops/recipes.hpp"
 #include "reduce/cpu.hpp"
 #include "reduce/gpu.hpp"
@@ -15,6 +16,7 @@ Plan plan_for_gpu(const Problem& problem, Stream stream, const Forced& forced) {
 }  // namespace
 
 void run(const Problem& problem, Stream stream, Allocator* allocator, const Forced& forced) {
+  if (problem.exact) return exact::reduce(problem);
   if (is_cpu(problem.device)) return cpu::reduce(problem);
   cuda::launch(problem, plan_for_gpu(problem, stream, forced), stream, allocator);
 }
@@ -22,6 +24,10 @@ void run(const Problem& problem, Stream stream, Allocator* allocator, const Forc
 std::string explain(const Problem& problem, Stream stream, const Forced& forced) {
   if (!is_cpu(problem.device)) {
     return describe(problem) + describe(plan_for_gpu(problem, stream, forced));
+  }
+  if (problem.exact) {
+    return describe(problem) + (exact::sums_columns(problem.geometry) ? "route cpu_exact_columns"
+                                                                      : "route cpu_exact_rows");
   }
   return describe(problem) +
          (folds_columns(problem.geometry) ? "route cpu_columns" : "route cpu_rows");

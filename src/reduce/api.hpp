@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "reduce/cpu_map.hpp"
 #include "reduce/routes.hpp"
 #include "runtime/cuda/source.hpp"
 

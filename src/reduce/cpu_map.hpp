@@ -13,6 +13,9 @@ class MappedValues {
  public:
   MappedValues(const Problem& problem, const LoopTable& loops);
 
+  /// Writes at most kRun values, in steps along `line`.
+  void read_line(int64_t output, int64_t position, const Axis& line, int count, char* values) const;
+
   /// Writes the values of one output at `count` positions from `first` on.
   void read_row(int64_t output, int64_t first, int count, char* values) const;
 
@@ -26,9 +29,6 @@ class MappedValues {
     Layout reduced;
     std::optional<Values> values;  // none for a mask
   };
-
-  // At most kRun values, in steps along `line`.
-  void read_line(int64_t output, int64_t position, const Axis& line, int count, char* values) const;
 
   const Problem& problem_;
   const LoopTable& loops_;

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <span>
 
+#include "exact/api.hpp"
 #include "ops/recipes.hpp"
 
 namespace samebits {
@@ -58,7 +59,7 @@ void set_geometry(Problem& problem, std::span<const View* const> inputs, AxisSet
   const bool alone = inputs.size() == 1;
   if (alone) make_forward(kept, problem);
   sort_by_memory(kept);
-  if (problem.operation.any_order) {
+  if (problem.operation.any_order || problem.exact) {
     if (alone) make_forward(reduced, problem);
     sort_by_memory(reduced);
   }
@@ -81,10 +82,12 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
   check_output(out, result_shape(input.shape, axes, options.keepdims), result, input.device);
   const ByteRange out_range = checked_range(out, "out");
   check_no_overlap(input, problem.input_range, out, out_range);
-  if (options.order != Order::tree && options.order != Order::inner_tree) refuse("unknown order");
-  if (options.order == Order::inner_tree && !recipe.sums_or_multiplies()) {
-    refuse(std::string(recipe.name) + " has no order inner_tree");
-  }
+  check_order(recipe, options.order);
+  problem.family = recipe.family;
+  // The tree's sum of integers is exact already.
+  problem.exact =
+      options.order == Order::exact && !(is_integral(requested) && recipe.result != Result::mean);
+  if (problem.exact) exact::check_device(recipe.name, input.device);
 
   const View* inputs[kMaxOperands] = {&input};
   int count = 1;

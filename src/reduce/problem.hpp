@@ -37,6 +37,8 @@ struct Problem {
   DType written;  // one of the operation's Outputs
   Settings settings;
   bool chained;  // inner_tree, on a length where it differs from tree
+  bool exact = false;
+  Family family = Family::sum;  // of the recipe, for Order::exact
   Device device;
   const char* input;
   ByteRange input_range;

@@ -1,6 +1,8 @@
 // Validates a row-wise call, and sets up the reduction that finds each row's factors.
 #include "rowwise/problem.hpp"
 
+#include "exact/api.hpp"
+
 namespace samebits::detail {
 namespace {
 
@@ -44,7 +46,8 @@ void set_factors(RowwiseProblem& problem, const View& x, ByteRange range, DType 
   factors.name = kRowwiseNames[static_cast<int>(problem.kind)];
   factors.input_dtype = x.dtype;
   factors.conversion = {x.dtype, requested};
-  factors.operation = find_operation(rms ? Family::squares : Family::logsumexp, requested);
+  factors.family = rms ? Family::squares : Family::logsumexp;
+  factors.operation = find_operation(factors.family, requested);
   factors.written = accumulator_of(requested);
   factors.settings = {problem.along.extent, eps, 0, 0, Result::value, false};
   visit_epilogue(problem.kind, factors.written,
@@ -77,7 +80,11 @@ RowwiseProblem make_rowwise(RowwiseKind kind, const View& x, int64_t named_axis,
                      name_of(is_complex(x.dtype) ? x.dtype : requested) +
                      (is_integral(x.dtype) ? "; set dtype to convert it" : ""));
   }
-  if (options.order != Order::tree) throw std::invalid_argument(name + " has only the order tree");
+  const bool is_exact = options.order == Order::exact && kind != RowwiseKind::rms_norm;
+  if (is_exact) exact::check_device(name.c_str(), x.device);
+  if (options.order != Order::tree && !is_exact)
+    refuse(name + " has only the order tree" +
+           (kind == RowwiseKind::rms_norm ? "" : ", and exact"));
   if (options.where != nullptr) throw std::invalid_argument(name + " takes no where");
   if (is_nan(eps)) throw std::invalid_argument("eps must not be NaN");
   check_output(out, x.shape, requested, x.device);
@@ -93,6 +100,7 @@ RowwiseProblem make_rowwise(RowwiseKind kind, const View& x, int64_t named_axis,
   problem.weight =
       weight ? checked_weight(*weight, problem.along.extent, out, out_range) : Weight{};
   set_factors(problem, x, range, requested, eps);
+  problem.factors.exact = is_exact;
   return problem;
 }
 

@@ -2,6 +2,7 @@
 #include "rowwise/sweeps.hpp"
 
 #include "core/array_checks.hpp"
+#include "exact/api.hpp"
 #include "samebits/normalize.hpp"
 #include "sweep/api.hpp"
 
@@ -11,6 +12,25 @@ namespace {
 
 constexpr auto result = SweepOperand::result;
 
+// The same formulas as below, with each sum taken ahead.
+void exact_backward_from_result(RowwiseKind kind, const View& grad, const View& y, int axis,
+                                const MutableView& out, Workspace& workspace) {
+  const Options exactly{.keepdims = true, .dtype = workspace.accumulator, .order = Order::exact};
+  const auto [totals, of_y] = workspace.arrays<2>(collapsed(y.shape, only_axis(axis)));
+  if (kind == RowwiseKind::log_softmax) {
+    sum(grad, {axis}, totals, exactly);
+    return Sweep(workspace, y.shape).write<LogSoftmaxGradient>({y, grad, totals}, out).run();
+  }
+  vecdot(y, grad, axis, totals, exactly);
+  if (is_half(y.dtype)) {
+    sum(y, {axis}, of_y, exactly);
+    Sweep(workspace, totals.shape)
+        .write<pointwise::DivideAdd>({-0.0, totals, of_y, 1}, totals)
+        .run();
+  }
+  Sweep(workspace, y.shape).write<SoftmaxGradient>({y, grad, totals}, out).run();
+}
+
 void backward_from_result(RowwiseKind kind, const View& grad, const View& y, int64_t axis,
                           const MutableView& out, const Options& options) {
   ArrayChecks checks(y.device);
@@ -18,7 +38,10 @@ void backward_from_result(RowwiseKind kind, const View& grad, const View& y, int
   checks.real_input(grad, y.shape, "grad");
   checks.output(out, y.shape, "out");
   Workspace workspace(y.device, accumulator_of(grad.dtype), options.stream, options.allocator);
-  Sweep rows(workspace, y.shape, only_axis(checked_axis(axis, y.shape.size())));
+  const int along = checked_axis(axis, y.shape.size());
+  if (options.order == Order::exact && !y.shape.empty())
+    return exact_backward_from_result(kind, grad, y, along, out, workspace);
+  Sweep rows(workspace, y.shape, only_axis(along));
   if (kind == RowwiseKind::log_softmax) {
     return rows.fold<Total<Copy>>({grad}, {1}, {0})
         .write<LogSoftmaxGradient>({y, grad, result(0)}, out)
@@ -100,6 +123,25 @@ void logsumexp_backward(const View& grad, const View& x, const Axes& axes, const
     of_rows.byte_strides.push_back(has_axis ? grad.byte_strides[own++] : 0);
   }
   Workspace workspace(x.device, accumulator_of(grad.dtype), options.stream, options.allocator);
+  if (options.order == Order::exact) {
+    const auto [peaks, shares] = workspace.arrays<2>(of_rows.shape);
+    Problem totals = make_problem(Reduction::logsumexp, x, axes, shares,
+                                  {.keepdims = true,
+                                   .dtype = workspace.accumulator,
+                                   .order = Order::exact,
+                                   .where = options.where});
+    totals.settings.result = Result::total;
+    totals.second = {
+        static_cast<char*>(peaks.data) + (totals.output - static_cast<char*>(shares.data)),
+        totals.written, Result::peak, 0};
+    exact::reduce(totals);
+    Sweep(workspace, shares.shape)
+        .write<pointwise::DivideAdd>({-0.0, of_rows, shares, 1}, shares)
+        .run();
+    return Sweep(workspace, x.shape)
+        .write<LogSumExpGradient>({x, {mask, 1}, peaks, shares}, out)
+        .run();
+  }
   Sweep(workspace, x.shape, reduced)
       .fold<LogSumExpShares>({x, {mask, 1}}, {of_rows}, {0, 0})
       .write<LogSumExpGradient>({x, {mask, 1}, result(0), result(1)}, out)

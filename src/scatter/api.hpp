@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/cuda/source.hpp"
-#include "scatter/problem.hpp"
+#include "scatter/cpu.hpp"
 
 namespace samebits::detail {
 

@@ -1,9 +1,7 @@
 // Folds groups on the CPU. Wide rows are folded here, and narrow ones in cpu_narrow.cpp.
 #include "scatter/cpu.hpp"
 
-#include <deque>
-
-#include "runtime/cpu/threads.hpp"
+#include "exact/api.hpp"
 #include "scatter/cpu_loops.hpp"
 #include "scatter/cpu_narrow.hpp"
 
@@ -119,25 +117,6 @@ class WideGroupFolder : SlotFolder {
   TermWriter write_terms_ = term_writer_for(terms_.kind, accumulator_of(problem_.stored));
 };
 
-template <class Folder>
-void fold_groups(const GroupProblem& problem, const Groups& groups, int threads) {
-  std::deque<Folder> folders;
-  for (int i = 0; i < threads; ++i) folders.emplace_back(problem, groups);
-  // Groups differ in size, so the work is divided by sources instead. Each source is a task, and
-  // each group is one more, so that empty groups count too.
-  const GroupLists& lists = groups.lists;
-  const auto group_at = [&](int64_t task) {
-    const auto is_before = [&](const int64_t& bound) {
-      return bound - lists.bounds[0] + (&bound - lists.bounds) < task;
-    };
-    return std::partition_point(lists.bounds, lists.bounds + lists.count, is_before) - lists.bounds;
-  };
-  share_out(lists.bounds[lists.count] - lists.bounds[0] + lists.count, threads,
-            [&](int thread, int64_t first, int64_t end) {
-              folders[thread].fold(group_at(first), group_at(end));
-            });
-}
-
 }  // namespace
 
 void reduce_groups(const GroupProblem& problem, const Groups& groups) {
@@ -145,6 +124,7 @@ void reduce_groups(const GroupProblem& problem, const Groups& groups) {
   const int64_t columns = element_count(problem.columns);
   if (columns == 0) return;
   const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(columns));
+  if (problem.exact) return exact::reduce_groups(problem, groups, threads);
   if (groups.terms.kind == Term::plain && columns <= NarrowGroupFolder::kMaxColumns)
     return fold_groups<NarrowGroupFolder>(problem, groups, threads);
   fold_groups<WideGroupFolder>(problem, groups, threads);

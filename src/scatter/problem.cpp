@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "exact/api.hpp"
 #include "ops/recipes.hpp"
 
 namespace samebits {
@@ -77,13 +78,19 @@ Recipe recipe_of(GroupReduction reduction) {
   refuse("unknown reduction");
 }
 
-GroupProblem start_problem(GroupReduction reduction, const View& src, const View& out) {
+GroupProblem start_problem(GroupReduction reduction, const View& src, const View& out,
+                           Order order) {
   check_beside(src, "src", out);
   if (src.dtype != out.dtype) {
     throw DTypeError(std::string("src has the dtype ") + name_of(src.dtype) +
                      " but the result is " + name_of(out.dtype));
   }
+  if (order == Order::inner_tree) refuse("groups have no order inner_tree");
+  check_order(recipe_of(reduction), order);
   GroupProblem problem{};
+  // Integer sums and means are exact already.
+  problem.exact = order == Order::exact && !is_integral(src.dtype);
+  if (problem.exact) exact::check_device("a grouped reduction", out.device);
   problem.operation = operation_for(reduction, src.dtype);
   problem.stored = conversion_of(src.dtype, src.dtype).stored;
   problem.written = without_sign(src.dtype);
@@ -213,7 +220,7 @@ Index make_flat_index(const View& index, const char* name, int64_t size) {
 }
 
 GroupProblem make_gathered(GroupReduction reduction, const View& src, const View& out) {
-  GroupProblem problem = start_problem(reduction, src, out);
+  GroupProblem problem = start_problem(reduction, src, out, Order::tree);
   set_slices(problem, src, 0, out);
   return problem;
 }
@@ -225,7 +232,7 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named
   check_output(out, x.shape, x.dtype, x.device);
   const View source = with_an_axis(src);
   const View output = with_an_axis(out);
-  GroupProblem problem = start_problem(reduction, source, output);
+  GroupProblem problem = start_problem(reduction, source, output, options.order);
   problem.include_self = options.include_self;
   set_original(problem, with_an_axis(x), output);
   if (index != nullptr) {
@@ -263,6 +270,7 @@ void for_each_batch(const GroupProblem& whole, GroupReduction reduction, int64_t
     const auto& [entries, sources, outputs] = views;
     GroupProblem batch = make_scatter(reduction, outputs, along, &entries, nullptr, true, sources,
                                       outputs, {.include_self = whole.include_self});
+    batch.exact = whole.exact;
     int cut = 0;
     while (cut < out.shape.size() && (cut == along || batch.index_shape[cut] == 1)) ++cut;
     if (cut == out.shape.size() ||
@@ -290,7 +298,7 @@ GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t na
   check_index_type(offsets, "offsets", true);
   check_output(out, segment_shape(src.shape, named_axis, offsets.shape), src.dtype, src.device);
   const int axis = checked_axis(named_axis, src.shape.size());
-  GroupProblem problem = start_problem(reduction, src, out);
+  GroupProblem problem = start_problem(reduction, src, out, options.order);
   check_beside(offsets, "offsets", out);
   set_slices(problem, src, axis, out);
   problem.index = make_offsets(offsets, src.shape[axis]);

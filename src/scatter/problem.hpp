@@ -47,6 +47,7 @@ struct GroupProblem {
   DType stored;
   DType written;
   Settings settings;  // its count is set for each slot
+  bool exact;
   bool include_self;
   bool fills_empty;
   alignas(16) char fill[16];

@@ -4,6 +4,8 @@
 // example, the span from 3 up to 12 has the pieces [3, 4), [4, 8) and [8, 12). A part's memory
 // holds the pieces of its spans in order, and each piece holds a state for every output, in
 // row-major order. That is also the stored format.
+//
+// An exact part has no positions. Its one span counts its inputs, and it always has one piece.
 #pragma once
 
 #include <vector>
@@ -24,9 +26,16 @@ struct Task {
   bool keepdims;
   int axis;
   Dims shape;  // a shard's, with extent 1 along the axis
+  Order order = Order::tree;
 
+  bool is_exact() const { return order == Order::exact; }
+  DType requested() const;
   Options options() const {
-    return {.keepdims = keepdims, .dtype = dtype, .correction = parameter, .ord = parameter};
+    return {.keepdims = keepdims,
+            .dtype = dtype,
+            .order = order,
+            .correction = parameter,
+            .ord = parameter};
   }
   Dims result_shape() const;
 };
@@ -46,8 +55,9 @@ struct Part {
 struct Shard {
   Part part;
   Span span;
-  Problem problem;       // writes states; `runs_of` gives it their address
-  int64_t first_output;  // where in a piece the problem's first state goes
+  Problem problem;           // writes states; `runs_of` gives it their address
+  int64_t first_output;      // where in a piece the problem's first state goes
+  std::optional<View> peak;  // of the result's shape, for an exact logsumexp
 };
 
 Shard make_shard(Reduction reduction, const View& shard, int64_t axis, int64_t offset,

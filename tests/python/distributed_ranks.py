@@ -59,6 +59,18 @@ def sharded_reductions():
     )
 
 
+def exact_orders():
+    x = sample((3, 501))
+    numbers = np.random.default_rng(1).permutation(501)
+    shard = tensor(own_shard(x[:, numbers], 1))
+    for op in ("mean", "logsumexp"):
+        check(sd.reduce(op, shard, 1, order="exact"), getattr(sb, op)(x, 1, order="exact"))
+    expected = own_shard(sb.log_softmax(x, order="exact")[:, numbers], 1)
+    check(sd.log_softmax(shard, order="exact"), expected)
+    rows = sample((RANKS, 501))
+    check(sd.all_reduce(tensor(rows[-1 - RANK]), order="exact"), sb.sum(rows, 0, order="exact"))
+
+
 def log_softmax_gradients():
     """Within one rounding of float64's, also for huge logits and for halves."""
     rng = np.random.default_rng(0)
@@ -296,6 +308,8 @@ elif "linear" in sys.argv:
 else:
     sharded_reductions()
     log_softmax_gradients()
+    if DEVICE == "cpu":
+        exact_orders()
     all_reduce()
     ddp()
     sparse_all_reduce()

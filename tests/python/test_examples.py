@@ -33,6 +33,11 @@ def test_a_decoder_depends_on_its_batch_only_in_stock_torch(device):
     assert differing >= expected[device], output
 
 
+def test_renumbered_particles_keep_their_trajectory():
+    tree, exact = map(float, re.findall(r"by up to (.*)", output_of("particles.py")))
+    assert tree > 0.01 and exact == 0
+
+
 def test_a_mapped_file_reduces_in_chunks():
     assert "the whole call: True" in output_of("larger_than_memory.py")
 

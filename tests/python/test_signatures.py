@@ -23,7 +23,7 @@ def test_a_reduction_shows_just_the_keywords_that_it_takes(name):
     function = getattr(sb, name)
     shown = inspect.signature(function).parameters
     x = np.ones(4, "i4" if name.startswith("bitwise") else "f4")
-    for keyword, value in OPTIONAL.items():
+    for keyword, value in (OPTIONAL | ({"order": "exact"} if name == "logsumexp" else {})).items():
         if keyword in shown:
             function(x, **{keyword: value})
             assert keyword in function.__doc__
@@ -42,7 +42,7 @@ def test_an_editor_finds_each_docstring_in_the_source():
     tree = ast.parse(inspect.getsource(_reductions))
     declared = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     assert {node.name for node in declared if ast.get_docstring(node)} == set(NAMES)
-    assert all(inspect.getdoc(getattr(sb, name)) for name in sb.__all__)
+    assert all(inspect.getdoc(getattr(sb, name)) for name in set(sb.__all__) - {"Order"})
 
 
 def test_ddof_is_the_correction():

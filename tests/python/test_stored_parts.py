@@ -41,8 +41,8 @@ def test_stored_parts_of_format_1_still_merge():
         results = sb.merge([sb.partial(op, x[:, :37], 1), part]).result()
         for actual, wanted in zip(as_list(results), as_list(getattr(sb, op)(x, 1)), strict=True):
             assert_same_bits(actual, wanted, op)
-    with pytest.raises(ValueError, match="format version 3"):
-        part.__setstate__({**part.__getstate__(), "version": 3})
+    with pytest.raises(ValueError, match="format version 4"):
+        part.__setstate__({**part.__getstate__(), "version": 4})
 
 
 def mean_cases():

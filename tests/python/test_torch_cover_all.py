@@ -181,7 +181,7 @@ UNCOVERED = {
     "convolution": lambda x: functional.conv2d(x, x[:, :, :3, :3]),
     "avg_pool2d": lambda x: functional.avg_pool2d(x, 2),
     "fft_r2c": torch.fft.rfft,
-    "cumsum": lambda x: x.cumsum_(0),
+    "atan": lambda x: x.atan_(),
     "addmm": lambda x: x[0, 0].to_sparse() @ x[0, 0],
     "log2": lambda x: torch.arange(1, 5, device=x.device).log2(),
     "arange": lambda x: torch.arange(0, 1, 0.1, device=x.device),

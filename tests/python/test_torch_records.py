@@ -51,8 +51,8 @@ def test_it_tells_whether_an_operator_is_covered(x):
     model = Model()
     with override(cover="all"):
         ours = recorded(model, x)
-        scans = [recorded(lambda y: y.cumsum(0), y) for y in (x, x.flip(0))]
-    assert first_difference(*scans).coverage == "not covered"
+        angles = [recorded(lambda y: y.atan(), y) for y in (x, x.flip(0))]
+    assert first_difference(*angles).coverage == "not covered"
     found = first_difference(
         ours, recorded(model, x + 1e-3 * (torch.arange(8) == 2)[:, None, None])
     )

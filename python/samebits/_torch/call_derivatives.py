@@ -36,9 +36,8 @@ def _reduce(direct: Direct, call: ReduceCall, arrays: Named, *results: Tensor) -
     dtype = None if call.dtype is None else tensors.DTYPES[call.dtype]
 
     def formula(grads: Any, x: Tensor, where: Tensor | None, *results: Tensor) -> Named:
-        reduced = gradients.Reduced(
-            Direct(direct.invoke, where=where), x, call.axes, dtype, call.parameter, where
-        )
+        ordered = Direct(direct.invoke, where=where, order=call.settings["order"])
+        reduced = gradients.Reduced(ordered, x, call.axes, dtype, call.parameter, where)
         return {"the input": reduced.gradient(name, grads, results)}
 
     inputs = (shape_only(x) if name in LINEAR else x, arrays.get("where"))
@@ -47,7 +46,8 @@ def _reduce(direct: Direct, call: ReduceCall, arrays: Named, *results: Tensor) -
 
 def _vecdot(direct: Direct, call: VecdotCall, arrays: Named, result: Tensor) -> Derivative:
     def formula(grads: Any, x: Tensor, y: Tensor, where: Tensor | None) -> dict[str, Any]:
-        for_x, for_y = of_vecdot(direct, grads[0], x, y, call.axis, where)
+        ordered = Direct(direct.invoke, order=call.settings["order"])
+        for_x, for_y = of_vecdot(ordered, grads[0], x, y, call.axis, where)
         return {"x": for_x, "y": for_y}
 
     return (arrays["x"], arrays["y"], arrays.get("where")), formula
@@ -76,7 +76,8 @@ def _row_wise(direct: Direct, call: RowWiseCall, arrays: Named, result: Tensor) 
         return {"the input": for_x, "weight": for_weight}
 
     def of_softmax(grads: Any, y: Tensor) -> dict[str, Any]:
-        return {"the input": row_gradients.softmax(direct, name, grads[0], y, axis, dtype)[0]}
+        ordered = Direct(direct.invoke, order=call.settings["order"])
+        return {"the input": row_gradients.softmax(ordered, name, grads[0], y, axis, dtype)[0]}
 
     if name == "rms_norm":
         return (arrays["the input"], arrays.get("weight")), of_rms_norm

@@ -19,6 +19,7 @@ from .._core import (
     ScatterCall,
 )
 from .._dtypes import code_of
+from .._orders import EXACT, TREE
 from .ordered import Axes
 
 
@@ -30,9 +31,15 @@ class Direct:
     """
 
     def __init__(
-        self, invoke: Callable[..., Any], *, where: Tensor | None = None, plan: Any = None
+        self,
+        invoke: Callable[..., Any],
+        *,
+        where: Tensor | None = None,
+        plan: Any = None,
+        order: int = TREE,
     ) -> None:
         self.invoke, self.where, self.plan = invoke, where, plan
+        self.order = EXACT if order == EXACT else TREE
 
     def _reduce(self, name: str, x: Tensor, axes: Axes, **settings: Any) -> Any:
         call = ReduceCall(REDUCTIONS.index(name), axes, keepdims=True, **settings)
@@ -40,7 +47,8 @@ class Direct:
         return self.invoke(call, {"the input": x, **mask}, None)
 
     def sum(self, x: Tensor, axes: Axes, dtype: Any = None) -> Any:
-        return self._reduce("sum", x, axes, dtype=None if dtype is None else code_of(dtype))
+        code = None if dtype is None else code_of(dtype)
+        return self._reduce("sum", x, axes, dtype=code, order=self.order)
 
     def prod(self, x: Tensor, axes: Axes) -> Any:
         return self._reduce("prod", x, axes)

@@ -165,18 +165,27 @@ def norm_backward(
     return gradients
 
 
-@_fused("(str name, Tensor grad, Tensor y, int axis, ScalarType dtype) -> Tensor")
+@_fused("(str name, Tensor grad, Tensor y, int axis, ScalarType dtype, int order) -> Tensor")
 def softmax_backward(
-    context: Context | None, name: str, grad: Tensor, y: Tensor, axis: int, dtype: torch.dtype
+    context: Context | None,
+    name: str,
+    grad: Tensor,
+    y: Tensor,
+    axis: int,
+    dtype: torch.dtype,
+    order: int,
 ) -> Tensor:
     """`name` is softmax or log_softmax."""
     gradient = y.new_empty(y.shape, dtype=dtype)
     if context:
-        _core.softmax_backward(context, name == "log_softmax", grad, y, axis, gradient)
+        _core.softmax_backward(context, name == "log_softmax", grad, y, axis, gradient, order)
     return gradient
 
 
-@_fused("(str name, Tensor grad, Tensor x, Tensor? where, int[] axes, ScalarType dtype) -> Tensor")
+@_fused(
+    "(str name, Tensor grad, Tensor x, Tensor? where, int[] axes, int order,"
+    " ScalarType dtype) -> Tensor"
+)
 def logsumexp_backward(
     context: Context | None,
     name: str,
@@ -184,12 +193,13 @@ def logsumexp_backward(
     x: Tensor,
     where: Maybe,
     axes: Sequence[int],
+    order: int,
     dtype: torch.dtype,
 ) -> Tensor:
     """`grad` keeps the reduced axes."""
     gradient = torch.empty_like(x, dtype=dtype)
     if context:
-        _core.logsumexp_backward(context, grad, x, where, axes, gradient)
+        _core.logsumexp_backward(context, grad, x, where, axes, gradient, order)
     return gradient
 
 

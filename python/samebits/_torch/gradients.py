@@ -227,9 +227,8 @@ class Reduced:
     def _logsumexp(self, grad: Tensor) -> Tensor:
         def by_kernel() -> Gradients:
             x = as_read(self.x, self.dtype)
-            return [
-                fused.logsumexp_backward("logsumexp", grad, x, self.where, self.axes, self.x.dtype)
-            ]
+            settings = (self.axes, self.ordered.order, self.x.dtype)
+            return [fused.logsumexp_backward("logsumexp", grad, x, self.where, *settings)]
 
         (gradient,) = fused_or_composed(
             [grad, self.x], by_kernel, lambda _: [self._composed_logsumexp(grad)]

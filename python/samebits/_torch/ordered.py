@@ -13,6 +13,10 @@ class Ordered(Protocol):
     Direct calls and the override share the formulas, and each brings its own `Ordered`.
     """
 
+    @property
+    def order(self) -> int:
+        """That of its sums, TREE or EXACT."""
+
     def sum(self, x: Tensor, axes: Axes) -> Tensor: ...
 
     def prod(self, x: Tensor, axes: Axes) -> Tensor: ...

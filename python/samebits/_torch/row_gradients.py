@@ -24,7 +24,9 @@ def softmax(
         return [wide - widened(y).exp() * ordered.sum(wide, (axis,))]
 
     return fused_or_composed(
-        [grad, y], lambda: [fused.softmax_backward(name, grad, y, axis, dtype)], composed
+        [grad, y],
+        lambda: [fused.softmax_backward(name, grad, y, axis, dtype, ordered.order)],
+        composed,
     )
 
 

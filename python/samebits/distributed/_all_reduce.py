@@ -11,6 +11,7 @@ from torch.distributed import GradBucket  # type: ignore[attr-defined]
 
 from .. import _reductions
 from .._groups import index_reduce
+from .._orders import Order
 from .._torch.private import sparse_indices, sparse_values
 from ._ranks import Group, gathered, is_outside
 
@@ -19,8 +20,13 @@ _HOST_SLICE_BYTES = 2 << 20
 _ELEMENTWISE = ("sum", "nansum", "mean", "nanmean", "prod", "amax", "amin")
 
 
-def all_reduce(tensor: Tensor, op: str = "sum", group: Group = None) -> Tensor:
-    """In place: each element becomes the tree over its values on the ranks, in rank order."""
+def all_reduce(
+    tensor: Tensor, op: str = "sum", group: Group = None, *, order: Order = "tree"
+) -> Tensor:
+    """In place: each element becomes the tree over its values on the ranks, in rank order.
+
+    On a CPU, a sum or mean may have `order="exact"`, which ignores the order of the ranks.
+    """
     if is_outside(group, "all_reduce"):
         return tensor
     if op not in _ELEMENTWISE:
@@ -28,11 +34,14 @@ def all_reduce(tensor: Tensor, op: str = "sum", group: Group = None) -> Tensor:
     if tensor.layout not in (torch.strided, torch.sparse_coo):
         raise TypeError(f"all_reduce takes dense and sparse COO tensors, not {tensor.layout}")
     conversion = {} if op in ("amax", "amin") else {"dtype": tensor.dtype}
-    fold = functools.partial(getattr(_reductions, op), axis=0, **conversion)
+    fold = functools.partial(getattr(_reductions, op), axis=0, order=order, **conversion)
     # This refuses a dtype before anything is sent.
     fold(torch.empty(1, 0, dtype=tensor.dtype, device=tensor.device))
     with torch.no_grad():
-        (_all_reduce_sparse if tensor.is_sparse else _all_reduce_dense)(tensor, fold, group)
+        if tensor.is_sparse:
+            _all_reduce_sparse(tensor, fold, group, "exact" if order == "exact" else "tree")
+        else:
+            _all_reduce_dense(tensor, fold, group)
     return tensor
 
 
@@ -61,7 +70,9 @@ def _all_reduce_dense(tensor: Tensor, fold: Callable[..., Tensor], group: Group)
         tensor.copy_(flat.view(tensor.shape))
 
 
-def _all_reduce_sparse(tensor: Tensor, fold: Callable[..., Tensor], group: Group) -> None:
+def _all_reduce_sparse(
+    tensor: Tensor, fold: Callable[..., Tensor], group: Group, order: Order
+) -> None:
     """Reduces the positions that any rank holds. A rank that lacks one has a zero there."""
     indices, values = sparse_indices(tensor), sparse_values(tensor)
     extents = tensor.shape[: tensor.sparse_dim()]
@@ -70,7 +81,9 @@ def _all_reduce_sparse(tensor: Tensor, fold: Callable[..., Tensor], group: Group
     held = _held_by_any_rank(positions.unique(), len(extents), group)
     # Repeated entries add up by the tree. The order of torch's coalesce depends on the device.
     dense = values.new_zeros(len(held), *values.shape[1:])
-    index_reduce(dense, 0, torch.searchsorted(held, positions), values, "sum", out=dense)
+    index_reduce(
+        dense, 0, torch.searchsorted(held, positions), values, "sum", out=dense, order=order
+    )
     _all_reduce_dense(dense, fold, group)
     indices = held // strides[:, None] % indices.new_tensor(extents)[:, None]
     tensor.copy_(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
-from .._reduction_calls import Order, order_error
+from .._orders import Order, order_code
 from .._torch import autograd as _autograd  # noqa: F401 (it defines the operators of direct calls)
 from .._torch.fused import CALLS_FROM_GRAPHS
 from . import _patches, _scopes
@@ -30,11 +30,9 @@ Cover = Literal["reductions", "all"]
 
 
 def _settings(strict: bool, order: Order, cover: Cover) -> Settings:
-    if order not in ("tree", "inner_tree"):
-        raise order_error(order)
     if cover not in ("reductions", "all"):
         raise ValueError(f'cover must be "reductions" or "all", not {cover!r}')
-    return Settings(bool(strict), order == "inner_tree", cover == "all")
+    return Settings(bool(strict), order_code(order), cover == "all")
 
 
 def enable(strict: bool = False, *, order: Order = "tree", cover: Cover = "reductions") -> None:
@@ -42,6 +40,7 @@ def enable(strict: bool = False, *, order: Order = "tree", cover: Cover = "reduc
 
     strict: raise FallthroughError where a covered call would go to torch's own kernel.
     order: "inner_tree" gives sums, means and products the bits of PYTORCH_SUM_INNER_TREE=1.
+        "exact" makes sums, means and softmax ignore the order of their inputs, on a CPU alone.
     cover: "all" adds products, attention and pointwise functions, and reports what else may vary.
     """
     _scopes.enable(_settings(strict, order, cover))

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core import REDUCTIONS, ROW_WISE_OPERATIONS, ReduceCall, RowWiseCall
+from .._core import REDUCTIONS, ROW_WISE_OPERATIONS, SCANS, ReduceCall, RowWiseCall, ScanCall
 from .._dtypes import code_of
+from .._orders import EXACT, TREE
 from .._torch.fused import softmax_backward
 from .._torch.tensors import CONTEXT, MOST_AXES
 from ._state import SETTINGS, require
@@ -29,9 +30,10 @@ def _reduce(
     keepdim: bool,
     dtype: torch.dtype | None = None,
     parameter: float = 0,
+    order: int = TREE,
 ) -> Any:
     converted = None if dtype is None else code_of(dtype)
-    return ReduceCall(_CODES[name], dim, keepdim, converted, parameter=parameter).run(CONTEXT, x)
+    return ReduceCall(_CODES[name], dim, keepdim, converted, order, parameter).run(CONTEXT, x)
 
 
 def _all_if_empty(dim: Dim) -> Dim:
@@ -56,7 +58,10 @@ def accumulating(name: str) -> Handler:
             require(not averages, "a mean of integers")
             converted = _INT64
         dim = None if dim == [] else dim
-        return ReduceCall(code, dim, keepdim, converted, SETTINGS.inner_tree).run(CONTEXT, x)
+        order = SETTINGS.order
+        if order == EXACT:
+            order = TREE if name == "prod" else SETTINGS.order_for(x)
+        return ReduceCall(code, dim, keepdim, converted, order).run(CONTEXT, x)
 
     return handler
 
@@ -134,7 +139,20 @@ def logsumexp(
     require(dim != [] or x.ndim == 0, "an empty list of dimensions")
     if dtype is None and not _is_fractional(x.dtype):
         dtype = torch.get_default_dtype()
-    return _reduce("logsumexp", x, dim, keepdim, dtype)
+    return _reduce("logsumexp", x, dim, keepdim, dtype, order=SETTINGS.order_for(x))
+
+
+def scan(name: str) -> Handler:
+    code = SCANS.index(name)
+
+    def handler(x: Tensor, dim: int, *, dtype: torch.dtype | None = None, into: Any = None) -> Any:
+        require(into is None or dtype in (None, x.dtype), "a dtype unlike the tensor's")
+        require(name != "logcumsumexp" or x.is_floating_point(), "the dtype")
+        return ScanCall(code, dim, None if dtype is None else code_of(dtype)).run(
+            CONTEXT, x, out=into
+        )
+
+    return handler
 
 
 def row_wise(name: str) -> Handler:
@@ -142,7 +160,7 @@ def row_wise(name: str) -> Handler:
 
     def handler(x: Tensor, dim: int, half_to_float: bool) -> Any:
         dtype = code_of(torch.float32) if half_to_float else None
-        return RowWiseCall(code, dim, dtype).run(CONTEXT, x)
+        return RowWiseCall(code, dim, dtype, 0.0, SETTINGS.order_for(x)).run(CONTEXT, x)
 
     return handler
 
@@ -151,7 +169,7 @@ def row_wise_backward(name: str) -> Handler:
     def handler(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
         if y.ndim > MOST_AXES:
             grad, y = grad.contiguous(), y.contiguous()  # so that their axes merge
-        return softmax_backward.direct(name, grad, y, dim, input_dtype)
+        return softmax_backward.direct(name, grad, y, dim, input_dtype, SETTINGS.order_for(y))
 
     return handler
 

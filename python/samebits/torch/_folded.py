@@ -74,7 +74,7 @@ def of_products(name: str) -> Any:
     def folded(x: Tensor, y: Tensor, dim: Sequence[int], keepdim: bool, dtype: Any) -> Any:
         first, last = dim[0], dim[-1]
         x, y = (factor.flatten(first, last) for factor in torch.broadcast_tensors(x, y))
-        total = VecdotCall(first, False, code_of(dtype), SETTINGS.inner_tree).run(CONTEXT, x, y)
+        total = VecdotCall(first, False, code_of(dtype), SETTINGS.order).run(CONTEXT, x, y)
         if name == "mean":
             # A GPU would multiply by the reciprocal of a Python number.
             total = _with_our_nan(total.div_(total.new_full((), x.shape[first])))

@@ -25,6 +25,7 @@ from ._casts import (
 )
 from ._folded import of_products, widening_twin_of
 from ._opaque import twin_of
+from ._state import SETTINGS
 
 aten = torch.ops.aten
 # From a call to one that can take its place, or None.
@@ -209,7 +210,9 @@ def folding_first() -> Callable[[Any], Any]:
 
     def wrap(passes: Any) -> Any:
         def fold_and_run(module: GraphModule, *args: Any, **kwargs: Any) -> Any:
-            fold(module)
+            # A fold would merge two roundings of an exact sum into one.
+            if not SETTINGS.may_be_exact:
+                fold(module)
             return passes(module, *args, **kwargs)
 
         return fold_and_run

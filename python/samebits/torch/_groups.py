@@ -11,16 +11,21 @@ from torch import Tensor
 from .._core import GROUP_REDUCTIONS, IndexCheck, ScatterCall, SegmentCall
 from .._dtypes import code_of
 from .._groups import element_bytes, reduction_code
+from .._orders import TREE
 from .._torch.private import assert_on_device
 from .._torch.tensors import CONTEXT
 from . import _strided
-from ._state import RefusalError, require
+from ._state import SETTINGS, RefusalError, require
 
 # A bad index on a GPU fails an assertion there, as in torch, so that no call waits.
 _CHECK = IndexCheck.DEVICE_ASSERT
 _ALIASES = {"max": "amax", "min": "amin"}
 # The core takes every integer dtype, and torch only these.
 _INDEX_DTYPES = (torch.int32, torch.int64)
+
+
+def _order(reduce: str, src: Tensor) -> int:
+    return SETTINGS.order_for(src) if reduce in ("sum", "mean") else TREE
 
 
 def _scatter(
@@ -36,7 +41,9 @@ def _scatter(
 ) -> Any:
     require(reduce in GROUP_REDUCTIONS, "the reduction's name")
     require(index.dtype in _INDEX_DTYPES, "the index's dtype")
-    call = ScatterCall(reduction_code(reduce), dim, _CHECK, elementwise, include_self)
+    call = ScatterCall(
+        reduction_code(reduce), dim, _CHECK, elementwise, include_self, None, _order(reduce, src)
+    )
     return call.run(CONTEXT, x, src, index, out=into)
 
 
@@ -198,7 +205,7 @@ _EMPTY_SEGMENT = {"sum": 0.0, "prod": 1.0, "mean": math.nan, "amax": -math.inf, 
 def _segments(data: Tensor, offsets: Tensor, axis: int, reduce: str) -> Tensor:
     if axis == 0:
         fill = element_bytes(_EMPTY_SEGMENT[reduce], data.dtype)
-        call = SegmentCall(reduction_code(reduce), 0, _CHECK, fill)
+        call = SegmentCall(reduction_code(reduce), 0, _CHECK, fill, _order(reduce, data))
         result: Tensor = call.run(CONTEXT, data, offsets)
         return result
     # Each line has offsets of its own. The lines are laid end to end and reduced in one call, and

@@ -20,6 +20,7 @@ from ._table import NATIVE_NORMS, TABLE, overloads_of
 
 # For each kind of patch, the code that had been compiled last when it was removed.
 _newest_code_when_removed: dict[str, object] = {}
+_is_code_exact = False
 
 
 def _put(op: Any) -> Any:
@@ -32,8 +33,16 @@ def _put(op: Any) -> Any:
     return put
 
 
-def _reducing(twin: Any, reduces: Any) -> Any:
-    return lambda *args: twin(*args) if reduces(*args) else NotImplemented
+def _reducing(op: Any, reduces: Any) -> Any:
+    stock = compiler().decomposition_of(op) or (lambda *args, **kwargs: NotImplemented)
+    twin, is_scan = twin_of(op), "cum" in op.name()
+
+    def decompose(x: Any, *args: Any, **kwargs: Any) -> Any:
+        # On a GPU a scan's twin would only run torch's kernel, which is slower than Inductor's.
+        is_served = reduces(x, *args, **kwargs) and not (is_scan and x.is_cuda)
+        return (twin if is_served else stock)(x, *args, **kwargs)
+
+    return decompose
 
 
 def _norm(op: Any, handler: Any) -> Any:
@@ -60,7 +69,7 @@ def _decompositions() -> dict[Any, Any]:
                 continue
             # Composites become other overloads before a graph is made.
             if not is_composite(op):
-                table[op] = _reducing(twin_of(op), row.reduces) if row.reduces else twin_of(op)
+                table[op] = _reducing(op, row.reduces) if row.reduces else twin_of(op)
     norms = {
         aten._native_batch_norm_legit_functional.default: _norms.functional_batch_norm,
         aten._native_batch_norm_legit_no_training.default: _norms.batch_norm_in_evaluation,
@@ -104,6 +113,10 @@ def _cache_tag() -> str:
     return "+samebits-" + hashlib.sha256(b"".join(f.read_bytes() for f in files)).hexdigest()[:16]
 
 
+def _tag_of_settings() -> str:
+    return _cache_tag() + "-all" * SETTINGS.covers_all + "-exact" * SETTINGS.may_be_exact
+
+
 @contextlib.contextmanager
 def _wrapping(owner: object, name: str, wrap: Any) -> Iterator[None]:
     original = getattr(owner, name)
@@ -138,13 +151,20 @@ def _recompiling(kind: str) -> Iterator[None]:
         _newest_code_when_removed[kind] = compiler().newest_code()
 
 
+def follow_order() -> None:
+    """Drops compiled code when the order becomes exact or stops being so, since graphs differ."""
+    global _is_code_exact
+    if _is_code_exact != SETTINGS.may_be_exact:
+        with between_compilations():
+            compiler().forget_compiled_code()
+        _is_code_exact = SETTINGS.may_be_exact
+
+
 @contextlib.contextmanager
 def keeping_reductions() -> Iterator[None]:
     with contextlib.ExitStack() as patches:
         patches.enter_context(_hiding(_decompositions()))
-        patches.enter_context(
-            compiler().tagging_caches(lambda: _cache_tag() + "-all" * SETTINGS.covers_all)
-        )
+        patches.enter_context(compiler().tagging_caches(_tag_of_settings))
         # Otherwise a sampler's softmax would be gone before the decompositions see it.
         patches.enter_context(compiler().keeping_softmax_of_samplers())
         patches.enter_context(_wrapping(*compiler().joint_passes, _folding.folding_first()))

@@ -5,11 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._orders import EXACT, TREE
 from .._torch.ordered import Axes
+from ._state import SETTINGS
 
 
 class Aten:
     """An `Ordered` that the override serves, and that torch.compile and torch.func can follow."""
+
+    @property
+    def order(self) -> int:
+        return EXACT if SETTINGS.order == EXACT else TREE
 
     def sum(self, x: Tensor, axes: Axes) -> Tensor:
         return x.sum(axes, keepdim=True) if axes else x

@@ -25,7 +25,7 @@ from ._table import (
 def _handler_for(row: Row, op: Any) -> Handler:
     if outs := [argument.name for argument in schema_of(op).arguments if argument.is_out]:
         return with_out(row, outs)
-    if row.operator.endswith("_") and row.reduces is None:
+    if row.operator.endswith("_") and "put" not in row.operator:
         return lambda x, *args, **kwargs: row.handler(x, *args, into=x, **kwargs)
     return row.handler
 

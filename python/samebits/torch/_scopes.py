@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from . import _patches
+from . import _inductor, _patches
 from ._state import ENTERED, SETTINGS, Scope, Settings
 
 _lock = threading.RLock()
@@ -25,6 +25,8 @@ def _apply() -> None:
     else:
         _patches.remove()
     SETTINGS.publish(in_force)
+    if in_force:
+        _inductor.follow_order()
 
 
 def _entered() -> list[Scope]:

@@ -3,6 +3,9 @@
 import collections
 import contextvars
 import dataclasses
+from typing import Any
+
+from .._orders import EXACT, TREE
 
 
 class FallthroughError(RuntimeError):
@@ -16,7 +19,7 @@ class RefusalError(Exception):
 @dataclasses.dataclass(frozen=True, slots=True)
 class Settings:
     strict: bool = False
-    inner_tree: bool = False
+    order: int = TREE
     covers_all: bool = False
 
 
@@ -37,7 +40,7 @@ ENTERED: contextvars.ContextVar[tuple[Scope, ...]] = contextvars.ContextVar("sam
 class CallersSettings:
     """The settings of the caller's innermost scope, or else of the newest scope of all."""
 
-    __slots__ = ("_by_scope", "_unanimous", "covers_all", "is_on")
+    __slots__ = ("_by_scope", "_unanimous", "covers_all", "is_on", "may_be_exact")
 
     def __init__(self) -> None:
         self.publish({})
@@ -48,6 +51,7 @@ class CallersSettings:
         self._by_scope, self.is_on = by_scope, bool(by_scope)
         # This one decides which kernels are in the dispatcher, and so is the same for all callers.
         self.covers_all = any(settings.covers_all for settings in distinct)
+        self.may_be_exact = any(settings.order == EXACT for settings in distinct)
         # Mostly all agree, and a call need not find out who made it.
         self._unanimous = distinct.pop() if len(distinct) == 1 else None
 
@@ -63,8 +67,20 @@ class CallersSettings:
         return (self._unanimous or self._find()).strict
 
     @property
-    def inner_tree(self) -> bool:
-        return (self._unanimous or self._find()).inner_tree
+    def order(self) -> int:
+        return (self._unanimous or self._find()).order
+
+    def order_for(self, x: Any) -> int:
+        """That of a sum over the tensor `x`, for an operation that has no inner tree."""
+        order = (self._unanimous or self._find()).order
+        if order != EXACT:
+            return TREE
+        # This is no refusal: torch's own kernel would depend on the order, and hardly be noticed.
+        if not x.is_cpu and (x.is_floating_point() or x.is_complex()):
+            raise NotImplementedError(
+                f'order="exact" has no GPU kernels, and a tensor is on {x.device}'
+            )
+        return order
 
 
 SETTINGS = CallersSettings()

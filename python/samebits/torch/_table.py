@@ -35,6 +35,18 @@ def _accumulates(x: Any, indices: Any, values: Any, accumulate: bool = False, *r
     return accumulate
 
 
+def _scans_floats(x: Any, dim: int, dtype: Any = None, out: Any = None) -> bool:
+    """Torch's scans of integers are exact."""
+    dtype = dtype or (x if out is None else out).dtype
+    return bool(dtype.is_floating_point or dtype.is_complex)
+
+
+def _scan(operator: str, overloads: str) -> Row:
+    """It does not bind, since scans have no GPU kernels."""
+    name = operator.strip("_")
+    return Row(operator, overloads, _dense.scan(name), name != "logcumsumexp", _scans_floats, False)
+
+
 TABLE = [
     Row("sum", "dim_IntList IntList_out", _dense.accumulating("sum"), True),
     Row("nansum", "default out", _dense.accumulating("nansum"), True),
@@ -68,6 +80,8 @@ TABLE = [
     Row("_softmax_backward_data", "default out", _dense.row_wise_backward("softmax")),
     Row("_log_softmax_backward_data", "default out", _dense.row_wise_backward("log_softmax")),
     Row("rms_norm", "default", _dense.rms_norm),
+    *(_scan(name, "default out") for name in ("cumsum", "cumprod", "_logcumsumexp")),
+    *(_scan(name, "default") for name in ("cumsum_", "cumprod_")),
     Row("scatter_add", "default out", _groups.scatter_add),
     Row("scatter_add_", "default", _groups.scatter_add),
     Row("scatter_reduce", "two two_out", _groups.scatter_reduce),
