@@ -14,7 +14,7 @@ BUILD_IF_ABSENT := $(if $(wildcard .venv/lib/*/site-packages/samebits),,build)
 # Packages come without bytecode. If Python may not store it, every process compiles torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-newest-torch test-builds test-installs test-sanitizers test-arm test-gpu \
+.PHONY: demo test test-newest-torch test-oldest-jax test-builds test-installs test-sanitizers test-arm test-gpu \
   compare lint format build extension newest-torch clean
 
 demo: extension .venv/torch
@@ -29,6 +29,12 @@ test: build .venv/installed
 # The override's tests on the newest torch, with the extension as it was last built.
 test-newest-torch: $(BUILD_IF_ABSENT) .venv/installed newest-torch
 	JOBS=$(JOBS) scripts/test-newest-torch.sh
+
+# The oldest JAX that can trace a call.
+test-oldest-jax: $(BUILD_IF_ABSENT) .venv/installed
+	$(INSTALL) .venv --target build/oldest-jax --no-deps jax==0.10.0 jaxlib==0.10.0
+	PYTHONPATH=build/oldest-jax $(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8 -m "not gpu" \
+	  tests/python/test_jax.py
 
 # The installed CMake package.
 test-builds: build

@@ -21,6 +21,9 @@ enum class DType : std::uint8_t {
   float64,
   complex64,
   complex128,
+  // Only `reduce`, `reduce_pair`, `vecdot` and `average` read these, and nothing writes them.
+  float8_e4m3fn,
+  float8_e5m2,
 };
 
 /// Bytes in one element.

@@ -11,7 +11,31 @@ namespace detail {
 struct Groups;
 }
 
-enum class GroupReduction : std::uint8_t { sum, prod, mean, amax, amin };
+/// Each is the dense reduction of that name. Its result must have the sources' dtype.
+enum class GroupReduction : std::uint8_t {
+  sum,
+  prod,
+  mean,
+  amax,
+  amin,
+  nansum,
+  nanprod,
+  nanmean,
+  nanmax,
+  nanmin,
+  var,
+  std,
+  nanvar,
+  nanstd,
+  vector_norm,
+  logsumexp,
+  any,
+  all,
+  count_nonzero,
+  bitwise_and,
+  bitwise_or,
+  bitwise_xor,
+};
 
 struct GroupOptions {
   /// A slot's old value joins last. Segments have none.
@@ -27,6 +51,16 @@ struct GroupOptions {
   bool asserts = false;
   /// `exact` is for sums and means. A group has no `inner_tree`.
   Order order = Order::tree;
+  double correction = 0;
+  double ord = 2;
+  /// Entry i of the index or the segments stands for the slice `gather[i]` of `src`, times
+  /// `weights[i]`. Both are 1-D. Weights have the sources' dtype, and are for real sums and means.
+  /// `scatter_reduce` takes neither.
+  const View* gather = nullptr;
+  const View* weights = nullptr;
+  /// With amax or amin, gets the position along the axis of the source that wins each slot, or -1.
+  /// It is int64 and has the shape of `out`, and both are row-major.
+  const MutableView* positions = nullptr;
 };
 
 /// A 1-D index, checked and grouped once. Making one waits for `stream`; after that it serves any
@@ -58,6 +92,22 @@ void scatter_reduce(GroupReduction reduction, const View& x, std::int64_t axis, 
 /// 1]`.
 void segment_reduce(GroupReduction reduction, const View& src, std::int64_t axis,
                     const View& offsets, const MutableView& out, const GroupOptions& options = {});
+
+struct GroupSoftmaxOptions {
+  bool log = false;
+  bool check = true;  // as in GroupOptions
+  Stream stream = nullptr;
+  Allocator* allocator = nullptr;
+};
+
+/// The softmax of the slices of `src` that share a slot or a segment. `out` has the shape of `src`,
+/// and may be `src`. A slice outside every segment gives 0.
+void index_softmax(const View& src, std::int64_t axis, const View& index, std::int64_t size,
+                   const MutableView& out, const GroupSoftmaxOptions& options = {});
+void index_softmax(const View& src, std::int64_t axis, const ScatterPlan& plan,
+                   const MutableView& out, const GroupSoftmaxOptions& options = {});
+void segment_softmax(const View& src, std::int64_t axis, const View& offsets,
+                     const MutableView& out, const GroupSoftmaxOptions& options = {});
 
 /// The shape of `segment_reduce`'s output.
 Dims segment_shape(const Dims& source, std::int64_t axis, const Dims& offsets);

@@ -1,12 +1,14 @@
 // The host API. It needs no CUDA header. docs/cpp.md is its manual.
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <variant>
 
 #include "samebits/view.hpp"
 
@@ -43,6 +45,13 @@ enum class Reduction : std::uint8_t {
   std_mean,  // (standard deviation, mean)
   vector_norm,
   logsumexp,
+  nanprod,
+  nanmax,
+  nanmin,
+  nanargmax,
+  nanargmin,
+  nanvar,
+  nanstd,
 };
 /// docs/exact.md describes the last, which runs on the CPU alone.
 enum class Order : std::uint8_t { tree, inner_tree, exact };
@@ -81,6 +90,8 @@ class Allocator {
   virtual void deallocate(void* memory, std::size_t bytes, Stream stream) noexcept = 0;
 };
 
+using Scalar = std::variant<std::int64_t, std::uint64_t, double, std::complex<double>>;
+
 struct Options {
   bool keepdims = false;
   /// Each input is converted to this type first.
@@ -98,6 +109,8 @@ struct Options {
   const View* where = nullptr;
   /// For an exact `partial` of logsumexp: the maximum over all shards. It broadcasts to the result.
   const View* peak = nullptr;
+  /// Joins a sum, a product, a maximum or a minimum last, after conversion to the result's dtype.
+  std::optional<Scalar> initial = std::nullopt;
 };
 
 Dims result_shape(const Dims& shape, const Axes& axes, bool keepdims = false);
@@ -122,6 +135,12 @@ void vecdot(const View& x, const View& y, std::int64_t axis, const MutableView& 
             const Options& options = {});
 Dims vecdot_shape(const Dims& x, const Dims& y, std::int64_t axis, bool keepdims = false);
 DType vecdot_dtype(DType x, DType y, std::optional<DType> dtype = std::nullopt);
+
+/// The sum of x * weights over the sum of the weights, in one pass. Both are real, and the weights
+/// broadcast to x. The output may have any real floating-point dtype, in whose accumulator both are
+/// read. Of the options it takes `keepdims`, `stream` and `allocator`.
+void average(const View& x, const View& weights, const Axes& axes, const MutableView& output,
+             const Options& options = {});
 
 /// Describes what `reduce` would run, and runs nothing.
 std::string explain(Reduction reduction, const View& input, const Axes& axes,

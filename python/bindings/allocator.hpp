@@ -21,7 +21,8 @@ inline nb::object to_tuple(const Dims& dims) {
 /// output, so that an input past the limits gives an error that names it.
 class LibraryAllocator final : public Allocator {
  public:
-  LibraryAllocator(nb::handle empty, nb::handle like) : empty_(empty), like_(like) {}
+  LibraryAllocator(nb::handle empty, nb::handle like, bool own_scratch)
+      : empty_(empty), like_(like), own_scratch_(own_scratch) {}
 
   nb::object array(const Dims& shape, DType dtype) const {
     const Dims strides = contiguous_strides(shape, DType::uint8);
@@ -41,7 +42,7 @@ class LibraryAllocator final : public Allocator {
     const WithGil gil;
     // During a graph capture torch reserves the scratch for the graph. CuPy's pool would hand it
     // out again while replays still write there, so a CuPy graph gets memory of its own.
-    if (nb::isinstance<Array>(like_) && detail::cuda::is_capturing(stream)) {
+    if (own_scratch_ || (nb::isinstance<Array>(like_) && detail::cuda::is_capturing(stream))) {
       auto owned = detail::cuda::take_scratch(bytes, view_of(like_).device.index, stream, nullptr);
       return blocks_.emplace_back(Block{owned.get(), bytes, {}, owned}).data;
     }
@@ -64,12 +65,13 @@ class LibraryAllocator final : public Allocator {
     void* data;
     std::size_t bytes;
     nb::object array;
-    std::shared_ptr<void> of_graph;
+    std::shared_ptr<void> owned;
     bool is_free = false;
   };
 
   nb::handle empty_;
   nb::handle like_;
+  bool own_scratch_;
   std::vector<Block> blocks_;
 };
 

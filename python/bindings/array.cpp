@@ -66,6 +66,8 @@ DType dtype_of(nb::dlpack::dtype type) {
         return Code::UInt;
       case detail::Kind::complex:
         return Code::Complex;
+      case detail::Kind::float8:
+        return static_cast<Code>(known.dtype == DType::float8_e4m3fn ? 10 : 12);  // of DLPack 1.1
       default:
         return known.dtype == DType::bfloat16 ? Code::Bfloat : Code::Float;
     }

@@ -21,8 +21,12 @@ struct Context {
   std::optional<std::uintptr_t> stream;
   /// Whether a call returns only once the GPU has finished it.
   bool wait;
+  /// Whether `empty` makes only results, so that GPU scratch comes from samebits' own pool.
+  bool own_scratch;
+  /// Whether a call only makes its results and computes nothing, which tells a tracer their shapes.
+  bool dry;
 
-  LibraryAllocator allocator(nb::handle like) const { return {empty, like}; }
+  LibraryAllocator allocator(nb::handle like) const { return {empty, like, own_scratch}; }
 
   Stream stream_for(nb::handle like, Device device) const {
     if (device.kind != Device::Kind::cuda) return nullptr;
@@ -32,6 +36,7 @@ struct Context {
   /// Runs `work(stream_for(like, device))` without the GIL.
   template <class Work>
   void run(nb::handle like, Device device, Work work) const {
+    if (dry) return;
     Stream queue = stream_for(like, device);
     const WithoutGil released;
     work(queue);

@@ -22,7 +22,7 @@ std::vector<KernelSource> kernels_for(int code, bool masked, int architecture) {
   using namespace detail;
   const auto dtype = static_cast<DType>(code);
   std::vector<KernelSource> all = reduce_kernels(dtype, masked);
-  if (masked) return all;
+  if (masked || is_float8(dtype)) return all;
   for (const auto list : {rowwise_kernels, scatter_kernels, shard_kernels, norm_kernels,
                           class_loss_kernels, element_loss_kernels, pointwise::usual_kernels}) {
     std::ranges::move(list(dtype), std::back_inserter(all));

@@ -59,10 +59,16 @@ NB_MODULE(_core, module) {
                             {reinterpret_cast<void*>(pointer), static_cast<DType>(dtype),
                              to_dims(shape), to_dims(byte_strides), Device::cuda(device)}};
              });
+  module.def("placeholder", [](nb::object owner, const nb::tuple& shape, int dtype, int number) {
+    // Far from the placeholders that calls make themselves.
+    const std::uintptr_t address = (std::uintptr_t{1} << 62) + (std::uintptr_t(number) << 48);
+    return Array{std::move(owner),
+                 {reinterpret_cast<void*>(address), static_cast<DType>(dtype), to_dims(shape)}};
+  });
 
   nb::class_<Context>(module, "Context")
-      .def(nb::init<nb::object, std::optional<std::uintptr_t>, bool>(), "empty"_a,
-           "stream"_a = nb::none(), "wait"_a = false);
+      .def(nb::init<nb::object, std::optional<std::uintptr_t>, bool, bool, bool>(), "empty"_a,
+           "stream"_a = nb::none(), "wait"_a = false, "own_scratch"_a = false, "dry"_a = false);
   nb::class_<Call>(module, "Call").def_ro("explain", &Call::explain);
   bind_reductions(module);
   bind_row_wise(module);

@@ -1,5 +1,7 @@
-// The dense reductions and vecdot of samebits._core.
+// The dense reductions, vecdot and average of samebits._core.
+#include <nanobind/stl/complex.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 
 #include "call.hpp"
 #include "ops/recipes.hpp"
@@ -41,16 +43,19 @@ nb::object solve(const Call& call, const Context& context, nb::handle like, Devi
   return out;
 }
 
+nb::object tuple_of(const Axes& axes) { return axes.list() ? to_tuple(*axes.list()) : nb::none(); }
+
 struct ReduceCall : Call {
   ReduceCall(int reduction, nb::handle axis, bool keepdims, std::optional<int> dtype,
-             std::uint8_t order, double parameter, bool explain)
+             std::uint8_t order, double parameter, bool explain, std::optional<Scalar> initial)
       : Call{explain},
         reduction(static_cast<Reduction>(reduction)),
         axes(to_axes(axis)),
         keepdims(keepdims),
         dtype(dtype),
         order(static_cast<Order>(order)),
-        parameter(parameter) {}
+        parameter(parameter),
+        initial(initial) {}
 
   nb::object run(const Context& context, nb::handle x, nb::handle where, nb::object out) const {
     LibraryAllocator allocator = context.allocator(x);
@@ -59,12 +64,10 @@ struct ReduceCall : Call {
     return reduce(context, allocator, x, input, mask ? &*mask : nullptr, std::move(out));
   }
 
-  nb::object axis_tuple() const { return axes.list() ? to_tuple(*axes.list()) : nb::none(); }
-
   nb::object settings() const {
-    return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = axis_tuple(),
+    return dict_of("reduction"_a = static_cast<int>(reduction), "axis"_a = tuple_of(axes),
                    "keepdims"_a = keepdims, "dtype"_a = dtype, "order"_a = static_cast<int>(order),
-                   "parameter"_a = parameter);
+                   "parameter"_a = parameter, "initial"_a = initial);
   }
 
   nb::object run_on_numpy(NumpyAllocator& allocator, nb::handle x, int stored) const {
@@ -81,13 +84,14 @@ struct ReduceCall : Call {
                     .correction = parameter,
                     .ord = parameter};
     options.where = mask;
+    options.initial = initial;
 
     // The view of `given`, which becomes a new array if it is None.
     const auto output = [&](nb::object& given, DType result, int number) {
       if (given.is_none()) {
         const Dims shape = result_shape(input.shape, axes, keepdims);
         if (explain) return placeholder_output(shape, result, input.device, number);
-        detail::checked_range(input, "the input");
+        detail::checked_range_of_any_dtype(input, "the input");
         given = allocator.array(shape, result);
       }
       return allocator.view(given, result);
@@ -115,6 +119,7 @@ struct ReduceCall : Call {
   std::optional<int> dtype;
   Order order;
   double parameter;
+  std::optional<Scalar> initial;
 };
 
 struct VecdotCall : Call {
@@ -136,8 +141,8 @@ struct VecdotCall : Call {
     const Dims shape = vecdot_shape(left.shape, right.shape, axis, keepdims);
     const DType result = vecdot_dtype(left.dtype, right.dtype, options.dtype);
     LibraryAllocator allocator = context.allocator(x);
-    detail::checked_range(left, "x");
-    detail::checked_range(right, "y");
+    detail::checked_range_of_any_dtype(left, "x");
+    detail::checked_range_of_any_dtype(right, "y");
     if (out.is_none() && !explain) out = allocator.array(shape, result);
     const MutableView output =
         out.is_none() ? placeholder_output(shape, result, left.device) : view_of(out);
@@ -156,6 +161,33 @@ struct VecdotCall : Call {
   Order order;
 };
 
+struct AverageCall : Call {
+  AverageCall(nb::handle axis, bool keepdims, int dtype)
+      : axes(to_axes(axis)), keepdims(keepdims), dtype(dtype) {}
+
+  nb::object run(const Context& context, nb::handle x, nb::handle weights, nb::object out) const {
+    const View input = view_of(x);
+    const auto result = static_cast<DType>(dtype);
+    LibraryAllocator allocator = context.allocator(x);
+    detail::checked_range_of_any_dtype(input, "x");
+    const Dims shape = result_shape(input.shape, axes, keepdims);
+    if (out.is_none()) out = allocator.array(shape, result);
+    const MutableView output = view_of(out);
+    detail::check_output(output, shape, result, input.device);
+    return solve(
+        *this, context, x, input.device, allocator, std::move(out),
+        detail::make_average(input, view_of(weights), axes, output, {.keepdims = keepdims}));
+  }
+
+  nb::object settings() const {
+    return dict_of("axis"_a = tuple_of(axes), "keepdims"_a = keepdims, "dtype"_a = dtype);
+  }
+
+  Axes axes;
+  bool keepdims;
+  int dtype;
+};
+
 }  // namespace
 
 void bind_reductions(nb::module_& module) {
@@ -170,11 +202,12 @@ void bind_reductions(nb::module_& module) {
       .def(nb::init<nb::object, nb::tuple>(), "empty"_a, "dtypes"_a);
 
   nb::class_<ReduceCall, Call>(module, "ReduceCall")
-      .def(nb::init<int, nb::handle, bool, std::optional<int>, std::uint8_t, double, bool>(),
+      .def(nb::init<int, nb::handle, bool, std::optional<int>, std::uint8_t, double, bool,
+                    std::optional<Scalar>>(),
            "reduction"_a, "axis"_a.none(), "keepdims"_a = false, "dtype"_a = nb::none(),
-           "order"_a = 0, "parameter"_a = 0.0, "explain"_a = false)
+           "order"_a = 0, "parameter"_a = 0.0, "explain"_a = false, "initial"_a = nb::none())
       .def_prop_ro("name", [](const ReduceCall& call) { return detail::name_of(call.reduction); })
-      .def_prop_ro("axes", &ReduceCall::axis_tuple)
+      .def_prop_ro("axes", [](const ReduceCall& call) { return tuple_of(call.axes); })
       .def_ro("dtype", &ReduceCall::dtype)
       .def_ro("parameter", &ReduceCall::parameter)
       .def_prop_ro("settings", &ReduceCall::settings)
@@ -189,6 +222,13 @@ void bind_reductions(nb::module_& module) {
       .def_prop_ro("settings", &VecdotCall::settings)
       .def("run", &VecdotCall::run, "context"_a, "x"_a, "y"_a, "where"_a = nb::none(),
            nb::kw_only(), "out"_a = nb::none());
+
+  nb::class_<AverageCall, Call>(module, "AverageCall")
+      .def(nb::init<nb::handle, bool, int>(), "axis"_a.none(), "keepdims"_a, "dtype"_a)
+      .def_prop_ro("axes", [](const AverageCall& call) { return tuple_of(call.axes); })
+      .def_prop_ro("settings", &AverageCall::settings)
+      .def("run", &AverageCall::run, "context"_a, "x"_a, "weights"_a, nb::kw_only(),
+           "out"_a = nb::none());
 }
 
 }  // namespace samebits::python

@@ -11,6 +11,7 @@ from ._attention import attention
 from ._bags import embedding_bag
 from ._core import CudaError, DTypeError, built_with_cuda, get_num_threads, set_num_threads
 from ._explain import explain
+from ._group_softmax import index_softmax, segment_softmax
 from ._groups import ScatterPlan, check_indices, index_reduce, scatter_reduce, segment_reduce
 from ._losses import (
     binary_cross_entropy,
@@ -24,6 +25,17 @@ from ._losses import (
     token_log_prob,
 )
 from ._matmul import matmul, use_native_tensor_cores
+from ._nan_reductions import (
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
 from ._norms import batch_norm, group_norm, instance_norm, layer_norm
 from ._orders import Order
 from ._partial import Partial, merge, partial
@@ -43,8 +55,6 @@ from ._reductions import (
     max_with_index,
     mean,
     min_with_index,
-    nanmean,
-    nansum,
     prod,
     std,
     std_mean,
@@ -58,6 +68,7 @@ from ._reductions import min as min
 from ._row_wise import log_softmax, rms_norm, softmax
 from ._scans import cummax, cummin, cumprod, cumsum, logcumsumexp
 from ._vecdot import vecdot
+from ._weighted import average, bincount
 
 __version__: str = _core.VERSION
 
@@ -76,9 +87,11 @@ __all__ = [
     "argmax",
     "argmin",
     "attention",
+    "average",
     "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "bincount",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -97,6 +110,7 @@ __all__ = [
     "group_norm",
     "huber_loss",
     "index_reduce",
+    "index_softmax",
     "info",
     "instance_norm",
     "l1_loss",
@@ -110,14 +124,22 @@ __all__ = [
     "merge",
     "min_with_index",
     "mse_loss",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
     "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
     "nansum",
+    "nanvar",
     "nll_loss",
     "partial",
     "prod",
     "rms_norm",
     "scatter_reduce",
     "segment_reduce",
+    "segment_softmax",
     "set_num_threads",
     "smooth_l1_loss",
     "softmax",

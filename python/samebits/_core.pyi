@@ -24,6 +24,9 @@ class Array:
     def owner(self) -> Any: ...
 
 def from_buffer(owner: object, dtype: int, /) -> Array: ...
+def placeholder(owner: object, shape: tuple[int, ...], dtype: int, number: int, /) -> Array:
+    """A row-major array on the CPU without memory, for a dry call. Each has its own number."""
+
 def check_range(array: Array, /) -> None: ...
 def from_dlpack(owner: object, capsule: object, /) -> Array: ...
 def from_cuda_pointer(
@@ -41,10 +44,16 @@ class Context:
 
     `empty(like, shape, strides, dtype)` makes an array on the device of `like`. A `stream` of None
     is torch's current one. With `wait`, a call returns only once the GPU has finished it.
+    With `own_scratch`, `empty` makes only results. A `dry` call makes those, and computes nothing.
     """
 
     def __init__(
-        self, empty: Callable[..., Any], stream: int | None = None, wait: bool = False
+        self,
+        empty: Callable[..., Any],
+        stream: int | None = None,
+        wait: bool = False,
+        own_scratch: bool = False,
+        dry: bool = False,
     ) -> None: ...
 
 class Call:
@@ -76,6 +85,7 @@ class ReduceCall(Call):
         order: int = 0,
         parameter: float = 0.0,
         explain: bool = False,
+        initial: complex | None = None,
     ) -> None: ...
     @property
     def name(self) -> str: ...
@@ -107,6 +117,14 @@ class VecdotCall(Call):
     def run(
         self, context: Context, x: Any, y: Any, where: Any = None, *, out: Any = None
     ) -> Any: ...
+
+class AverageCall(Call):
+    def __init__(self, axis: object, keepdims: bool, dtype: int) -> None: ...
+    @property
+    def axes(self) -> tuple[int, ...] | None: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    def run(self, context: Context, x: Any, weights: Any, *, out: Any = None) -> Any: ...
 
 DEFAULT_LEAF: int
 
@@ -249,6 +267,12 @@ class PlanCall(Call):
     def run(self, context: Context, index: Any) -> Plan: ...
 
 class GroupCall(Call):
+    """`parameter` is as in ReduceCall. With `finds_positions`, `run` returns them second."""
+
+    @property
+    def parameter(self) -> float: ...
+    @property
+    def finds_positions(self) -> bool: ...
     @property
     def name(self) -> str: ...
     @property
@@ -266,6 +290,8 @@ class ScatterCall(GroupCall):
         include_self: bool = True,
         plan: Plan | None = None,
         order: int = 0,
+        parameter: float = 0.0,
+        finds_positions: bool = False,
     ) -> None: ...
     @property
     def elementwise(self) -> bool: ...
@@ -276,7 +302,15 @@ class ScatterCall(GroupCall):
     @property
     def settings(self) -> dict[str, Any]: ...
     def run(
-        self, context: Context, x: Any, src: Any, index: Any = None, *, out: Any = None
+        self,
+        context: Context,
+        x: Any,
+        src: Any,
+        index: Any = None,
+        gather: Any = None,
+        weights: Any = None,
+        *,
+        out: Any = None,
     ) -> Any: ...
 
 class SegmentCall(GroupCall):
@@ -289,10 +323,35 @@ class SegmentCall(GroupCall):
         check: IndexCheck,
         fill: bytes | None = None,
         order: int = 0,
+        parameter: float = 0.0,
+        finds_positions: bool = False,
     ) -> None: ...
     @property
     def settings(self) -> dict[str, Any]: ...
-    def run(self, context: Context, src: Any, offsets: Any, *, out: Any = None) -> Any: ...
+    def run(
+        self,
+        context: Context,
+        src: Any,
+        offsets: Any,
+        gather: Any = None,
+        weights: Any = None,
+        *,
+        out: Any = None,
+    ) -> Any: ...
+
+class GroupSoftmaxCall(Call):
+    """Without a `size`, the index holds the offsets of segments. A `plan` replaces the index."""
+
+    def __init__(
+        self, axis: object, size: int | None, log: bool, check: bool, plan: Plan | None = None
+    ) -> None: ...
+    @property
+    def axis(self) -> int: ...
+    @property
+    def plan(self) -> Plan | None: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    def run(self, context: Context, src: Any, index: Any = None, *, out: Any = None) -> Any: ...
 
 BAG_MODES: tuple[str, ...]
 

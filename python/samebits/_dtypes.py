@@ -10,6 +10,8 @@ from ._core import DTYPES, DTypeError
 Dims = tuple[int, ...]
 
 CODES = {name: code for code, name in enumerate(DTYPES)}
+# NumPy has these from ml_dtypes.
+EXTENSIONS = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
 @functools.cache
@@ -28,9 +30,9 @@ def code_of(dtype: Any) -> int:
 @functools.cache
 def numpy_dtype(code: int) -> np.dtype[Any]:
     kind: Any = DTYPES[code]
-    if kind == "bfloat16":
-        import ml_dtypes  # NumPy has no bfloat16 of its own
+    if kind in EXTENSIONS:
+        import ml_dtypes
 
-        kind = ml_dtypes.bfloat16
+        kind = getattr(ml_dtypes, kind)
     dtype: np.dtype[Any] = np.dtype(kind)
     return dtype

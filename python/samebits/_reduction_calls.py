@@ -2,8 +2,11 @@
 
 import functools
 import inspect
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
 
 from ._core import REDUCTIONS, ReduceCall
 from ._dtypes import code_of
@@ -17,8 +20,8 @@ Axis = int | Sequence[int] | None
 # NumPy's other names for two reductions.
 ALIASES = {"max": "amax", "min": "amin"}
 PAIRS = frozenset(("aminmax", "max_with_index", "min_with_index", "var_mean", "std_mean"))
-WIDENING = frozenset(("sum", "nansum", "prod"))
-_MOMENTS = frozenset(("var", "std", "var_mean", "std_mean"))
+WIDENING = frozenset(("sum", "nansum", "prod", "nanprod"))
+_MOMENTS = frozenset(("var", "std", "var_mean", "std_mean", "nanvar", "nanstd"))
 
 _ARGUMENTS = {
     "x": "x: a NumPy, torch, CuPy or JAX array, or what `numpy.asarray` reads. The result is the\n"
@@ -30,6 +33,7 @@ _ARGUMENTS = {
     "out": "out: for each result, an array of its shape and dtype that shares no memory with x.",
     "order": 'order: "tree"; "inner_tree" for the bits of PYTORCH_SUM_INNER_TREE=1 in a sum, mean\n'
     '    or product; or, on a CPU, "exact" for a sum that ignores the order of its inputs.',
+    "initial": "initial: a number that joins last. With it, an empty extremum has a value.",
     "where": "where: a bool array that broadcasts to x. Only the elements where it is True count.",
 }
 
@@ -51,6 +55,17 @@ def parameter_for(
     return float(*given.values()) if given else 2.0 if name == "vector_norm" else 0.0
 
 
+def _scalar(initial: Any) -> Any:
+    """As a Python number that the core takes."""
+    if isinstance(initial, np.generic | np.ndarray) and initial.ndim == 0:
+        initial = initial.item()
+    if not isinstance(initial, numbers.Complex):
+        raise TypeError(f"initial must be a number, not {type(initial).__name__}")
+    if isinstance(initial, numbers.Integral) and -(2**63) <= int(initial) < 2**64:
+        return int(initial)
+    return float(initial) if isinstance(initial, numbers.Real) else complex(initial)
+
+
 def define(name: str, *, explaining: bool = False) -> Any:
     """A function that takes the keywords of every reduction, and refuses values that do not fit."""
     code = REDUCTIONS.index(ALIASES.get(name, name))
@@ -66,6 +81,7 @@ def define(name: str, *, explaining: bool = False) -> Any:
         dtype: Any = None,
         out: Any = None,
         order: Order = "tree",
+        initial: Any = None,
         where: Any = None,
         dim: Axis = None,
         keepdim: bool = False,
@@ -75,7 +91,7 @@ def define(name: str, *, explaining: bool = False) -> Any:
     ) -> Any:
         if is_in_dynamo() and not explaining:
             keywords = {"keepdims": keepdims, "dtype": dtype, "out": out, "order": order}
-            keywords |= {"where": where, "dim": dim, "keepdim": keepdim}
+            keywords |= {"initial": initial, "where": where, "dim": dim, "keepdim": keepdim}
             keywords |= {"correction": correction, "ddof": ddof, "ord": ord}
             return in_graph(name, x, axis, **keywords)
         if dim is not None:
@@ -94,7 +110,9 @@ def define(name: str, *, explaining: bool = False) -> Any:
         if correction is not None or ord is not None or ddof is not None:
             parameter = parameter_for(name, correction, ord, ddof)
         keepdims = True if keepdims or keepdim else False  # noqa: SIM210 (bool() costs a call)
-        call = ReduceCall(code, axis, keepdims, dtype, ordered, parameter, explaining)
+        if initial is not None:
+            initial = _scalar(initial)
+        call = ReduceCall(code, axis, keepdims, dtype, ordered, parameter, explaining, initial)
         if out is None and where is None:
             return library.reduce(call, x)
         arrays = {"the input": x}

@@ -19,27 +19,12 @@ def sum(
     dtype: Any = None,
     out: ArrayT | None = None,
     order: Order = "tree",
+    initial: complex | None = None,
     where: ArrayT | None = None,
     dim: Axis = None,
     keepdim: bool = False,
 ) -> ArrayT:
     """The sum, in a fixed order."""
-
-
-@implemented
-def nansum(
-    x: ArrayT,
-    axis: Axis = None,
-    *,
-    keepdims: bool = False,
-    dtype: Any = None,
-    out: ArrayT | None = None,
-    order: Order = "tree",
-    where: ArrayT | None = None,
-    dim: Axis = None,
-    keepdim: bool = False,
-) -> ArrayT:
-    """The sum with NaN read as 0, in a fixed order."""
 
 
 @implemented
@@ -59,22 +44,6 @@ def mean(
 
 
 @implemented
-def nanmean(
-    x: ArrayT,
-    axis: Axis = None,
-    *,
-    keepdims: bool = False,
-    dtype: Any = None,
-    out: ArrayT | None = None,
-    order: Order = "tree",
-    where: ArrayT | None = None,
-    dim: Axis = None,
-    keepdim: bool = False,
-) -> ArrayT:
-    """The fixed-order sum of all but NaN, divided by their count."""
-
-
-@implemented
 def prod(
     x: ArrayT,
     axis: Axis = None,
@@ -83,6 +52,7 @@ def prod(
     dtype: Any = None,
     out: ArrayT | None = None,
     order: Order = "tree",
+    initial: complex | None = None,
     where: ArrayT | None = None,
     dim: Axis = None,
     keepdim: bool = False,
@@ -97,6 +67,7 @@ def amax(
     *,
     keepdims: bool = False,
     out: ArrayT | None = None,
+    initial: complex | None = None,
     where: ArrayT | None = None,
     dim: Axis = None,
     keepdim: bool = False,
@@ -111,6 +82,7 @@ def amin(
     *,
     keepdims: bool = False,
     out: ArrayT | None = None,
+    initial: complex | None = None,
     where: ArrayT | None = None,
     dim: Axis = None,
     keepdim: bool = False,
@@ -125,6 +97,7 @@ def max(
     *,
     keepdims: bool = False,
     out: ArrayT | None = None,
+    initial: complex | None = None,
     where: ArrayT | None = None,
     dim: Axis = None,
     keepdim: bool = False,
@@ -139,6 +112,7 @@ def min(
     *,
     keepdims: bool = False,
     out: ArrayT | None = None,
+    initial: complex | None = None,
     where: ArrayT | None = None,
     dim: Axis = None,
     keepdim: bool = False,

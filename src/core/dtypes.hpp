@@ -16,6 +16,12 @@ struct Half {
 struct BFloat16 {
   std::uint16_t bits;
 };
+struct Float8E4M3 {
+  std::uint8_t bits;
+};
+struct Float8E5M2 {
+  std::uint8_t bits;
+};
 template <class Real>
 struct alignas(2 * sizeof(Real)) Complex {
   Real re, im;
@@ -27,6 +33,8 @@ template <class Real>
 inline constexpr bool kIsComplex<Complex<Real>> = true;
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+template <class T>
+inline constexpr bool kIsFloat8 = std::is_same_v<T, Float8E4M3> || std::is_same_v<T, Float8E5M2>;
 
 using Complex64 = Complex<float>;
 using Complex128 = Complex<double>;
@@ -42,9 +50,9 @@ constexpr int index_in(Types<Ts...>) {
 }
 
 // In the order of DType.
-using AllTypes =
-    Types<Bool, std::int8_t, std::int16_t, std::int32_t, int64_t, std::uint8_t, std::uint16_t,
-          uint32_t, uint64_t, Half, BFloat16, float, double, Complex<float>, Complex<double>>;
+using AllTypes = Types<Bool, std::int8_t, std::int16_t, std::int32_t, int64_t, std::uint8_t,
+                       std::uint16_t, uint32_t, uint64_t, Half, BFloat16, float, double,
+                       Complex<float>, Complex<double>, Float8E4M3, Float8E5M2>;
 
 template <class T>
 inline constexpr DType kDTypeOf = static_cast<DType>(index_in<T>(AllTypes{}));
@@ -56,7 +64,7 @@ SAMEBITS_SHARED bool visit_type(Types<Ts...>, [[maybe_unused]] DType dtype,
   return ((dtype == kDTypeOf<Ts> && (visitor(Ts{}), true)) || ...);
 }
 
-enum class Kind : std::uint8_t { boolean, signed_integer, unsigned_integer, real, complex };
+enum class Kind : std::uint8_t { boolean, signed_integer, unsigned_integer, real, complex, float8 };
 
 struct DTypeTraits {
   DType dtype;
@@ -90,6 +98,10 @@ inline constexpr DTypeTraits kDTypes[] = {
      DType::float32},
     {DType::complex128, "complex128", 16, Kind::complex, DType::complex128, DType::complex128,
      DType::float64},
+    {DType::float8_e4m3fn, "float8_e4m3fn", 1, Kind::float8, DType::float32, DType::float8_e4m3fn,
+     DType::float8_e4m3fn},
+    {DType::float8_e5m2, "float8_e5m2", 1, Kind::float8, DType::float32, DType::float8_e5m2,
+     DType::float8_e5m2},
 };
 
 /// Throws for a value that names no dtype.
@@ -98,7 +110,8 @@ const DTypeTraits& traits_of(DType dtype);
 inline bool is_complex(DType dtype) { return traits_of(dtype).kind == Kind::complex; }
 inline bool is_real(DType dtype) { return traits_of(dtype).kind == Kind::real; }
 /// Bool counts as an integer.
-inline bool is_integral(DType dtype) { return !is_real(dtype) && !is_complex(dtype); }
+inline bool is_integral(DType dtype) { return traits_of(dtype).kind <= Kind::unsigned_integer; }
+inline bool is_float8(DType dtype) { return traits_of(dtype).kind == Kind::float8; }
 inline bool is_signed_integer(DType dtype) { return traits_of(dtype).kind == Kind::signed_integer; }
 inline bool is_unsigned_integer(DType dtype) {
   return traits_of(dtype).kind == Kind::unsigned_integer;

@@ -121,7 +121,7 @@ void check_output(const View& output, const Dims& shape, DType dtype, Device dev
 }
 
 View broadcast(const View& view, const Dims& shape, const char* name) {
-  checked_range(view, name);
+  checked_range_of_any_dtype(view, name);
   View result(view.data, view.dtype, shape, shape, view.device);
   const int missing = shape.size() - view.shape.size();
   bool fits = missing >= 0;
@@ -152,6 +152,14 @@ int64_t checked_count(const Dims& shape, const char* name) {
 }
 
 ByteRange checked_range(const View& view, const char* name) {
+  if (is_float8(view.dtype)) {
+    throw DTypeError(std::string(name) + " has the dtype " + name_of(view.dtype) +
+                     ", which only the inputs of dense reductions may have");
+  }
+  return checked_range_of_any_dtype(view, name);
+}
+
+ByteRange checked_range_of_any_dtype(const View& view, const char* name) {
   if (view.byte_strides.size() != view.shape.size()) {
     refuse(name, "has the shape " + to_string(view.shape) + " but the strides " +
                      to_string(view.byte_strides));

@@ -35,6 +35,8 @@ View broadcast(const View& view, const Dims& shape, const char* name);
 int64_t checked_count(const Dims& shape, const char* name);
 
 /// Throws if the view is malformed or does not fit in the address space.
+ByteRange checked_range_of_any_dtype(const View& view, const char* name);
+/// Also refuses float8, which only dense reductions read.
 ByteRange checked_range(const View& view, const char* name);
 
 /// Throws if writing `output` could change `input` or another element of `output`.

@@ -99,7 +99,10 @@ void Totals<T>::store_state(int lane, char* state) {
 template <class T>
 void Totals<T>::round() {
   if (is_integral(goal_.written)) return;
+  const auto initial = goal_.settings.initial<Complex<T>>();
   for (int part = 0; part < std::ssize(sums_); ++part) {
+    for (int lane = 0; goal_.settings.has_initial && lane < lanes_; ++lane)
+      sums_[part].add_run(lane, part == 0 ? &initial.re : &initial.im, 1);
     sums_[part].round(goal_.settings.result == Result::mean ? counts_ : nullptr, lanes_, rounded_);
     narrow_(reinterpret_cast<const char*>(rounded_), sizeof(double), lanes_,
             reinterpret_cast<char*>(planes_[has_peaks() ? 1 : part]));
@@ -112,7 +115,7 @@ void Totals<T>::write(int first, int lanes, char* to, int64_t stride, Result res
     return cpu::Planes{reinterpret_cast<char*>(planes_[number]), cpu::kRun, first};
   };
   const DType written = real_part(goal_.written);
-  Settings how = goal_.settings;
+  Settings how{};
   how.result = has_peaks() ? result : Result::value;
   if (is_integral(written)) {
     uint64_t wrapped[cpu::kRun];

@@ -22,6 +22,18 @@ SAMEBITS_SHARED float to_float(Half x) {
 #endif
 }
 
+SAMEBITS_SHARED float to_float(Float8E5M2 x) {
+  return to_float(Half{static_cast<std::uint16_t>(x.bits << 8)});
+}
+
+// In a half's fields these bits mean 1/256 of their value. All ones is NaN, and there is no
+// infinity.
+SAMEBITS_SHARED float to_float(Float8E4M3 x) {
+  const uint32_t rest = x.bits & 0x7FU;
+  const uint32_t bits = (x.bits & 0x80U) << 8 | pick(rest == 0x7F, 0x7E00U, rest << 7);
+  return to_float(Half{static_cast<std::uint16_t>(bits)}) * 256;
+}
+
 // Drops the low `count` bits, rounding to nearest even.
 SAMEBITS_SHARED uint32_t round_off(uint32_t bits, int count) {
   return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
@@ -88,7 +100,7 @@ template <class To, class From>
 SAMEBITS_SHARED To convert(From x) {
   if constexpr (std::is_same_v<To, From>) {
     return x;
-  } else if constexpr (kIsHalf<From>) {
+  } else if constexpr (kIsHalf<From> || kIsFloat8<From>) {
     return convert<To>(to_float(x));
   } else if constexpr (std::is_same_v<From, Bool>) {
     return convert<To>(uint32_t{x.byte != 0});

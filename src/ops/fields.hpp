@@ -28,6 +28,36 @@ SAMEBITS_SHARED constexpr void each_field(State& state, Visitor& visitor) {
   }
 }
 
+// A visitor that is run twice: first it records the fields of one state, and then it picks between
+// those and the fields of another.
+struct FieldPicker {
+  bool keep;
+  bool gathering = true;
+  int field = 0;
+  uint64_t others[8] = {};
+
+  template <class Field>
+  SAMEBITS_SHARED void operator()(Field& value) {
+    uint64_t& other = others[field++];
+    if (gathering) {
+      other = bit_cast<BitsOf<Field>>(value);
+    } else {
+      value = pick(keep, value, bit_cast<Field>(static_cast<BitsOf<Field>>(other)));
+    }
+  }
+};
+
+/// `pick` for states.
+template <class State>
+SAMEBITS_SHARED State pick_state(bool keep, State state, State other) {
+  FieldPicker picker{keep};
+  each_field(other, picker);
+  picker.gathering = false;
+  picker.field = 0;
+  each_field(state, picker);
+  return state;
+}
+
 struct FieldByteCounter {
   std::size_t bytes = 0;
   template <class Field>

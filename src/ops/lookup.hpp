@@ -38,6 +38,7 @@ inline Conversion conversion_of(DType input, DType requested) {
 inline bool loads_packs(const OperationInfo& operation, Conversion conversion) {
   // Widening many narrow elements at once would make a heavy operation's kernel slow to compile.
   const bool widens =
+      is_float8(conversion.stored) ||
       accumulator_of(real_part(conversion.stored)) != real_part(operation.accumulator);
   return !conversion.narrows() && (operation.light || !widens);
 }

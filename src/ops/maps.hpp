@@ -6,7 +6,7 @@
 
 namespace samebits::detail {
 
-enum class MapKind : std::uint8_t { none, product, selection, selected_product };
+enum class MapKind : std::uint8_t { none, product, selection, selected_product, weighing };
 
 /// The terms of vecdot. The first factor is conjugated.
 template <class T>
@@ -15,6 +15,13 @@ struct Product {
     if constexpr (kIsComplex<T>) x.im = -x.im;
     return x * y;
   }
+};
+
+/// The terms of an average: a real input times its weight, and that weight. The pair travels as a
+/// complex number, so both operands are read as one.
+template <class T>
+struct Weighing {
+  static SAMEBITS_SHARED T apply(T x, T weight) { return {x.re * weight.re, weight.re}; }
 };
 
 template <class T>
@@ -35,6 +42,9 @@ void visit_map(MapKind kind, Visitor visitor) {
   if (kind == MapKind::product) visitor(Product<T>{});
   if (kind == MapKind::selection) visitor(Selection<T>{});
   if (kind == MapKind::selected_product) visitor(SelectedProduct<T>{});
+  if constexpr (kIsComplex<T>) {
+    if (kind == MapKind::weighing) visitor(Weighing<T>{});
+  }
 }
 
 /// A mask is the last operand.
@@ -42,7 +52,7 @@ constexpr bool has_mask(MapKind kind) {
   return kind == MapKind::selection || kind == MapKind::selected_product;
 }
 constexpr bool multiplies(MapKind kind) {
-  return kind == MapKind::product || kind == MapKind::selected_product;
+  return kind == MapKind::product || kind == MapKind::selected_product || kind == MapKind::weighing;
 }
 constexpr int operand_count(MapKind kind) {
   return 1 + (multiplies(kind) ? 1 : 0) + (has_mask(kind) ? 1 : 0);

@@ -49,7 +49,7 @@ struct Masked : Defaults {
   static SAMEBITS_SHARED Out finish(State state, Settings how) {
     how.count = static_cast<int64_t>(state.count);
     if constexpr (Op::ranks && (std::is_integral_v<Out> || std::is_same_v<Out, Bool>)) {
-      if (state.count == 0) return empty_integer_result<Out>(how);
+      if (state.count == 0 && !how.has_initial) return empty_integer_result<Out>(how);
     }
     return Op::template finish<Out>(choose(state.count == 0, empty_state(how), state.inner), how);
   }

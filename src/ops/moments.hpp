@@ -80,7 +80,7 @@ struct Moments : Defaults {
     }
   }
 
- private:
+ protected:
   // (b - a) / 2. Halving doubles first keeps their difference from overflowing. Float32 inputs
   // cannot overflow a double, and give the same bits either way.
   static SAMEBITS_SHARED double half_gap(double a, double b) {

@@ -32,6 +32,16 @@ struct Settings {
   uint64_t flipped;
   Result result;
   bool signed_input;
+  bool has_initial = false;
+  uint64_t initial_bits[2] = {};
+
+  /// The accumulator value that joins a sum, a product or an extremum last. It is 0 by default.
+  template <class T>
+  SAMEBITS_SHARED T initial() const {
+    T value;
+    memcpy(&value, initial_bits, sizeof value);
+    return value;
+  }
 };
 
 /// The traits of an operation. It inherits these, and redefines those that differ.

@@ -4,12 +4,18 @@
 #include <algorithm>
 
 #include "core/validation.hpp"
+#include "runtime/cpu/threads.hpp"
 
 namespace samebits {
 namespace detail {
 namespace {
 
 using enum Family;
+
+constexpr Recipe skipping_nan(Recipe recipe) {
+  recipe.skips_nan = true;
+  return recipe;
+}
 
 // In the order of Reduction.
 constexpr Recipe kRecipes[kReductions] = {
@@ -37,6 +43,13 @@ constexpr Recipe kRecipes[kReductions] = {
     {"std_mean", moments, Takes::inexact, Result::root, Result::mean},
     {"vector_norm", squares, Takes::inexact},
     {"logsumexp", logsumexp, Takes::reals},
+    skipping_nan({"nanprod", prod, Takes::all}),
+    skipping_nan({"nanmax", lowest, Takes::reals, Result::value, {}, true}),
+    skipping_nan({"nanmin", lowest, Takes::reals}),
+    skipping_nan({"nanargmax", first_highest, Takes::reals, Result::position}),
+    skipping_nan({"nanargmin", first_highest, Takes::reals, Result::position, {}, true}),
+    skipping_nan({"nanvar", moments, Takes::inexact}),
+    skipping_nan({"nanstd", moments, Takes::inexact, Result::root}),
 };
 
 // Whether a sum of `count` values of the type can leave the 64-bit integer of its sign.
@@ -64,7 +77,8 @@ DType converted_dtype(const Recipe& recipe, DType input, std::optional<DType> dt
       (recipe.result == Result::mean || !recipe.sums_or_multiplies())) {
     refuse(std::string(" needs a floating-point or complex dtype, not ") + name_of(*dtype));
   }
-  const DType converted = dtype.value_or(input);
+  if (dtype && is_float8(*dtype)) refuse(std::string(" cannot convert to ") + name_of(*dtype));
+  const DType converted = dtype.value_or(is_float8(input) ? DType::float32 : input);
   if (recipe.takes == Takes::inexact && is_integral(converted)) {
     refuse(std::string(" needs floating-point or complex input, not ") + name_of(input) +
            "; set dtype to convert it");
@@ -78,9 +92,23 @@ DType converted_dtype(const Recipe& recipe, DType input, std::optional<DType> dt
   return recipe.family == logsumexp && is_integral(converted) ? DType::float32 : converted;
 }
 
+// Whether an integer type has this value.
+template <class Number>
+bool holds(DType dtype, Number value) {
+  const int bits = dtype == DType::bool8 ? 1 : 8 * size_of(dtype) - is_signed_integer(dtype);
+  const long double exact = value, limit = std::ldexp(1.0L, bits);
+  return exact == std::trunc(exact) && exact < limit &&
+         exact >= (is_signed_integer(dtype) ? -limit : 0);
+}
+
 }  // namespace
 
 Family Recipe::family_for(DType requested, int64_t count) const {
+  if (skips_nan && !is_integral(requested)) {
+    if (family == prod) return nan_prod;
+    if (family == lowest) return nan_lowest;
+    return family == moments ? nan_moments : nan_first_highest;
+  }
   if (!is_integral(requested) || !sums()) return family;
   // Integers have no NaN to skip.
   return result == Result::mean && sum_may_wrap(requested, count) ? integer_mean : sum;
@@ -156,6 +184,41 @@ Settings settings_for(const Recipe& recipe, DType requested, int64_t count,
   if (recipe.reversed) settings.flipped = is_integral(requested) ? ~uint64_t{0} : sign;
   if (recipe.ranks() && settings.signed_input) settings.flipped ^= sign;
   return settings;
+}
+
+void set_initial(Settings& settings, const Recipe& recipe, DType result, const Scalar& initial) {
+  if (recipe.result != Result::value || !(recipe.sums_or_multiplies() || recipe.family == lowest) ||
+      recipe.absolute) {
+    refuse(std::string(recipe.name) + " takes no initial");
+  }
+  const cpu::DefaultFloatEnvironment environment;
+  const auto take = [&]<class Given>(Given given) {
+    if constexpr (kIsComplex<Given>) {
+      if (!is_complex(result))
+        throw DTypeError(std::string("initial is complex but the result is ") + name_of(result));
+    } else if (is_integral(result) && !holds(result, given)) {
+      refuse(std::string("initial is not a value of the dtype ") + name_of(result));
+    }
+    visit_type(Accumulators{}, accumulator_of(result), [&]<class Value>(Value value) {
+      visit_conversion<Value>({kDTypeOf<Given>, result},
+                              [&]<class Stored, class Through>(Stored, Through) {
+                                if constexpr (std::is_same_v<Stored, Given>)
+                                  value = convert<Value>(convert<Through>(given));
+                              });
+      if (recipe.sums()) value = value + Value{};  // turns -0.0 into +0.0
+      std::memcpy(settings.initial_bits, &value, sizeof value);
+    });
+  };
+  std::visit(
+      [&](auto given) {
+        if constexpr (std::is_arithmetic_v<decltype(given)>) {
+          take(given);
+        } else {
+          take(Complex128{given.real(), given.imag()});
+        }
+      },
+      initial);
+  settings.has_initial = true;
 }
 
 }  // namespace detail

@@ -10,7 +10,7 @@
 namespace samebits::detail {
 
 inline constexpr const char* kOrderNames[] = {"tree", "inner_tree", "exact"};
-inline constexpr int kReductions = static_cast<int>(Reduction::logsumexp) + 1;
+inline constexpr int kReductions = static_cast<int>(Reduction::nanstd) + 1;
 
 /// The types that a reduction accepts, after conversion to `dtype=`. `reals` is all but complex,
 /// and `inexact` is floating-point or complex, as in NumPy.
@@ -24,6 +24,7 @@ struct Recipe {
   std::optional<Result> second = std::nullopt;
   bool reversed = false;  // flips the inputs: a minimum becomes a maximum, an "or" an "and"
   bool absolute = false;
+  bool skips_nan = false;  // floating-point inputs go to the family's twin
 
   bool sums() const {
     return family == Family::sum || family == Family::nansum || family == Family::nanmean;
@@ -54,5 +55,9 @@ void check_has_empty_value(const Recipe& recipe, double ord);
 void check_order(const Recipe& recipe, Order order);
 
 Settings settings_for(const Recipe& recipe, DType requested, int64_t count, const Options& options);
+
+/// Converts `initial` to the result's dtype. Throws if the reduction takes none, or it does not
+/// fit.
+void set_initial(Settings& settings, const Recipe& recipe, DType result, const Scalar& initial);
 
 }  // namespace samebits::detail

@@ -20,8 +20,8 @@ struct Sum : Defaults {
 
   template <class Out>
   static SAMEBITS_SHARED Out finish(State total, const Settings& how) {
+    total = total + how.initial<T>();  // which is never -0.0, so nor is the sum
     if constexpr (!std::is_integral_v<T>) {
-      total = total + T{};  // turns -0.0 into +0.0
       return to_result<Out>(how.result == Result::mean ? divide(total, how.count) : total);
     } else if constexpr (std::is_same_v<Out, double>) {
       const double real = how.signed_input ? static_cast<double>(static_cast<int64_t>(total))
@@ -42,6 +42,19 @@ template <class T>
 struct AbsoluteSum : Sum<T> {
   static constexpr bool chains = false;
   static SAMEBITS_SHARED T load(T x, const Settings& /*how*/) { return std::abs(x); }
+};
+
+/// Sums the pairs that `Weighing` makes, and divides the first sum by the second.
+template <class Real>
+struct Average : Sum<Complex<Real>> {
+  using Outputs = OutputsOf<Real>;
+  using Combiner = Average;
+  static constexpr bool chains = false;
+
+  template <class Out>
+  static SAMEBITS_SHARED Out finish(Complex<Real> sums, const Settings& /*how*/) {
+    return to_result<Out>((sums.re + 0) / (sums.im + 0));
+  }
 };
 
 template <class T>
@@ -107,8 +120,8 @@ struct Prod : Defaults {
   static SAMEBITS_SHARED State load(T x, const Settings& /*how*/) { return x; }
   static SAMEBITS_SHARED State join(State a, State b) { return a * b; }
   template <class Out>
-  static SAMEBITS_SHARED Out finish(State product, const Settings& /*how*/) {
-    return to_result<Out>(product);
+  static SAMEBITS_SHARED Out finish(State product, const Settings& how) {
+    return to_result<Out>(how.has_initial ? how.initial<T>() * product : product);
   }
 };
 
@@ -133,7 +146,8 @@ struct ComplexProd : Prod<Complex<Real>> {
     return is_padding(b) ? a : is_padding(a) ? b : product;
   }
   template <class Out>
-  static SAMEBITS_SHARED Out finish(State product, const Settings& /*how*/) {
+  static SAMEBITS_SHARED Out finish(State product, const Settings& how) {
+    if (how.has_initial) product = join(load(how.initial<State>(), how), product);
     return to_result<Out>(is_padding(product) ? State{1, 0} : product);
   }
 };

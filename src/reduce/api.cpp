@@ -40,6 +40,7 @@ std::vector<cuda::KernelSource> reduce_kernels(DType input, bool masked) {
     problem.map = with_factor ? masked ? MapKind::selected_product : MapKind::product
                   : masked    ? MapKind::selection
                               : MapKind::none;
+    if (family == Family::average) problem.map = MapKind::weighing;
     problem.operation = find_operation(family, requested, masked);
     problem.conversion = conversion_of(input, requested);
     problem.others[0].conversion = problem.others[1].conversion = {DType::uint8, DType::uint8};
@@ -49,7 +50,9 @@ std::vector<cuda::KernelSource> reduce_kernels(DType input, bool masked) {
     std::ranges::move(cuda::possible_kernels(problem), std::back_inserter(sources));
   };
   for (const auto& [family, requested] : families_for(input)) add(family, requested, false);
-  add(Family::sum, input, true);
+  add(Family::sum, is_float8(input) ? DType::float32 : input, true);
+  if (is_real(input) && !masked)
+    add(Family::average, input == DType::float64 ? DType::complex128 : DType::complex64, true);
   if (input == DType::float32) add(Family::sum, DType::float64, false);
   // The second derivative of rms_norm takes this norm.
   if (accumulator_of(input) == DType::float32) add(Family::squares, DType::float64, false);
@@ -79,6 +82,12 @@ void reduce_pair(Reduction reduction, const View& input, const Axes& axes, const
 void vecdot(const View& x, const View& y, std::int64_t axis, const MutableView& output,
             const Options& options) {
   detail::run(detail::make_vecdot(x, y, axis, output, options), options.stream, options.allocator);
+}
+
+void average(const View& x, const View& weights, const Axes& axes, const MutableView& output,
+             const Options& options) {
+  detail::run(detail::make_average(x, weights, axes, output, options), options.stream,
+              options.allocator);
 }
 
 std::string explain(Reduction reduction, const View& input, const Axes& axes,

@@ -78,7 +78,7 @@ View checked_mask(const View& mask, const View& input) {
 Problem problem_for(const Recipe& recipe, DType requested, const View& input, const View* factor,
                     const Axes& axes, const View& out, DType result, const Options& options) {
   Problem problem;
-  problem.input_range = checked_range(input, "the input");
+  problem.input_range = checked_range_of_any_dtype(input, "the input");
   check_output(out, result_shape(input.shape, axes, options.keepdims), result, input.device);
   const ByteRange out_range = checked_range(out, "out");
   check_no_overlap(input, problem.input_range, out, out_range);
@@ -96,14 +96,15 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
       refuse(std::string(name) + " is on the device " + to_string(view.device) +
              " but the input is on " + to_string(input.device));
     }
-    check_no_overlap(view, checked_range(view, name), out, out_range, name);
+    check_no_overlap(view, checked_range_of_any_dtype(view, name), out, out_range, name);
     problem.others[count - 1] = {static_cast<const char*>(view.data), conversion};
     inputs[count++] = &view;
   };
   View mask;
   if (factor != nullptr) {
-    problem.map = MapKind::product;
-    add_operand(*factor, "y", conversion_of(factor->dtype, requested));
+    const bool weighs = recipe.family == Family::average;
+    problem.map = weighs ? MapKind::weighing : MapKind::product;
+    add_operand(*factor, weighs ? "weights" : "y", conversion_of(factor->dtype, requested));
   }
   if (options.where != nullptr) {
     problem.map = factor != nullptr ? MapKind::selected_product : MapKind::selection;
@@ -128,8 +129,9 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
   problem.second = {};
   set_geometry(problem, std::span(inputs, count), is_reduced, out);
 
-  if (length == 0) check_has_empty_value(recipe, options.ord);
+  if (length == 0 && !options.initial) check_has_empty_value(recipe, options.ord);
   problem.settings = settings_for(recipe, requested, length, options);
+  if (options.initial) set_initial(problem.settings, recipe, result, *options.initial);
   // Joining up to three blocks from left to right is the same as the tree.
   problem.chained = options.order == Order::inner_tree && problem.operation.chains &&
                     length > 3 * kInnerTreeBlock;
@@ -179,7 +181,7 @@ ProductShape product_shape(const Dims& x, const Dims& y, int64_t axis) {
 }
 
 View as_factor(const View& view, int64_t axis, const ProductShape& product, const char* name) {
-  checked_range(view, name);
+  checked_range_of_any_dtype(view, name);
   const int own = checked_axis(axis, view.shape.size());
   // The other axes broadcast by themselves, and then the reduced one takes its place among them.
   View factor = view;
@@ -263,6 +265,20 @@ Problem make_vecdot(const View& x, const View& y, int64_t axis, const MutableVie
   Recipe recipe = recipe_for(Reduction::sum);
   recipe.name = "vecdot";
   return problem_for(recipe, dtype, first, &second, {product.axis}, output, dtype, options);
+}
+
+Problem make_average(const View& x, const View& weights, const Axes& axes,
+                     const MutableView& output, const Options& options) {
+  if (is_complex(x.dtype) || is_complex(weights.dtype))
+    throw DTypeError("average with weights takes no complex dtype");
+  if (!is_real(output.dtype))
+    throw DTypeError(std::string("average needs a real floating-point dtype for its result, not ") +
+                     name_of(output.dtype));
+  if (options.where != nullptr || options.dtype) refuse("average takes no where and no dtype");
+  const View factor = broadcast(weights, x.shape, "weights");
+  const DType pair = output.dtype == DType::float64 ? DType::complex128 : DType::complex64;
+  return problem_for({"average", Family::average, Takes::reals}, pair, x, &factor, axes, output,
+                     output.dtype, options);
 }
 
 }  // namespace detail

@@ -74,4 +74,7 @@ std::pair<Problem, std::optional<Problem>> make_pair_problems(Reduction reductio
 Problem make_vecdot(const View& x, const View& y, int64_t axis, const MutableView& output,
                     const Options& options);
 
+Problem make_average(const View& x, const View& weights, const Axes& axes,
+                     const MutableView& output, const Options& options);
+
 }  // namespace samebits::detail

@@ -2,9 +2,11 @@
 #include "scatter/api.hpp"
 
 #include "scatter/cpu.hpp"
+#include "scatter/cpu_streamed.hpp"
 #include "scatter/gpu.hpp"
 #include "scatter/sort/cpu.hpp"
 #include "scatter/sort/gpu.hpp"
+#include "scatter/stepped.hpp"
 
 namespace samebits {
 namespace {
@@ -21,10 +23,19 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
 }
 
 void group_and_fold(const GroupProblem& problem, const GroupOptions& options) {
+  if (needs_steps(options)) return reduce_with_steps(problem, nullptr, options);
+  if (is_cpu(problem.device) && cpu::try_streaming(problem)) return;
   fold(problem,
        is_cpu(problem.device) ? cpu::group(problem.index, problem.index_shape)
                               : cuda::group(problem, options),
        options);
+}
+
+void softmax(const View& src, int64_t axis, const View* index, std::optional<int64_t> size,
+             const Groups* planned, const View& out, const GroupSoftmaxOptions& options) {
+  softmax_of_groups(
+      make_softmax(src, axis, index, size, planned, out), planned, options.log,
+      {.check = options.check, .stream = options.stream, .allocator = options.allocator});
 }
 
 }  // namespace
@@ -57,8 +68,10 @@ void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis, co
 void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis,
                   const ScatterPlan& plan, const View& src, const MutableView& out,
                   const GroupOptions& options) {
-  fold(make_scatter(reduction, x, axis, nullptr, &plan.groups(), false, src, out, options),
-       plan.groups(), options);
+  const GroupProblem problem =
+      make_scatter(reduction, x, axis, nullptr, &plan.groups(), false, src, out, options);
+  needs_steps(options) ? reduce_with_steps(problem, &plan.groups(), options)
+                       : fold(problem, plan.groups(), options);
 }
 
 void scatter_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
@@ -73,6 +86,21 @@ void scatter_reduce(GroupReduction reduction, const View& x, std::int64_t axis, 
 void segment_reduce(GroupReduction reduction, const View& src, std::int64_t axis,
                     const View& offsets, const MutableView& out, const GroupOptions& options) {
   group_and_fold(make_segments(reduction, src, axis, offsets, out, options), options);
+}
+
+void index_softmax(const View& src, std::int64_t axis, const View& index, std::int64_t size,
+                   const MutableView& out, const GroupSoftmaxOptions& options) {
+  softmax(src, axis, &index, size, nullptr, out, options);
+}
+
+void index_softmax(const View& src, std::int64_t axis, const ScatterPlan& plan,
+                   const MutableView& out, const GroupSoftmaxOptions& options) {
+  softmax(src, axis, nullptr, {}, &plan.groups(), out, options);
+}
+
+void segment_softmax(const View& src, std::int64_t axis, const View& offsets,
+                     const MutableView& out, const GroupSoftmaxOptions& options) {
+  softmax(src, axis, &offsets, {}, nullptr, out, options);
 }
 
 void check_indices(int device) { cuda::check_indices(device); }

@@ -14,7 +14,7 @@ void scatter_in_batches(const GroupProblem& whole, GroupReduction reduction, int
                         const View& index, const View& src, const View& out,
                         const GroupOptions& options, int64_t most_entries);
 
-/// The kernels that calls on sources of this dtype can need.
+/// The kernels that the usual reductions of sources of this dtype can need.
 std::vector<cuda::KernelSource> scatter_kernels(DType input);
 
 }  // namespace samebits::detail

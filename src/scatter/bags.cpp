@@ -193,11 +193,6 @@ class BagRunner {
   BagLists lists_;
 };
 
-template <class... Steps>
-std::vector<cuda::KernelSource> sources_of() {
-  return {StepKernel<Steps>{}.source()...};
-}
-
 }  // namespace
 
 void embedding_bag_with_records(const View& table, const Bags& bags, const View& out,

@@ -12,17 +12,6 @@ constexpr int kWidestStrip = 4 * kRun;
 // How many sources ahead to prefetch.
 constexpr int kLookahead = 16;
 
-void copy_original(const GroupProblem& problem) {
-  const int element = size_of(problem.stored);
-  const Axis line = problem.copied[0];
-  const int64_t run = line.in_stride == element && line.out_stride == element ? line.extent : 1;
-  const Layout from(problem.copied, &Axis::in_stride);
-  const Layout to(problem.copied, &Axis::out_stride);
-  for (int64_t i = 0, count = element_count(problem.copied); i < count; i += run) {
-    std::memcpy(problem.output + to.offset(i), problem.original + from.offset(i), run * element);
-  }
-}
-
 // Just past the last byte that the axes reach.
 const char* end_of(const char* data, const PerAxis<Axis>& a, const PerAxis<Axis>& b,
                    int64_t Axis::*stride, int element) {
@@ -119,13 +108,25 @@ class WideGroupFolder : SlotFolder {
 
 }  // namespace
 
+void copy_original(const GroupProblem& problem) {
+  const int element = size_of(problem.stored);
+  const Axis line = problem.copied[0];
+  const int64_t run = line.in_stride == element && line.out_stride == element ? line.extent : 1;
+  const Layout from(problem.copied, &Axis::in_stride);
+  const Layout to(problem.copied, &Axis::out_stride);
+  for (int64_t i = 0, count = element_count(problem.copied); i < count; i += run) {
+    std::memcpy(problem.output + to.offset(i), problem.original + from.offset(i), run * element);
+  }
+}
+
 void reduce_groups(const GroupProblem& problem, const Groups& groups) {
   if (problem.original != nullptr) copy_original(problem);
   const int64_t columns = element_count(problem.columns);
   if (columns == 0) return;
   const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(columns));
   if (problem.exact) return exact::reduce_groups(problem, groups, threads);
-  if (groups.terms.kind == Term::plain && columns <= NarrowGroupFolder::kMaxColumns)
+  if (groups.terms.kind == Term::plain && columns <= NarrowGroupFolder::kMaxColumns &&
+      size_of(problem.written) == size_of(problem.stored))
     return fold_groups<NarrowGroupFolder>(problem, groups, threads);
   fold_groups<WideGroupFolder>(problem, groups, threads);
 }

@@ -8,6 +8,7 @@
 
 namespace samebits::detail::cpu {
 
+void copy_original(const GroupProblem& problem);
 void reduce_groups(const GroupProblem& problem, const Groups& groups);
 
 /// Each thread has a `Folder`, whose `fold(first group, end group)` takes a range of them.

@@ -3,7 +3,7 @@
 
 #include "runtime/cpu/instruction_sets.hpp"
 #include "runtime/cpu/targets.hpp"
-#include "scatter/kernels/bag_row_steps.hpp"
+#include "scatter/kernels/group_steps.hpp"
 
 #ifdef SAMEBITS_HIGHWAY
 #undef HWY_TARGET_INCLUDE
@@ -41,6 +41,9 @@ TermWriter term_writer(Term kind, DType accumulator) {
   step.run(first, end);
 }
 [[gnu::flatten]] void dot_rows(DotRows step, int64_t first, int64_t end) { step.run(first, end); }
+[[gnu::flatten]] void scale_sources(ScaleSources step, int64_t first, int64_t end) {
+  step.run(first, end);
+}
 
 }  // namespace
 }  // namespace samebits::detail::cpu::HWY_NAMESPACE
@@ -61,6 +64,11 @@ void run_tasks(const FindWinners& step, int64_t first, int64_t end) {
 
 void run_tasks(const DotRows& step, int64_t first, int64_t end) {
   void (*const versions[])(DotRows, int64_t, int64_t) = SAMEBITS_VERSIONS(dot_rows);
+  versions[current_target()](step, first, end);
+}
+
+void run_tasks(const ScaleSources& step, int64_t first, int64_t end) {
+  void (*const versions[])(ScaleSources, int64_t, int64_t) = SAMEBITS_VERSIONS(scale_sources);
   versions[current_target()](step, first, end);
 }
 

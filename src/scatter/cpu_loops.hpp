@@ -7,6 +7,7 @@ namespace samebits::detail {
 
 struct FindWinners;
 struct DotRows;
+struct ScaleSources;
 
 namespace cpu {
 
@@ -25,6 +26,7 @@ void run_tasks(const Step& step, int64_t first, int64_t end) {
 }
 void run_tasks(const FindWinners& step, int64_t first, int64_t end);
 void run_tasks(const DotRows& step, int64_t first, int64_t end);
+void run_tasks(const ScaleSources& step, int64_t first, int64_t end);
 
 }  // namespace cpu
 }  // namespace samebits::detail

@@ -39,14 +39,14 @@ class alignas(kFalseSharingBytes) SlotFolder {
   }
 
   /// Finishes the trees in `subtrees_`, of `sources` inputs each, into the slots at `to`. With
-  /// include_self, the values that were there join first.
+  /// include_self, the values that were there join last, from the left.
   void finish(int64_t sources, int lanes, char* to, int64_t stride) {
-    const Planes total = subtrees_.total();
+    Planes total = subtrees_.total();
     if (problem_.include_self) {
-      // Every operation of a group is commutative, so the old value may stand on the right.
       const char* const old[] = {to};
       old_strips_.fold(old, 1, stride, lanes, 0, 0, subtrees_.next());
-      loops_.join(total, subtrees_.next(), lanes);
+      loops_.join(subtrees_.next(), total, lanes);
+      total = subtrees_.next();
     }
     Settings how = problem_.settings;
     how.count = sources + problem_.include_self;

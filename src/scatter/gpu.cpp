@@ -5,6 +5,7 @@
 #include "scatter/api.hpp"
 #include "scatter/bags.hpp"
 #include "scatter/plan.hpp"
+#include "scatter/stepped.hpp"
 
 namespace samebits::detail {
 namespace cuda {
@@ -118,8 +119,9 @@ std::vector<cuda::KernelSource> scatter_kernels(DType input) {
   const DType stored = conversion_of(input, input).stored;
   std::vector sources{cuda::MoveKernel{false, 1}.source(), cuda::MoveKernel{false, 4}.source()};
   if (size_of(input) <= 8) sources.push_back(cuda::MoveKernel{true, size_of(input)}.source());
-  for (const GroupReduction reduction : {sum, mean, prod, amax, amin}) {
-    if (is_complex(input) && reduction != sum) continue;
+  for (const GroupReduction reduction : {sum, mean, prod, amax, amin, var, logsumexp}) {
+    if ((is_complex(input) && reduction != sum) || (is_integral(input) && reduction > amin))
+      continue;
     const OperationInfo& operation = operation_for(reduction, input);
     const auto add = [&](cuda::LoaderName loader) {
       sources.push_back(cuda::FoldKernel{operation.index, loader}.source());
@@ -132,6 +134,7 @@ std::vector<cuda::KernelSource> scatter_kernels(DType input) {
       add(cuda::LoaderName::of_packs(stored, width));
   }
   if (is_real(input)) std::ranges::move(bag_kernels(), std::back_inserter(sources));
+  std::ranges::move(step_kernels(), std::back_inserter(sources));
   return sources;
 }
 

@@ -61,40 +61,28 @@ void check_line(int64_t entries, int64_t slots) {
   }
 }
 
-// The dense reduction that a slot's sources go through.
-Recipe recipe_of(GroupReduction reduction) {
-  switch (reduction) {
-    case GroupReduction::sum:
-      return recipe_for(Reduction::sum);
-    case GroupReduction::prod:
-      return recipe_for(Reduction::prod);
-    case GroupReduction::mean:
-      return recipe_for(Reduction::mean);
-    case GroupReduction::amax:
-      return recipe_for(Reduction::amax);
-    case GroupReduction::amin:
-      return recipe_for(Reduction::amin);
-  }
-  refuse("unknown reduction");
-}
-
 GroupProblem start_problem(GroupReduction reduction, const View& src, const View& out,
-                           Order order) {
+                           const GroupOptions& options) {
+  const Order order = options.order;
+  const Recipe recipe = recipe_for(dense_reduction(reduction), options.ord);
   check_beside(src, "src", out);
   if (src.dtype != out.dtype) {
     throw DTypeError(std::string("src has the dtype ") + name_of(src.dtype) +
                      " but the result is " + name_of(out.dtype));
   }
   if (order == Order::inner_tree) refuse("groups have no order inner_tree");
-  check_order(recipe_of(reduction), order);
+  if (order == Order::exact && recipe.family != Family::sum)
+    refuse(std::string(recipe.name) + " has no order exact in a grouped call");
+  check_order(recipe, order);
   GroupProblem problem{};
   // Integer sums and means are exact already.
   problem.exact = order == Order::exact && !is_integral(src.dtype);
   if (problem.exact) exact::check_device("a grouped reduction", out.device);
-  problem.operation = operation_for(reduction, src.dtype);
+  problem.operation = operation_for(reduction, src.dtype, options.ord);
   problem.stored = conversion_of(src.dtype, src.dtype).stored;
   problem.written = without_sign(src.dtype);
-  problem.settings = settings_for(recipe_of(reduction), src.dtype, 0, {});
+  problem.settings =
+      settings_for(recipe, src.dtype, 0, {.correction = options.correction, .ord = options.ord});
   problem.device = out.device;
   problem.source = static_cast<const char*>(src.data);
   problem.output = static_cast<char*>(const_cast<void*>(out.data));
@@ -174,7 +162,75 @@ void set_elements(GroupProblem& problem, const View& index, const View& src, int
   problem.columns = in_memory_order(problem.columns, "other");
 }
 
+// Checks the gather index and the weights. Returns how many entries the groups must have.
+int64_t checked_entries(GroupReduction reduction, const View& src, int axis, const View& out,
+                        const GroupOptions& options) {
+  int64_t entries = src.shape[axis];
+  if (options.gather != nullptr) {
+    check_beside(*options.gather, "gather", out);
+    check_index_type(*options.gather, "gather", true);
+    entries = options.gather->shape[0];
+  }
+  if (options.gather != nullptr || options.weights != nullptr) check_line(entries, src.shape[axis]);
+  if (options.weights == nullptr) return entries;
+  const View& weights = *options.weights;
+  check_beside(weights, "weights", out);
+  if ((reduction != GroupReduction::sum && reduction != GroupReduction::mean) ||
+      options.order != Order::tree)
+    refuse("only sum and mean take weights, in the order tree");
+  if (!is_real(src.dtype) || weights.dtype != src.dtype) {
+    throw DTypeError(
+        std::string("weights and src must share a real floating-point dtype, but have ") +
+        name_of(weights.dtype) + " and " + name_of(src.dtype));
+  }
+  if (!(weights.shape == Dims{entries}))
+    refuse("weights has the shape " + to_string(weights.shape) + " but there are " +
+           std::to_string(entries) + " entries");
+  return entries;
+}
+
+void check_entries(int64_t of_index, int64_t of_sources, bool is_gathered) {
+  if (of_index == of_sources) return;
+  refuse("the index has " + std::to_string(of_index) + " entries but " +
+         (is_gathered ? "gather" : "src") + " has " + std::to_string(of_sources) +
+         (is_gathered ? "" : " along the axis"));
+}
+
+void check_positions(GroupReduction reduction, const View& out, const GroupOptions& options,
+                     std::initializer_list<const View*> inputs) {
+  if (options.positions == nullptr) return;
+  const View positions = *options.positions;
+  if (reduction != GroupReduction::amax && reduction != GroupReduction::amin)
+    refuse("only amax and amin have positions");
+  check_output(positions, out.shape, DType::int64, out.device);
+  const auto is_row_major = [](const View& view) {
+    const Dims strides = contiguous_strides(view.shape, view.dtype);
+    for (int axis = 0; axis < strides.size(); ++axis) {
+      if (view.shape[axis] > 1 && view.byte_strides[axis] != strides[axis]) return false;
+    }
+    return true;
+  };
+  check_beside(out, "the extrema", positions);
+  if (checked_count(out.shape, "out") > 0 &&
+      (!is_row_major(out) || !is_row_major(positions) ||
+       reinterpret_cast<std::uintptr_t>(positions.data) % sizeof(int64_t) != 0))
+    refuse("positions must be aligned, and both outputs row-major");
+  for (const View* input : inputs) {
+    if (input != nullptr) check_beside(*input, "an input", positions);
+  }
+}
+
 }  // namespace
+
+Reduction dense_reduction(GroupReduction reduction) {
+  using enum Reduction;
+  constexpr Reduction kDense[kGroupReductions] = {
+      sum,    prod,   mean,          amax,           amin,       nansum,     nanprod,     nanmean,
+      nanmax, nanmin, var,           Reduction::std, nanvar,     nanstd,     vector_norm, logsumexp,
+      any,    all,    count_nonzero, bitwise_and,    bitwise_or, bitwise_xor};
+  if (static_cast<int>(reduction) >= kGroupReductions) refuse("unknown reduction");
+  return kDense[static_cast<int>(reduction)];
+}
 
 void check_beside(const View& view, const char* name, const View& out) {
   if (view.device != out.device) {
@@ -184,14 +240,23 @@ void check_beside(const View& view, const char* name, const View& out) {
   check_no_overlap(view, checked_range(view, name), out, checked_range(out, "out"), name);
 }
 
-const OperationInfo& operation_for(GroupReduction reduction, DType dtype) {
-  const Recipe recipe = recipe_of(reduction);
+const OperationInfo& operation_for(GroupReduction reduction, DType dtype, double ord) {
+  const Reduction dense = dense_reduction(reduction);
+  const Recipe recipe = recipe_for(dense, ord);
   if (is_complex(dtype) && !recipe.sums()) {
     throw DTypeError(std::string(name_of(dtype)) + " has only the reductions sum and mean");
   }
+  if (recipe.takes == Takes::inexact && is_integral(dtype))
+    throw DTypeError(std::string(recipe.name) + " needs floating-point sources, not " +
+                     name_of(dtype));
+  if (const DType result = result_dtype(dense, dtype);
+      !recipe.sums_or_multiplies() && result != dtype) {
+    throw DTypeError(std::string(recipe.name) + " of " + name_of(dtype) + " gives " +
+                     name_of(result) + ", but a slot has its sources' dtype; convert them first");
+  }
   // A mean of integers keeps their type, which only this operation can finish into.
-  const bool rounds_down = reduction == GroupReduction::mean && is_integral(dtype);
-  return find_operation(rounds_down ? Family::integer_mean : recipe.family, dtype);
+  const bool rounds_down = recipe.result == Result::mean && is_integral(dtype);
+  return find_operation(rounds_down ? Family::integer_mean : recipe.family_for(dtype, 0), dtype);
 }
 
 Index make_plan_index(const View& index, int64_t size) {
@@ -220,7 +285,7 @@ Index make_flat_index(const View& index, const char* name, int64_t size) {
 }
 
 GroupProblem make_gathered(GroupReduction reduction, const View& src, const View& out) {
-  GroupProblem problem = start_problem(reduction, src, out, Order::tree);
+  GroupProblem problem = start_problem(reduction, src, out, {});
   set_slices(problem, src, 0, out);
   return problem;
 }
@@ -232,15 +297,19 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named
   check_output(out, x.shape, x.dtype, x.device);
   const View source = with_an_axis(src);
   const View output = with_an_axis(out);
-  GroupProblem problem = start_problem(reduction, source, output, options.order);
+  GroupProblem problem = start_problem(reduction, source, output, options);
   problem.include_self = options.include_self;
   set_original(problem, with_an_axis(x), output);
   if (index != nullptr) {
     check_beside(*index, "the index", output);
     check_index_type(*index, "the index", false);
   }
+  check_positions(reduction, out, options, {&x, &src, index, options.gather});
   if (elementwise) {
+    if (options.gather != nullptr || options.weights != nullptr)
+      refuse("scatter_reduce takes no gather and no weights");
     set_elements(problem, with_an_axis(*index), source, axis, output);
+    if (options.positions != nullptr) check_line(problem.index.count, problem.index.slots);
     return problem;
   }
 
@@ -252,11 +321,9 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t named
            to_string(planned->device) + " but x has " + std::to_string(output.shape[axis]) +
            " on " + to_string(out.device));
   }
-  const int64_t entries = index != nullptr ? problem.index.count : planned->sources;
-  if (entries != source.shape[axis]) {
-    refuse("the index has " + std::to_string(entries) + " entries but src has " +
-           std::to_string(source.shape[axis]) + " along the axis");
-  }
+  check_entries(index != nullptr ? problem.index.count : planned->sources,
+                checked_entries(reduction, source, axis, output, options),
+                options.gather != nullptr);
   return problem;
 }
 
@@ -271,6 +338,8 @@ void for_each_batch(const GroupProblem& whole, GroupReduction reduction, int64_t
     GroupProblem batch = make_scatter(reduction, outputs, along, &entries, nullptr, true, sources,
                                       outputs, {.include_self = whole.include_self});
     batch.exact = whole.exact;
+    batch.operation = whole.operation;
+    batch.settings = whole.settings;
     int cut = 0;
     while (cut < out.shape.size() && (cut == along || batch.index_shape[cut] == 1)) ++cut;
     if (cut == out.shape.size() ||
@@ -298,15 +367,52 @@ GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t na
   check_index_type(offsets, "offsets", true);
   check_output(out, segment_shape(src.shape, named_axis, offsets.shape), src.dtype, src.device);
   const int axis = checked_axis(named_axis, src.shape.size());
-  GroupProblem problem = start_problem(reduction, src, out, options.order);
+  GroupProblem problem = start_problem(reduction, src, out, options);
   check_beside(offsets, "offsets", out);
   set_slices(problem, src, axis, out);
-  problem.index = make_offsets(offsets, src.shape[axis]);
+  check_positions(reduction, out, options, {&src, &offsets, options.gather});
+  problem.index = make_offsets(offsets, checked_entries(reduction, src, axis, out, options));
   problem.fills_empty = true;
   visit_type(AllTypes{}, src.dtype, [&]<class T>(T) {
-    const T value = convert<T>(reduction == GroupReduction::prod ? 1.0F : 0.0F);
-    std::memcpy(problem.fill, options.fill != nullptr ? options.fill : &value, sizeof value);
+    if constexpr (!kIsFloat8<T>) {
+      const T value =
+          convert<T>(recipe_for(dense_reduction(reduction)).family == Family::prod ? 1.0F : 0.0F);
+      std::memcpy(problem.fill, options.fill != nullptr ? options.fill : &value, sizeof value);
+    }
   });
+  return problem;
+}
+
+GroupProblem make_softmax(const View& src, int64_t named_axis, const View* index,
+                          std::optional<int64_t> size, const Groups* planned, const View& out) {
+  if (!is_real(src.dtype))
+    throw DTypeError(std::string("a softmax needs real floating-point sources, not ") +
+                     name_of(src.dtype));
+  if (src.shape.empty()) refuse("src must have at least one dimension");
+  const int axis = checked_axis(named_axis, src.shape.size());
+  check_output(out, src.shape, src.dtype, src.device);
+  check_in_place_or_apart(src, checked_range(src, "src"), out, checked_range(out, "out"));
+  GroupProblem problem{};
+  problem.stored = src.dtype;
+  problem.device = src.device;
+  problem.source = static_cast<const char*>(src.data);
+  problem.output = static_cast<char*>(const_cast<void*>(out.data));
+  set_slices(problem, src, axis, out);
+  if (planned != nullptr) {
+    if (planned->device != src.device)
+      refuse("the plan is on " + to_string(planned->device) + " but src is on " +
+             to_string(src.device));
+    check_entries(planned->sources, src.shape[axis], false);
+  } else if (size) {
+    check_beside(*index, "the index", out);
+    problem.index = make_plan_index(*index, *size);
+    check_entries(problem.index.count, src.shape[axis], false);
+  } else {
+    check_beside(*index, "offsets", out);
+    check_index_type(*index, "offsets", true);
+    segment_shape(src.shape, axis, index->shape);  // which refuses empty offsets
+    problem.index = make_offsets(*index, src.shape[axis]);
+  }
   return problem;
 }
 

@@ -64,8 +64,13 @@ struct GroupProblem {
   Dims index_shape;  // with extent 1 along the columns
 };
 
-/// The operation that reduces slots of this dtype. Throws if there is none.
-const OperationInfo& operation_for(GroupReduction reduction, DType dtype);
+inline constexpr int kGroupReductions = static_cast<int>(GroupReduction::bitwise_xor) + 1;
+
+/// The dense reduction that a slot's sources go through.
+Reduction dense_reduction(GroupReduction reduction);
+
+/// The operation that reduces slots of this dtype. Throws DTypeError if there is none.
+const OperationInfo& operation_for(GroupReduction reduction, DType dtype, double ord = 2);
 
 /// Validates a scatter_reduce (`elementwise`) or an index_reduce. If `index` is null, `planned`
 /// takes its place.
@@ -74,6 +79,10 @@ GroupProblem make_scatter(GroupReduction reduction, const View& x, int64_t axis,
                           const GroupOptions& options);
 GroupProblem make_segments(GroupReduction reduction, const View& src, int64_t axis,
                            const View& offsets, const View& out, const GroupOptions& options);
+/// Its `slots` are the slices of `out`, one for each source. The groups come from `planned`, or
+/// else from `index`, which holds offsets if there is no `size`.
+GroupProblem make_softmax(const View& src, int64_t axis, const View* index,
+                          std::optional<int64_t> size, const Groups* planned, const View& out);
 Index make_plan_index(const View& index, int64_t size);
 /// The boundaries of segments in a source of `size` slices.
 Index make_offsets(const View& offsets, int64_t size);

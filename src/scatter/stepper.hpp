@@ -15,10 +15,15 @@ struct StepKernel {
   auto operator<=>(const StepKernel&) const = default;  // NOLINT(modernize-use-nullptr)
 
   cuda::KernelSource source() const {
-    return {{"scatter/kernels/steps.cuh", "scatter/kernels/bag_row_steps.hpp"},
+    return {{"scatter/kernels/steps.cuh", "scatter/kernels/group_steps.hpp"},
             cuda::instance("run_step", Step::kName)};
   }
 };
+
+template <class... Steps>
+std::vector<cuda::KernelSource> sources_of() {
+  return {StepKernel<Steps>{}.source()...};
+}
 
 class Stepper {
  public:

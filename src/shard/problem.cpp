@@ -109,6 +109,7 @@ Shard make_shard(Reduction reduction, const View& shard, int64_t named_axis, int
     offset = 0;
   }
   if (options.where != nullptr) refuse("a shard takes no where");
+  if (options.initial) refuse("a shard takes no initial");
   const int axis = checked_axis(named_axis, shard.shape.size());
   const Span span{offset, offset + shard.shape[axis]};
   const Family family = recipe_for(reduction).family;

@@ -91,7 +91,7 @@ TEST(Map, EveryPlanTakesARouteThatHasAKernel) {
       shape.push_back(random() % 2 == 0 ? power : power + static_cast<int>(random() % power));
       if (random() % 2 == 0) axes.push_back(axis);
     }
-    const auto dtype = static_cast<DType>(random() % 15);
+    const auto dtype = static_cast<DType>(random() % std::size(kDTypes));
     const auto reduction = static_cast<Reduction>(random() % kReductions);
     const Device gpu = Device::cuda();
     const View input(address(50), dtype, shape, random_strides(shape, size_of(dtype), random), gpu);

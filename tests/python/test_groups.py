@@ -7,6 +7,7 @@ import torch
 from support import DTYPES, assert_same_bits, at_offset, place, sample
 
 import samebits as sb
+import samebits.testing
 
 REDUCTIONS = ["sum", "prod", "mean", "amax", "amin"]
 
@@ -343,3 +344,19 @@ def test_in_a_graph_a_bad_index_reduces_nothing_and_is_reported_later(count):
     sb.check_indices()
     assert_same_bits(results[0].cpu().numpy(), arrays[0])
     assert_same_bits(results[1].cpu().numpy(), by_rows("sum", *arrays))
+
+
+@pytest.mark.parametrize("dtype", DTYPES[:-2], ids=str)
+@pytest.mark.parametrize("op", ["sum", "mean", "amin"])
+def test_single_elements_need_no_sort_on_the_cpu(op, dtype):
+    index = at_offset(skewed(9000, 300, np.int16), 1)[::-1]
+    x, src = sample(600, dtype, seed=1)[::2], at_offset(sample(9000, dtype), 3)
+    for include_self in (False, True):
+        with sb.testing.recorded_routes() as routes:
+            result = sb.index_reduce(x, 0, index, src, op, include_self=include_self)
+        assert routes == ([] if op == "mean" and dtype.kind in "biu" else ["cpu_streamed_groups"])
+        assert_same_bits(result, by_rows(op, x, index, src, include_self))
+    index[-1], before = -3, x.copy()
+    with pytest.raises(IndexError, match="index -3 at position 8999"):
+        sb.index_reduce(x, 0, index, src, op, out=x)
+    assert_same_bits(x, before)

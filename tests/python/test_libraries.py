@@ -224,11 +224,9 @@ def test_a_bfloat16_fill_is_rounded_without_ml_dtypes():
         assert_same_bits(from_torch(result), np.array([fill], "bfloat16"))
 
 
-def test_jax_refuses_out_and_tracers():
+def test_jax_refuses_out():
     import jax
 
     x = jax.device_put(np.ones(3, np.float32), jax.devices("cpu")[0])
     with pytest.raises(TypeError, match="immutable"):
         sb.sum(x, (), out=x + 1)
-    with pytest.raises(TypeError, match="traced JAX value"):
-        jax.jit(sb.sum)(x)

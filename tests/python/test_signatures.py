@@ -11,11 +11,18 @@ import pytest
 from support import assert_same_bits, sample
 
 import samebits as sb
-from samebits import _reductions
+from samebits import _nan_reductions, _reductions
 
 NAMES = [*sb._core.REDUCTIONS, "max", "min"]
 # Values that differ from the defaults.
-OPTIONAL = {"dtype": "float64", "order": "inner_tree", "correction": 1, "ddof": 1, "ord": 1}
+OPTIONAL = {
+    "dtype": "float64",
+    "order": "inner_tree",
+    "correction": 1,
+    "ddof": 1,
+    "ord": 1,
+    "initial": 1,
+}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -39,7 +46,7 @@ def test_a_reduction_shows_just_the_keywords_that_it_takes(name):
 
 
 def test_an_editor_finds_each_docstring_in_the_source():
-    tree = ast.parse(inspect.getsource(_reductions))
+    tree = ast.parse(inspect.getsource(_reductions) + inspect.getsource(_nan_reductions))
     declared = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     assert {node.name for node in declared if ast.get_docstring(node)} == set(NAMES)
     assert all(inspect.getdoc(getattr(sb, name)) for name in set(sb.__all__) - {"Order"})

@@ -18,6 +18,12 @@ class Library(Protocol):
     def promoted_dtype(self, x: Any, y: Any) -> int:
         """The library's own dtype for `x * y`."""
 
+    def is_traced(self, x: Any) -> bool:
+        """Whether `x` stands in for an array whose values are not known yet."""
+
+    def repeated(self, value: int, count: int, dtype: Any, like: Any) -> Any:
+        """A vector that is only read, on the device of `like`. None is the dtype of counts."""
+
     def device_name(self, x: Any) -> Any:
         """Plain data that names the device of `x`, or None if a pickle of `x` already does."""
 

@@ -32,6 +32,15 @@ def check_writable(name: str, x: Any) -> None:
     return None
 
 
+def is_traced(x: Any) -> bool:
+    return False
+
+
+def repeated(value: int, count: int, dtype: Any, like: Any) -> Any:
+    with like.device:
+        return cupy.broadcast_to(cupy.full((), value, dtype or cupy.int64), (count,))
+
+
 def device_name(x: Any) -> Any:
     return x.device.id
 

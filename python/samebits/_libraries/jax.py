@@ -1,89 +1,43 @@
-"""JAX arrays. JAX does not expose its streams, so a call waits for its input and its result."""
+"""JAX's arrays and tracers. `samebits._jax` runs calls on them."""
 
 from typing import Any
 
 import jax
-import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
 from .. import _core
-from .._dtypes import CODES, Dims, code_of, numpy_dtype
-from . import numpy as on_cpu
-from ._borrowed import each, owner
-
-# It was experimental before JAX 0.8.
-_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
-
-
-def _borrow(x: Any) -> _core.Array:
-    return _core.from_dlpack(x, x.block_until_ready().__dlpack__())
-
-
-def _empty(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> _core.Array:
-    (device,) = like.owner.devices()
-    # JAX may share an array of zeros. Nothing else refers to its copy, so the core may write there.
-    return _borrow(jnp.zeros(shape, numpy_dtype(dtype), device=device).copy())
-
-
-# JAX's streams are hidden, so calls use CUDA's default stream and wait for it.
-_CONTEXT = _core.Context(_empty, stream=0, wait=True)
+from .._dtypes import CODES, code_of
+from .._jax import execution
 
 
 def check_writable(name: str, x: Any) -> None:
     raise TypeError(f"JAX arrays are immutable, so {name} cannot be one")
 
 
-def _check(x: Any, out: Any) -> None:
-    if isinstance(x, jax.core.Tracer):
-        raise TypeError(
-            "a traced JAX value holds no data; call samebits outside jit, grad and vmap"
-        )
+def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
+    given = list(arrays.values())
     if out is not None:
         check_writable("out", out)
-    if len(x.devices()) > 1:
-        raise ValueError("the array is sharded over several devices")
-    code_of(x.dtype)  # refuses an unsupported dtype by name
+    if not execution.are_traced(given):
+        return execution.run_call(call, given)
+    if call.explain or isinstance(call, _core.PlanCall):
+        what = "explain" if call.explain else "a ScatterPlan"
+        raise TypeError(f"{what} needs data, and a traced JAX value holds none")
+    if jax.__version_info__ < execution.OLDEST_FOR_TRACING:
+        oldest = ".".join(map(str, execution.OLDEST_FOR_TRACING))
+        raise TypeError(f"a traced JAX value needs JAX {oldest} or later, not {jax.__version__}")
+    from .._jax import transforms
+
+    return transforms.invoke(call, arrays)
 
 
-def _counts_in_32_bits(call: _core.Call, arrays: dict[str, Any]) -> bool:
-    """Whether an int64 result holds positions or counts that take JAX's default type, int32.
-
-    It stays int64 if the caller asked for a dtype, passed int64 values, or needs the range.
-    """
-    if jax.dtypes.canonicalize_dtype(np.int64) != np.int32:
-        return False
-    if isinstance(call, _core.FinishCall):
-        part = call.part
-        in_range = all(end < 2**31 for _, end in part.spans)
-        return part.dtype is None and part.input != CODES["int64"] and in_range
-    if isinstance(call, _core.ReduceCall):
-        return call.dtype is None and all(
-            array.dtype != np.int64 and array.size < 2**31 for array in arrays.values()
-        )
-    return False
+def is_traced(x: Any) -> bool:
+    return execution.are_traced([x])
 
 
-def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
-    given = [array for array in arrays.values() if array is not None]
-    for array in given:
-        _check(array, out)
-    devices = [device for array in given for device in array.devices()]
-    narrows = _counts_in_32_bits(call, arrays)
-
-    def finished(array: Any) -> Any:
-        if not isinstance(array, np.ndarray | jax.Array):
-            return array
-        if narrows and array.dtype == np.int64:
-            array = array.astype(np.int32)
-        return jax.device_put(array, devices[0])
-
-    # Without this, JAX would round a float64 result a second time.
-    with _enable_x64(True):
-        if all(device.platform == "cpu" for device in devices):
-            return each(finished, on_cpu.invoke(call, arrays, None))
-        result = call.run(_CONTEXT, *(each(_borrow, array) for array in arrays.values()))
-        return each(finished, each(owner, result))
+def repeated(value: int, count: int, dtype: Any, like: Any) -> Any:
+    return jnp.full_like(like, value, dtype or int, shape=(count,))
 
 
 def device_name(x: Any) -> tuple[str, int]:

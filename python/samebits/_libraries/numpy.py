@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._dtypes import Dims, code_of, numpy_dtype
+from .._dtypes import EXTENSIONS, Dims, code_of, numpy_dtype
 from ._borrowed import each, owner
 
-# All but bfloat16, which NumPy may not have.
-_DTYPES = tuple(None if name == "bfloat16" else np.dtype(name) for name in _core.DTYPES)
+# All but those of ml_dtypes, which may be absent.
+_DTYPES = tuple(None if name in EXTENSIONS else np.dtype(name) for name in _core.DTYPES)
 _NATIVE = {dtype: code for code, dtype in enumerate(_DTYPES) if dtype is not None}
 
 
@@ -57,6 +57,14 @@ def invoke(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
         return each(owner, call.run(_CONTEXT, *borrowed))
     result = call.run(_CONTEXT, *borrowed, out=each(_borrow_out, out))
     return result if call.explain else out
+
+
+def is_traced(x: Any) -> bool:
+    return False
+
+
+def repeated(value: int, count: int, dtype: Any, like: Any) -> Any:
+    return np.broadcast_to(np.array(value, dtype or np.int64), count)
 
 
 def device_name(x: Any) -> None:

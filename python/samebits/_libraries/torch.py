@@ -6,7 +6,7 @@ import torch
 
 from .. import _core
 from .._dtypes import CODES, code_of
-from .._torch import autograd
+from .._torch import autograd, operators
 from .._torch.private import (
     count_dispatch_modes,
     is_in_forward_mode,
@@ -39,6 +39,14 @@ def reduce(call: _core.ReduceCall, x: Any) -> Any:
 def check_writable(name: str, x: Any) -> None:
     if x.is_neg():
         raise ValueError(f"{name} is a lazily negated view")
+
+
+def is_traced(x: Any) -> bool:
+    return bool(count_dispatch_modes()) and operators.is_traced({"x": x})
+
+
+def repeated(value: int, count: int, dtype: Any, like: Any) -> Any:
+    return torch.full((), value, dtype=dtype or torch.int64, device=like.device).expand(count)
 
 
 def device_name(x: Any) -> None:

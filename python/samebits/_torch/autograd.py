@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core import AttentionCall, Call, RowWiseCall, ScanCall, ScatterCall
+from .._core import AttentionCall, Call, GroupSoftmaxCall, RowWiseCall, ScanCall, ScatterCall
 from . import attention, direct_layers, operators, tensors, transforms
 from .call_derivatives import DERIVATIVES, Named
 from .derivative import Derivative, input_gradients, save_formula
@@ -17,6 +17,7 @@ _UPDATED: dict[type[Call], str] = {
     RowWiseCall: "the input",
     ScanCall: "the input",
     ScatterCall: "x",
+    GroupSoftmaxCall: "src",
 }
 
 

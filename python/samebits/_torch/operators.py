@@ -57,8 +57,10 @@ def check_traceable(call: Call, out: Any, place: str) -> None:
 
 
 def _encoded(call: Any, arrays: Arrays) -> str:
-    # The only bytes are a segment's fill.
-    return json.dumps([type(call).__name__, call.settings, list(arrays)], default=bytes.hex)
+    def as_text(value: bytes | complex) -> str:
+        return value.hex() if isinstance(value, bytes) else str(value)
+
+    return json.dumps([type(call).__name__, call.settings, list(arrays)], default=as_text)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -67,6 +69,8 @@ def _parsed(text: str) -> tuple[Call, list[str]]:
     kind, settings, names = json.loads(text)
     if settings.get("fill") is not None:
         settings["fill"] = bytes.fromhex(settings["fill"])
+    if isinstance(settings.get("initial"), str):
+        settings["initial"] = complex(settings["initial"])
     return getattr(_core, kind)(**settings), names
 
 
@@ -85,7 +89,7 @@ def _through(operator: Any, call: Call, arrays: Arrays) -> Any:
 
 
 def run(call: Call, arrays: Arrays, out: None = None) -> Any:
-    """As `tensors.run`, but tracers see it. Calls whose arrays may be None go to `fused`."""
+    """As `tensors.run`, but tracers see it."""
     with below_autograd():
         return _through(torch.ops.samebits.run.default, call, arrays)
 
@@ -105,7 +109,8 @@ def _allocate(text: str, inputs: Sequence[Any]) -> list[Tensor]:
     # The core checks the dtypes and axes, and names the results' dtypes, on one element of each.
     with outside_tracing():
         tiny = {
-            k: torch.zeros([1] * t.ndim, dtype=t.dtype, device="cpu") for k, t in arrays.items()
+            k: t if t is None else torch.zeros([1] * t.ndim, dtype=t.dtype, device="cpu")
+            for k, t in arrays.items()
         }
         results = _as_list(tensors.run(call, tiny, None))
     shape = result_shapes.shape_of(call, *inputs)

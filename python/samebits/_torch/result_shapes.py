@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from .._core import (
+    AverageCall,
     Call,
+    GroupSoftmaxCall,
     MatmulCall,
     ReduceCall,
     RowWiseCall,
@@ -20,7 +22,7 @@ from .._core import (
 Shape = Sequence[int]
 
 
-def _of_reduction(call: ReduceCall, x: Tensor, *_: Any) -> Shape:
+def _of_reduction(call: ReduceCall | AverageCall, x: Tensor, *_: Any) -> Shape:
     reduced = range(x.ndim) if call.axes is None else {a % max(x.ndim, 1) for a in call.axes}
     if call.settings["keepdims"]:
         return [1 if a in reduced else n for a, n in enumerate(x.shape)]
@@ -47,7 +49,7 @@ def _of_matmul(call: MatmulCall, a: Tensor, b: Tensor, *_: Any) -> Shape:
     return [*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns]
 
 
-def _of_segments(call: SegmentCall, src: Tensor, offsets: Tensor) -> Shape:
+def _of_segments(call: SegmentCall, src: Tensor, offsets: Tensor, *_: Any) -> Shape:
     shape = list(src.shape)
     shape[call.axis] = offsets.shape[-1] - 1
     return shape
@@ -59,6 +61,8 @@ def _of_the_input(call: Call, x: Tensor, *_: Any) -> Shape:
 
 _SHAPES: dict[type[Call], Callable[..., Shape]] = {
     ReduceCall: _of_reduction,
+    AverageCall: _of_reduction,
+    GroupSoftmaxCall: _of_the_input,
     VecdotCall: _of_vecdot,
     MatmulCall: _of_matmul,
     SegmentCall: _of_segments,

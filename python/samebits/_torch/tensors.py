@@ -110,7 +110,7 @@ def run(call: _core.Call, arrays: dict[str, Any], out: Any) -> Any:
             arrays = {**arrays, name: tensor.resolve_conj().resolve_neg()}
     if out is None:
         return call.run(CONTEXT, *arrays.values())
-    if out is arrays.get("x") and type(call) is _core.ScatterCall:
+    if out is arrays.get("x") and type(call) is _core.ScatterCall and "gather" not in arrays:
         # A scatter in place, whose output was checked as x. Small ones are bound by the host, and
         # naming the arrays is much cheaper than unpacking them beside a keyword.
         call.run(CONTEXT, out, arrays["src"], arrays.get("the index"), out=out)

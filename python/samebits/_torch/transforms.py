@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .batching import Batched, as_one_call
+from .._batching import Batched, as_one_call, changed
 from .derivative import input_gradients, save_formula
 from .private import is_wrapped_by_torch_func
 
@@ -25,8 +25,7 @@ class Transformed:
         return dict(zip(self.names, inputs, strict=True))
 
     def run(self, *inputs: Any, **changes: Any) -> Any:
-        call = type(self.call)(**self.call.settings | changes) if changes else self.call
-        return self.invoke(call, self.named(inputs), None)
+        return self.invoke(changed(self.call, changes), self.named(inputs), None)
 
     def run_each_sample(self, inputs: Sequence[Batched | None], size: int) -> Any:
         if size == 0:
@@ -62,7 +61,9 @@ class SamebitsCall(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, axes: Sequence[Any], own: Transformed, *tensors: Any) -> Any:
         pairs = zip(tensors, axes[1:], strict=True)
-        inputs: list[Any] = [t if t is None else Batched(t, a, info.batch_size) for t, a in pairs]
+        inputs: list[Any] = [
+            t if t is None else Batched(torch, t, a, info.batch_size) for t, a in pairs
+        ]
         result = as_one_call(own.call, own.run, *inputs)
         if result is None:
             result = own.run_each_sample(inputs, info.batch_size)

@@ -12,7 +12,7 @@ from .._core import REDUCTIONS, ROW_WISE_OPERATIONS, SCANS, ReduceCall, RowWiseC
 from .._dtypes import code_of
 from .._orders import EXACT, TREE
 from .._torch.fused import softmax_backward
-from .._torch.tensors import CONTEXT, MOST_AXES
+from .._torch.tensors import CONTEXT, MOST_AXES, REAL_FLOATS
 from ._state import SETTINGS, require
 
 Handler = Callable[..., Any]
@@ -21,6 +21,8 @@ Dim = int | Sequence[int] | None
 _CODES = {name: code for code, name in enumerate(REDUCTIONS)}
 _RMS_NORM = ROW_WISE_OPERATIONS.index("rms_norm")
 _INT64 = code_of(torch.int64)
+# Direct calls read these as float32, which is not the result type that torch promises.
+_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 def _reduce(
@@ -32,6 +34,7 @@ def _reduce(
     parameter: float = 0,
     order: int = TREE,
 ) -> Any:
+    require(x.dtype not in _FLOAT8, "float8")
     converted = None if dtype is None else code_of(dtype)
     return ReduceCall(_CODES[name], dim, keepdim, converted, order, parameter).run(CONTEXT, x)
 
@@ -51,12 +54,12 @@ def accumulating(name: str) -> Handler:
     def handler(
         x: Tensor, dim: Dim = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
     ) -> Any:
-        converted = None
-        if dtype is not None:
-            converted = code_of(dtype)
-        elif not (x.dtype.is_floating_point or x.dtype.is_complex):
-            require(not averages, "a mean of integers")
-            converted = _INT64
+        converted = None if dtype is None else code_of(dtype)
+        if x.dtype not in REAL_FLOATS:
+            require(x.dtype not in _FLOAT8, "float8")
+            if dtype is None and not x.dtype.is_complex:
+                require(not averages, "a mean of integers")
+                converted = _INT64
         dim = None if dim == [] else dim
         order = SETTINGS.order
         if order == EXACT:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core import GROUP_REDUCTIONS, IndexCheck, ScatterCall, SegmentCall
+from .._core import REDUCTIONS, IndexCheck, ReduceCall, ScatterCall, SegmentCall
 from .._dtypes import code_of
 from .._groups import element_bytes, reduction_code
 from .._orders import TREE
@@ -19,9 +19,12 @@ from ._state import SETTINGS, RefusalError, require
 
 # A bad index on a GPU fails an assertion there, as in torch, so that no call waits.
 _CHECK = IndexCheck.DEVICE_ASSERT
+_REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 _ALIASES = {"max": "amax", "min": "amin"}
 # The core takes every integer dtype, and torch only these.
 _INDEX_DTYPES = (torch.int32, torch.int64)
+_BIN_DTYPES = (*_INDEX_DTYPES, torch.int16, torch.int8, torch.uint8)
+_AMINMAX = REDUCTIONS.index("aminmax")
 
 
 def _order(reduce: str, src: Tensor) -> int:
@@ -39,7 +42,7 @@ def _scatter(
     elementwise: bool = False,
     include_self: bool = True,
 ) -> Any:
-    require(reduce in GROUP_REDUCTIONS, "the reduction's name")
+    require(reduce in _REDUCTIONS, "the reduction's name")
     require(index.dtype in _INDEX_DTYPES, "the index's dtype")
     call = ScatterCall(
         reduction_code(reduce), dim, _CHECK, elementwise, include_self, None, _order(reduce, src)
@@ -94,6 +97,18 @@ def index_reduce(
     require(reduce != "sum", "index_reduce has no sum")
     reduce = _ALIASES.get(reduce, reduce)
     return _scatter(x, dim, index, source, reduce, into, include_self=include_self)
+
+
+def bincount(index: Tensor, weights: Tensor, minlength: int = 0) -> Any:
+    require(index.ndim == 1 and index.shape == weights.shape and len(index) > 0, "the shapes")
+    require(index.dtype in _BIN_DTYPES and index.device == weights.device, "the index")
+    require(minlength >= 0 and not weights.is_complex(), "the arguments")
+    least, most = torch.stack(ReduceCall(_AMINMAX, None).run(CONTEXT, index)).tolist()
+    require(least >= 0, "a negative index")
+    sources = weights if weights.dtype == torch.float32 else weights.double()
+    bins = sources.new_zeros(max(most + 1, minlength))
+    call = ScatterCall(reduction_code("sum"), 0, _CHECK, order=_order("sum", sources))
+    return call.run(CONTEXT, bins, sources, index, out=bins)
 
 
 def embedding_backward(

@@ -35,6 +35,10 @@ def _accumulates(x: Any, indices: Any, values: Any, accumulate: bool = False, *r
     return accumulate
 
 
+def _has_weights(index: Any, weights: Any = None, *rest: Any) -> bool:
+    return weights is not None
+
+
 def _scans_floats(x: Any, dim: int, dtype: Any = None, out: Any = None) -> bool:
     """Torch's scans of integers are exact."""
     dtype = dtype or (x if out is None else out).dtype
@@ -93,6 +97,7 @@ TABLE = [
     Row("segment_reduce", "default", _groups.segment_reduce),
     Row("_index_put_impl_", "default", _groups.index_put, reduces=_accumulates),
     Row("put_", "default", _groups.put, reduces=_accumulates),
+    Row("bincount", "default", _groups.bincount, reduces=_has_weights, binding=False),
     Row("embedding_dense_backward", "default", _groups.embedding_backward),
     Row("_embedding_bag", "default", _bags.forward(True), binding=False),
     Row("_embedding_bag_forward_only", "default", _bags.forward(False), binding=False),

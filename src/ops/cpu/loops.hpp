@@ -74,7 +74,7 @@ Reader reader_for(DType accumulator, Conversion conversion);
 Mapper mapper_for(MapKind kind, DType accumulator);
 
 /// loops.cpp is compiled as this many translation units, so that they build in parallel. One more
-/// unit holds most masked operations, for the baseline instruction set only.
+/// unit holds the rare operations and most masked ones, for the baseline instruction set only.
 inline constexpr int kLoopUnits = 4;
 inline constexpr int kMaskedUnit = kLoopUnits;
 

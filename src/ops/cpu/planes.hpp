@@ -35,36 +35,6 @@ SAMEBITS_SHARED void put(const Planes& to, int64_t lane, State state) {
   each_field(state, mover);
 }
 
-// A visitor that is run twice: first it records the fields of one state, and then it picks between
-// those and the fields of another.
-struct FieldPicker {
-  bool keep;
-  bool gathering = true;
-  int field = 0;
-  uint64_t others[8] = {};
-
-  template <class Field>
-  SAMEBITS_SHARED void operator()(Field& value) {
-    uint64_t& other = others[field++];
-    if (gathering) {
-      other = bit_cast<BitsOf<Field>>(value);
-    } else {
-      value = pick(keep, value, bit_cast<Field>(static_cast<BitsOf<Field>>(other)));
-    }
-  }
-};
-
-/// `pick` for states, where `other` is a constant.
-template <class State>
-SAMEBITS_SHARED State pick_state(bool keep, State state, State other) {
-  FieldPicker picker{keep};
-  each_field(other, picker);
-  picker.gathering = false;
-  picker.field = 0;
-  each_field(state, picker);
-  return state;
-}
-
 /// Reads `values[index]` field by field, since the compiler does not vectorise a copy of a struct.
 template <class Value>
 SAMEBITS_SHARED Value value_at(const char* values, int64_t index) {

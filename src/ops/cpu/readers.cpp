@@ -36,9 +36,9 @@ int widen_halves([[maybe_unused]] const char* from, [[maybe_unused]] int count,
 template <class Value, class Stored, class Through>
 SAMEBITS_SHARED Value read_one(const char* at) {
   // Load a built-in type, since the compiler does not vectorise loads of structs.
-  using Loaded =
-      std::conditional_t<kIsHalf<Stored>, std::uint16_t,
-                         std::conditional_t<std::is_same_v<Stored, Bool>, std::uint8_t, Stored>>;
+  using Loaded = std::conditional_t<
+      kIsHalf<Stored>, std::uint16_t,
+      std::conditional_t<std::is_same_v<Stored, Bool> || kIsFloat8<Stored>, std::uint8_t, Stored>>;
   Loaded element;
   std::memcpy(&element, at, sizeof element);
   return convert<Value>(convert<Through>(Stored{element}));
@@ -84,7 +84,7 @@ void map(const char* const* operands, int count, char* to) {
     SAMEBITS_LANES
     for (int64_t i = 0; i < count; ++i) values[i] = value_at(i);
   };
-  if constexpr (std::is_same_v<Map, Product<T>>) {
+  if constexpr (std::is_same_v<Map, Product<T>> || std::is_same_v<Map, Weighing<T>>) {
     fill([=](int64_t i) { return Map::apply(x[i], y[i]); });
   } else if constexpr (std::is_same_v<Map, Selection<T>>) {
     fill([x, chosen = mask(1)](int64_t i) { return Map::apply(x[i], chosen[i]); });

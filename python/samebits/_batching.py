@@ -3,14 +3,14 @@
 A result does not depend on its batch, so that call has the bits of each sample's own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from torch import Tensor
-
-from .._core import (
+from ._core import (
     AttentionCall,
+    AverageCall,
     Call,
+    GroupSoftmaxCall,
     MatmulCall,
     NormCall,
     ReduceCall,
@@ -21,27 +21,38 @@ from .._core import (
     VecdotCall,
 )
 
-# Runs the call on tensors, with the settings that are given as keywords changed.
+# Runs the call on arrays, with the settings that are given as keywords changed.
 Run = Callable[..., Any]
 
 
+def changed(call: Any, changes: dict[str, Any]) -> Any:
+    """The call with some of its settings changed."""
+    plan = getattr(call, "plan", None)
+    kept = {} if plan is None else {"plan": plan}
+    return type(call)(**call.settings | kept | changes) if changes else call
+
+
 class Batched:
-    """An input of a call under vmap. If it has the batch axis, that is its first."""
+    """An input of a call under vmap. If it has the batch axis, that is its first.
 
-    def __init__(self, tensor: Tensor, axis: int | None, size: int) -> None:
-        self.varies = axis is not None
-        self.tensor = tensor if axis is None else tensor.movedim(axis, 0)
-        self.size = size
+    `xp` is torch or jax.numpy.
+    """
+
+    def __init__(self, xp: Any, array: Any, axis: int | None, size: int) -> None:
+        self.xp, self.varies, self.size = xp, axis is not None, size
+        self.array = array if axis is None else xp.moveaxis(array, axis, 0)
         # Of one sample.
-        self.rank = tensor.ndim - self.varies
+        self.rank: int = array.ndim - self.varies
 
-    def full(self, rank: int = 0) -> Tensor:
+    def full(self, rank: int = 0) -> Any:
         """With the batch axis, and with a sample's axes aligned at the end of `rank` axes."""
-        tensor = self.tensor if self.varies else self.tensor.expand(self.size, *self.tensor.shape)
-        return tensor[(slice(None), *[None] * (rank - self.rank))]
+        array = self.array
+        if not self.varies:
+            array = self.xp.broadcast_to(array, (self.size, *array.shape))
+        return array[(slice(None), *[None] * (rank - self.rank))]
 
-    def sample(self, number: int) -> Tensor:
-        return self.tensor[number] if self.varies else self.tensor
+    def sample(self, number: int) -> Any:
+        return self.array[number] if self.varies else self.array
 
     def axis(self, axis: int) -> int:
         """The place of a sample's axis behind the batch axis."""
@@ -50,17 +61,19 @@ class Batched:
         return axis % self.rank + 1
 
 
-def _reduce(call: ReduceCall, run: Run, x: Batched, where: Batched | None = None) -> Any:
-    if where is not None and where.rank > x.rank:
+def _reduce(call: ReduceCall | AverageCall, run: Run, x: Batched, *others: Batched) -> Any:
+    if any(t.rank > x.rank for t in others):
         return None
     axes = [x.axis(a) for a in (range(x.rank) if call.axes is None else call.axes)]
-    return run(x.full(), *([] if where is None else [where.full(x.rank)]), axis=axes)
+    return run(x.full(), *(t.full(x.rank) for t in others), axis=axes)
 
 
 def _vecdot(call: VecdotCall, run: Run, x: Batched, y: Batched, *where: Batched) -> Any:
     if where or call.settings["keepdims"]:
         return None
-    moved = [Batched(t.full().movedim(t.axis(call.axis), -1), 0, t.size) for t in (x, y)]
+    moved = [
+        Batched(t.xp, t.xp.moveaxis(t.full(), t.axis(call.axis), -1), 0, t.size) for t in (x, y)
+    ]
     return run(*(t.full(max(x.rank, y.rank)) for t in moved), axis=-1)
 
 
@@ -74,7 +87,7 @@ def _matmul(call: MatmulCall, run: Run, a: Batched, b: Batched, bias: Batched | 
     if bias is not None:
         inputs.append(bias.full(rank - len(absent)))
         for axis in absent:
-            inputs[2] = inputs[2].unsqueeze(axis)
+            inputs[2] = inputs[2][(..., None, *[slice(None)] * (-1 - axis))]
     return run(*inputs).squeeze(tuple(absent))
 
 
@@ -88,32 +101,29 @@ def _attention(call: AttentionCall, run: Run, *inputs: Batched | None) -> Any:
     return run(*(None if t is None else t.full(rank) for t, rank in pairs))
 
 
-def _row_wise(call: RowWiseCall, run: Run, x: Batched, *weight: Batched) -> Any:
-    if any(t.varies for t in weight):
-        return None
-    return run(x.full(), *(t.tensor for t in weight), axis=x.axis(call.axis))
-
-
-def _scan(call: ScanCall, run: Run, x: Batched) -> Any:
-    return run(x.full(), axis=x.axis(call.axis))
-
-
 def _norm(call: NormCall, run: Run, x: Batched, *others: Batched | None) -> Any:
     varies = any(t.varies for t in others if t is not None)
     if call.name != "layer_norm" or call.size > x.rank or varies:
         return None
-    return run(x.full(), *(None if t is None else t.tensor for t in others))
+    return run(x.full(), *(None if t is None else t.array for t in others))
 
 
-def _scatter(call: ScatterCall, run: Run, x: Batched, src: Batched, index: Batched) -> Any:
-    if src.rank == 0 or index.rank == 0 or (index.varies and not call.elementwise):
+def _unbatched(inputs: Sequence[Batched | None]) -> list[Any] | None:
+    if any(t is not None and t.varies for t in inputs):
         return None
-    entries = index.full() if call.elementwise else index.tensor
-    return run(x.full(), src.full(), entries, axis=x.axis(call.axis))
+    return [None if t is None else t.array for t in inputs]
 
 
-def _segments(call: SegmentCall, run: Run, src: Batched, offsets: Batched) -> Any:
-    return None if offsets.varies else run(src.full(), offsets.tensor, axis=src.axis(call.axis))
+def _scatter(call: ScatterCall, run: Run, x: Batched, src: Batched, *lists: Any) -> Any:
+    if src.rank == 0 or (lists and lists[0] is not None and lists[0].rank == 0):
+        return None
+    shared = [lists[0].full()] if call.elementwise else _unbatched(lists)
+    return None if shared is None else run(x.full(), src.full(), *shared, axis=x.axis(call.axis))
+
+
+def _along_axis(call: Any, run: Run, src: Batched, *lists: Batched | None) -> Any:
+    shared = _unbatched(lists)
+    return None if shared is None else run(src.full(), *shared, axis=src.axis(call.axis))
 
 
 _RULES: dict[type[Call], Callable[..., Any]] = {
@@ -121,11 +131,13 @@ _RULES: dict[type[Call], Callable[..., Any]] = {
     VecdotCall: _vecdot,
     MatmulCall: _matmul,
     AttentionCall: _attention,
-    RowWiseCall: _row_wise,
-    ScanCall: _scan,
+    RowWiseCall: _along_axis,
+    ScanCall: _along_axis,
     NormCall: _norm,
     ScatterCall: _scatter,
-    SegmentCall: _segments,
+    SegmentCall: _along_axis,
+    GroupSoftmaxCall: _along_axis,
+    AverageCall: _reduce,
 }
 
 

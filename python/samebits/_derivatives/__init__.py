@@ -1,0 +1,1 @@
+"""Gradient formulas that torch and JAX share. Every reduction in them is one of samebits'."""

@@ -1,0 +1,1 @@
+"""Direct calls on JAX's arrays and tracers. docs/jax.md is their manual."""
