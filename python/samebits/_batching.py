@@ -3,6 +3,7 @@
 A result does not depend on its batch, so that call has the bits of each sample's own.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,13 @@ from ._core import (
 Run = Callable[..., Any]
 
 
+def moved_axis(xp: Any, x: Any, source: int, target: int) -> Any:
+    """Torch has `moveaxis` too, but no batching rule for it."""
+    return (x.movedim if hasattr(x, "movedim") else functools.partial(xp.moveaxis, x))(
+        source, target
+    )
+
+
 def changed(call: Any, changes: dict[str, Any]) -> Any:
     """The call with some of its settings changed."""
     plan = getattr(call, "plan", None)
@@ -40,7 +48,7 @@ class Batched:
 
     def __init__(self, xp: Any, array: Any, axis: int | None, size: int) -> None:
         self.xp, self.varies, self.size = xp, axis is not None, size
-        self.array = array if axis is None else xp.moveaxis(array, axis, 0)
+        self.array = array if axis is None else moved_axis(xp, array, axis, 0)
         # Of one sample.
         self.rank: int = array.ndim - self.varies
 
@@ -72,7 +80,7 @@ def _vecdot(call: VecdotCall, run: Run, x: Batched, y: Batched, *where: Batched)
     if where or call.settings["keepdims"]:
         return None
     moved = [
-        Batched(t.xp, t.xp.moveaxis(t.full(), t.axis(call.axis), -1), 0, t.size) for t in (x, y)
+        Batched(t.xp, moved_axis(t.xp, t.full(), t.axis(call.axis), -1), 0, t.size) for t in (x, y)
     ]
     return run(*(t.full(max(x.rank, y.rank)) for t in moved), axis=-1)
 

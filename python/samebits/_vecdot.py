@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from ._core import VecdotCall
 from ._dtypes import code_of
 from ._dynamo import compilable
-from ._libraries import check_out, library_of
+from ._libraries import check_out, common_dtype, library_of
 from ._orders import Order, order_code
 
 ArrayT = TypeVar("ArrayT")
@@ -35,7 +35,7 @@ def run_vecdot(
     if dtype is not None:
         dtype = code_of(dtype)
     elif code_of(x.dtype) != code_of(y.dtype):
-        dtype = library.promoted_dtype(x, y)
+        dtype = common_dtype(library, x, y)
     if out is not None:
         check_out(out, "x", x, pair=False)
     call = VecdotCall(axis, bool(keepdims or keepdim), dtype, order_code(order), explaining)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
 from . import _reductions
-from ._core import DTYPES, AverageCall, DTypeError
+from ._core import AverageCall, DTypeError
 from ._dtypes import CODES, code_of
 from ._dynamo import compilable
 from ._groups import index_reduce
-from ._libraries import invoke, library_of
+from ._libraries import common_dtype, invoke, library_of
 from ._orders import Order
 from ._reduction_calls import Axis
 
@@ -21,11 +21,14 @@ def _is_integral(code: int) -> bool:
 
 
 def _aligned(weights: Any, shape: Sequence[int], axis: Axis) -> Any:
-    """As in NumPy, weights of a lower rank have just the reduced axes, in the order named."""
+    """As in NumPy, weights that do not broadcast have just the reduced axes, in the order named."""
     rank = len(shape)
-    if weights.ndim in (0, rank):
-        return weights
     named = [] if axis is None else axis if isinstance(axis, Sequence) else [axis]
+    is_permuted = len(named) == rank and any(
+        n not in (1, m) for n, m in zip(weights.shape, shape, strict=False)
+    )
+    if weights.ndim == 0 or (weights.ndim == rank and not is_permuted):
+        return weights
     if any(not -rank <= operator.index(a) < rank for a in named):
         raise IndexError(f"axis {axis} is out of range for an array of {rank} dimensions")
     axes = [a % rank for a in named]
@@ -64,11 +67,8 @@ def average(
         axis = dim
     library = library_of({"x": x, "weights": weights})
     values, factors = library.as_array(x), library.as_array(weights)
-    dtype = code_of(values.dtype)
-    if dtype != code_of(factors.dtype):
-        dtype = library.promoted_dtype(values, factors)
-    if _is_integral(dtype) or DTYPES[dtype].startswith("float8"):
-        dtype = CODES["float64" if _is_integral(dtype) else "float32"]
+    dtype = common_dtype(library, values, factors)
+    dtype = CODES["float64"] if _is_integral(dtype) else dtype
     call = AverageCall(axis, bool(keepdims or keepdim), dtype)
     arrays = {"x": values, "weights": _aligned(factors, values.shape, axis)}
     return cast(ArrayT, invoke(call, arrays, out))
@@ -96,6 +96,8 @@ def bincount(
         entries = entries.astype(int)
     if not _is_integral(code_of(entries.dtype)):
         raise DTypeError(f"the index must be of an integer dtype, not {entries.dtype}")
+    if code_of(entries.dtype) == CODES["bool"]:
+        entries = _reductions.sum(entries, ())
     if operator.index(minlength) < 0 or (length is not None and operator.index(length) < minlength):
         raise ValueError(f"minlength={minlength} must be from 0 up to any length={length}")
     if length is None and library.is_traced(entries):
@@ -108,6 +110,8 @@ def bincount(
         sources = library.repeated(1, len(entries), None, entries)
     else:
         sources = library.as_array(weights)
+        if sources.shape != entries.shape:
+            raise ValueError(f"weights has the shape {tuple(sources.shape)}, not ({len(entries)},)")
         if _is_integral(code_of(sources.dtype)):
             sources = _reductions.sum(sources, ())  # which widens them as a sum does
     zeros = library.repeated(0, length, sources.dtype, entries)

@@ -51,6 +51,8 @@ def test_other_arguments(name):
     assert_same_bits(sb.sum(x, order="exact"), sb.sum(wide, order="exact"))
     assert_same_bits(sb.sum(x, 1, dtype="f2"), sb.sum(wide, 1, dtype="f2"))
     assert_same_bits(sb.vector_norm(x, ord=np.inf), abs(wide).max())
+    assert_same_bits(sb.vecdot(x, np.ones(500, "i1")), sb.sum(wide, 1))
+    assert_same_bits(sb.vecdot(on("cpu", x), torch.tensor(wide)).numpy(), sb.vecdot(wide, wide))
     tensor = on("cpu", x).requires_grad_()
     sb.amax(tensor, 1).sum().backward()
     assert tensor.grad.dtype == tensor.dtype and tensor.grad.float().sum() > 8

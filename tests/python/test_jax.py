@@ -188,6 +188,18 @@ def test_transformations_nest(device):
     assert np.allclose(*second, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("factors", [[0.0, 2, 3], [0.0, 0, 3], [0.0, 0, 0]])
+def test_the_second_derivative_of_a_product_at_zero(factors):
+    ours, theirs = (jax.jacrev(jax.grad(m.prod))(jnp.array(factors)) for m in (sb, jnp))
+    assert np.array_equal(ours, theirs)
+
+
+def test_numbers_and_constants():
+    assert jax.grad(sb.sum)(2.0) == 1 and jax.grad(sb.mse_loss)(2.0, jnp.float32(5)) == -6
+    index = jnp.array([2, 0, 2])
+    assert jax.jit(lambda w: sb.bincount(index, w))(jnp.ones(3)).tolist() == [1, 0, 2]
+
+
 def test_vmap_makes_one_call():
     program = jax.jit(jax.vmap(lambda x: sb.softmax(sb.sum(x, 0)))).lower(HEADS).as_text()
     assert program.count("custom_call") == 2 and "while" not in program
@@ -204,7 +216,7 @@ def layer(x, w):
     return sb.logsumexp(sb.matmul(x, w), 1)
 sharded = jax.shard_map(layer, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows"))
 inputs = jax.device_put([x, w], [NamedSharding(mesh, spec) for spec in (P("rows"), P())])
-assert np.array_equal(jax.jit(sharded)(*inputs), layer(x, w))
+assert all(np.array_equal(f(*inputs), layer(x, w)) for f in (sharded, jax.jit(sharded)))
 wanted = jax.grad(lambda x, w: layer(x, w).sum(), (0, 1))(x, w)
 with jax.set_mesh(mesh):
     found = jax.jit(jax.grad(lambda x, w: sharded(x, w).sum(), (0, 1)))(*inputs)

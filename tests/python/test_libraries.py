@@ -164,7 +164,7 @@ def test_torch_tensors_without_plain_memory_are_refused():
         with pytest.raises(TypeError, match="not plain strided memory"):
             sb.sum(x)
     with pytest.raises(TypeError, match="unsupported dtype float8_e5m2"):
-        sb.sum(torch.empty(3, dtype=torch.float8_e5m2))
+        sb.sum(torch.empty(3, dtype=torch.float8_e5m2fnuz))
     with pytest.raises(TypeError, match="not an array of the input's library"):
         sb.sum(torch.ones(3), out=np.zeros((), np.float32))
 

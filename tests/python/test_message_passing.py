@@ -162,6 +162,8 @@ def test_graph_attention_compiles_and_maps():
     compiled = torch.compile(attend, backend="aot_eager", fullgraph=True)
     for function in (torch.vmap(attend), lambda *inputs: torch.stack(list(map(compiled, *inputs)))):
         assert all(map(torch.equal, outcome(function), wanted))
+    each = torch.vmap(torch.func.grad(lambda *own: attend(*own).square().sum(), (0, 1)))
+    assert all(map(torch.equal, each(heads, scores), wanted[1:]))
 
 
 def test_pinned_hashes(device):

@@ -32,7 +32,13 @@ def test_average(axis, dtype, device):
 
 def test_average_takes_numpys_shapes_and_dtypes():
     x = sample((4, 5, 6), "f8")
-    for axis, shape in [(1, (5,)), (-1, (6,)), ((2, 0), (6, 4)), ((0, 1), (4, 5))]:
+    for axis, shape in [
+        (1, (5,)),
+        (-1, (6,)),
+        ((2, 0), (6, 4)),
+        ((0, 1), (4, 5)),
+        ((1, 2, 0), (5, 6, 4)),
+    ]:
         weights = abs(sample(shape, "f4"))
         ours, theirs = (m.average(x, axis, weights, keepdims=True) for m in (sb, np))
         assert ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-6)
@@ -78,6 +84,7 @@ def test_bincount(dtype, device):
 
 def test_the_length_of_bincount():
     assert sb.bincount([]).shape == (0,) and sb.bincount([], minlength=2).tolist() == [0, 0]
+    assert sb.bincount([True, False, True]).tolist() == [1, 2]
     assert sb.bincount([1], length=3).tolist() == [0, 1, 0]
     weights = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)
     sb.bincount(torch.tensor([2, 0, 2]), weights).backward(torch.tensor([5.0, 6.0, 7.0]))
@@ -111,7 +118,7 @@ def test_the_override_serves_bincount(dtype, device):
         (lambda x: sb.bincount([[1]]), ValueError, "one dimension"),
         (lambda x: sb.bincount([1, -1]), IndexError, "index -1 at position 1"),
         (lambda x: sb.bincount([3], length=3), IndexError, "index 3 at position 0"),
-        (lambda x: sb.bincount([1], x[0]), ValueError, "1 entries but"),
+        (lambda x: sb.bincount([1], x[0]), ValueError, "weights has the shape"),
         (lambda x: sb.bincount([2**40]), ValueError, "past the limit"),
         (lambda x: sb.bincount([1], minlength=-1), ValueError, "minlength"),
     ],

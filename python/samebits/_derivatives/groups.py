@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from .._batching import moved_axis
 from .._core import (
     GROUP_REDUCTIONS,
     GroupCall,
@@ -90,12 +91,14 @@ def _of_weights(groups: Groups, share: Any, src: Any, gather: Any) -> Any:
     step, chunks = max(_CHUNK // max(columns, 1), 1), []
     for first in range(0, count, step):
         rows = (
-            ops.xp.moveaxis(ops.take(t, groups.axis, index[first : first + step]), groups.axis, 0)
+            moved_axis(
+                ops.xp, ops.take(t, groups.axis, index[first : first + step]), groups.axis, 0
+            )
             for t, index in ((share, groups.index), (src, gather))
         )
         x, y = (t.reshape(t.shape[0], columns) for t in rows)
         chunks.append(ops.invoke(VecdotCall(-1), {"x": x, "y": y}))
-    return groups.selected(ops.xp.concatenate(chunks))
+    return groups.selected(ops.xp.concat(chunks))
 
 
 def _of_linear(

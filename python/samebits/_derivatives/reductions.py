@@ -88,11 +88,17 @@ class Reduced:
         xp, values = self.xp, self._values(1)
         product = grad * self.fold("prod", [self._nonzero(x) for x in values], 0)
         zeros = self._count([x == 0 for x in values], grad)
+        # Its value is 0, but a second derivative needs its tie to the zero factors.
+        zero = self.fold("sum", [xp.where(x == 0, x, 0) for x in values], 0)
 
-        def of_factor(x: Any, product: Any, zeros: Any) -> Any:
-            return xp.where(zeros == xp.where(x == 0, 1, 0), product / self._nonzero(x), 0)
+        def of_factor(x: Any, product: Any, zeros: Any, zero: Any) -> Any:
+            others = zeros - xp.where(x == 0, 1, 0)
+            other_zero = xp.where(others == 1, zero - xp.where(x == 0, x, 0), 0)
+            nonzero_others = product / self._nonzero(x)
+            finite = xp.where(xp.isfinite(nonzero_others), nonzero_others, 0)
+            return xp.where(others == 0, nonzero_others, finite * other_zero)
 
-        return self._each(of_factor, values, product, zeros)
+        return self._each(of_factor, values, product, zeros, zero)
 
     def _deviations(self, grad: Any) -> tuple[Any, Any]:
         """From the mean, conjugated, and the degrees of freedom."""

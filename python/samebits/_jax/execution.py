@@ -63,9 +63,8 @@ def _empty_on_gpu(like: _core.Array, shape: Dims, strides: Dims, dtype: int) -> 
 
 
 def _run_now(work: Work, arrays: Sequence[Any], finish: Callable[[Any], Any]) -> Any:
-    # Under grad, what the caller passed as a NumPy array arrives as one.
-    with jax.ensure_compile_time_eval():
-        arrays = [x if x is None or isinstance(x, jax.Array) else jax.device_put(x) for x in arrays]
+    # Under a transformation, what the caller passed as a NumPy array or a number arrives as one.
+    arrays = [x if x is None or isinstance(x, jax.Array) else jax.device_put(x) for x in arrays]
     given = [x for x in arrays if x is not None]
     if any(len(x.devices()) > 1 for x in given):
         raise ValueError("the array is sharded over several devices; call samebits in shard_map")
@@ -74,9 +73,7 @@ def _run_now(work: Work, arrays: Sequence[Any], finish: Callable[[Any], Any]) ->
         results = _perform(work, _empty_on_cpu, _lent(_lend_from_cpu, arrays), stream=0)
     else:
         # Outside a traced program JAX's streams are hidden, so this waits on CUDA's default one.
-        with jax.ensure_compile_time_eval():
-            lent = _lent(_lend_from_gpu, arrays)
-            results = _perform(work, _empty_on_gpu, lent, stream=0, wait=True)
+        results = _perform(work, _empty_on_gpu, _lent(_lend_from_gpu, arrays), stream=0, wait=True)
     return _each_array(lambda x: jax.device_put(finish(x), devices[0]), results)
 
 
@@ -139,8 +136,8 @@ def run(work: Work, arrays: Sequence[Any], in_32_bits: bool = False) -> Any:
 
     if are_traced(arrays):
         return _run_in_program(work, arrays, finish)
-    # Without this, JAX would round a float64 result a second time.
-    with _enable_x64(True):
+    # Otherwise JAX would round a float64 result a second time, and trace a call on constants.
+    with _enable_x64(True), jax.ensure_compile_time_eval():
         return _run_now(work, arrays, finish)
 
 

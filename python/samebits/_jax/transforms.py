@@ -48,7 +48,7 @@ def invoke(call: Call, arrays: dict[str, Any]) -> Any:
         return _batchable(call, names, inputs)
 
     def forward(*primals: Any) -> Any:
-        inputs = [None if p is None else p.value for p in primals]
+        inputs = [None if p is None else jnp.asarray(p.value) for p in primals]
         # A dict's keys are part of its structure, which JAX hands on unchanged.
         wanted = {name: () for name, p in zip(names, primals, strict=True) if p and p.perturbed}
         if type(call) is AttentionCall:
@@ -75,8 +75,11 @@ def invoke(call: Call, arrays: dict[str, Any]) -> Any:
         )
 
     function.defvjp(forward, backward, symbolic_zeros=True)
-    # The derivative of this step sums the gradient of a replicated input over the mesh.
-    return function(*execution.varying_alike(given))
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return function(*given)
+    # An eager shard_map has no symbolic zeros, and jit hides them from it. The derivative of
+    # `varying_alike` sums the gradient of a replicated input over the mesh.
+    return jax.jit(function)(*execution.varying_alike(given))
 
 
 _OPERATIONS = JaxOperations(invoke)

@@ -5,10 +5,13 @@ import importlib
 import sys
 from typing import Any, Protocol
 
-from .._core import Call, ReduceCall
+from .._core import DTYPES, Call, ReduceCall
+from .._dtypes import code_of
 
 
 class Library(Protocol):
+    FLOAT32: Any
+
     def as_array(self, x: Any) -> Any:
         """`x` as the library's own array."""
 
@@ -109,6 +112,19 @@ def as_array(x: Any) -> Any:
     """For a caller that needs a dtype or a shape: a list and its like become a NumPy array."""
     library = LIBRARIES[type(x)]
     return x if library is None else library.as_array(x)
+
+
+def common_dtype(library: Library, x: Any, y: Any) -> int:
+    """The library's dtype for `x * y`, where float8 counts as float32."""
+    x, y = (
+        library.repeated(0, 1, library.FLOAT32, t)
+        if DTYPES[code_of(t.dtype)].startswith("float8")
+        else t
+        for t in (x, y)
+    )
+    return (
+        code_of(x.dtype) if code_of(x.dtype) == code_of(y.dtype) else library.promoted_dtype(x, y)
+    )
 
 
 def device_name(x: Any) -> Any:

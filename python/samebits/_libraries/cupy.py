@@ -8,6 +8,8 @@ from .. import _core
 from .._dtypes import Dims, code_of, numpy_dtype
 from ._borrowed import each, owner
 
+FLOAT32 = cupy.float32
+
 
 def _borrow(x: Any) -> _core.Array:
     return _core.from_cuda_pointer(x, x.data.ptr, code_of(x.dtype), x.shape, x.strides, x.device.id)

@@ -10,6 +10,8 @@ from .. import _core
 from .._dtypes import CODES, code_of
 from .._jax import execution
 
+FLOAT32 = np.float32
+
 
 def check_writable(name: str, x: Any) -> None:
     raise TypeError(f"JAX arrays are immutable, so {name} cannot be one")

@@ -11,6 +11,7 @@ from ._borrowed import each, owner
 # All but those of ml_dtypes, which may be absent.
 _DTYPES = tuple(None if name in EXTENSIONS else np.dtype(name) for name in _core.DTYPES)
 _NATIVE = {dtype: code for code, dtype in enumerate(_DTYPES) if dtype is not None}
+FLOAT32 = np.float32
 
 
 def as_array(x: Any) -> Any:

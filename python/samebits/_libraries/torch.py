@@ -16,6 +16,7 @@ from .._torch.private import (
 from .._torch.tensors import CONTEXT, REAL_FLOATS
 
 _UNSIGNED = frozenset(getattr(torch, name) for name in CODES if name.startswith("uint"))
+FLOAT32 = torch.float32
 
 invoke = autograd.invoke
 
