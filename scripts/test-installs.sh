@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs in each way that a user might, into new places outside the checkout, and runs the result.
-# The git URL gives HEAD. FULL=1 makes the default build, with CUDA and Highway if they are there.
+# The git URL gives HEAD. FULL=1 makes the default build, with CUDA and Highway if they are there, and
+# also runs the model example with the torch and transformers of PYTHON.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -34,6 +35,11 @@ check() (
   grep -E "^(cuda|cpu):" report
   [ "${FULL:-0}" != 0 ] || test "$(grep -cEx "cuda: False|cpu: portable" report)" = 2
   grep "CPU: 1af415b937b5ebd2" report
+  [ "${FULL:-0}" != 0 ] || return 0
+  packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+  "$python" -c "$packages" >"$(python -c "$packages")/borrowed.pth"
+  python "$checkout/examples/same_logits.py" --dtype float32 >report
+  test "$(grep -c "^samebits.*: 0 of" report)" = 6
 )
 
 echo "The sdist holds the tracked files and no others"

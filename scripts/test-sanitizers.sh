@@ -23,7 +23,7 @@ export UBSAN_OPTIONS=print_stacktrace=1
 # Python links neither runtime, and ASan must find C++'s at start-up to follow exceptions.
 runtimes="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)"
 [ $# -gt 0 ] || set -- tests/python/test_{arithmetic,bits,cpu,errors,family,groups,hashes}.py \
-  tests/python/test_{libraries,matmul,normalize,partial,scans,stress}.py \
+  tests/python/test_{libraries,matmul,normalize,partial,scans,stress,stress_capabilities}.py \
   tests/python/test_{attention,exact,exact_parts,float8,group_catalog,initial,message_passing,skipping_nan}.py
 # Python leaks at exit by design. A report ends its process, so pytest must not hold back stderr.
 LD_PRELOAD=$runtimes ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \

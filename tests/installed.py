@@ -40,3 +40,8 @@ assert sb.sum(x, 0).tobytes() == expected
 assert sb.sum(x.T.copy(), 1).tobytes() == expected
 parts = [sb.partial("sum", x[333:], 0, 333), sb.partial("sum", x[:333])]
 assert sb.merge(parts).result().tobytes() == expected
+
+a, b = x[:50], x[50:74]
+product = sb.matmul(a, b)
+assert np.allclose(product, a @ b, atol=1e-4)
+assert sb.matmul(a[7], np.asfortranarray(b)).tobytes() == product[7].tobytes()
