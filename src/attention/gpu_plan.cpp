@@ -126,11 +126,10 @@ class Planner {
     for (;;) {
       fit_slots(kernel);
       if (tile.slots >= (tile.lines > 32 && forced.slots == 0 ? kAmpleSlots : 2)) return kernel;
-      if (tile.lines > 32) {
-        tile.lines /= 2;
-      } else if (tile.blocks > 1) {
+      // Lines give way first, down to 32, and again once all else has.
+      if (tile.lines <= 32 && tile.blocks > 1) {
         tile.blocks = 1;
-      } else if (tile.warps > least_warps) {
+      } else if (tile.lines <= 32 && tile.warps > least_warps) {
         tile.warps = std::max(tile.warps / 2 / least_warps, 1) * least_warps;
       } else if (tile.lines > kChainStep) {
         tile.lines /= 2;
@@ -232,7 +231,7 @@ MaskAccess mask_access(const Problem& problem) {
 std::vector<cuda::KernelSource> usual_kernels(DType dtype, int architecture) {
   std::vector<cuda::KernelSource> sources;
   // Other GPUs differ in their shared memory, which their architecture does not always tell.
-  if (architecture != 90 || !(is_half(dtype) || dtype == DType::float32)) return sources;
+  if (architecture != 90 || (!is_half(dtype) && dtype != DType::float32)) return sources;
   const GpuLimits hopper{132, 1, 0, 227 << 10, architecture};
   const auto add = [&](const GpuPlan& plan) {
     for (const PassPlan& pass : plan.passes) sources.push_back(pass.kernel.source());

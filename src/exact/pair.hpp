@@ -45,8 +45,9 @@ SAMEBITS_SHARED double rounded_quotient(double a, double b, double count) {
   const double doubt = pick(is_exact, 0.0, std::abs(second) * 0x1p-48);
   const double least = rounded_sum<T>(first, second - doubt);
   // The remainders above are exact only well clear of the subnormals.
-  const bool is_tiny =
-      ((sum != 0) & (std::abs(sum) < 0x1p-800)) | ((rest != 0) & (std::abs(rest) < 0x1p-900));
+  const bool is_sum_tiny = (sum != 0) & (std::abs(sum) < 0x1p-800);
+  const bool is_rest_tiny = (rest != 0) & (std::abs(rest) < 0x1p-900);
+  const bool is_tiny = is_sum_tiny | is_rest_tiny;
   return pick((least == rounded_sum<T>(first, second + doubt)) & !is_tiny, least, kNan<double>);
 }
 

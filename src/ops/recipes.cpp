@@ -187,7 +187,7 @@ Settings settings_for(const Recipe& recipe, DType requested, int64_t count,
 }
 
 void set_initial(Settings& settings, const Recipe& recipe, DType result, const Scalar& initial) {
-  if (recipe.result != Result::value || !(recipe.sums_or_multiplies() || recipe.family == lowest) ||
+  if (recipe.result != Result::value || (!recipe.sums_or_multiplies() && recipe.family != lowest) ||
       recipe.absolute) {
     refuse(std::string(recipe.name) + " takes no initial");
   }

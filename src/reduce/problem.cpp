@@ -86,7 +86,7 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
   problem.family = recipe.family;
   // The tree's sum of integers is exact already.
   problem.exact =
-      options.order == Order::exact && !(is_integral(requested) && recipe.result != Result::mean);
+      options.order == Order::exact && (!is_integral(requested) || recipe.result == Result::mean);
   if (problem.exact) exact::check_device(recipe.name, input.device);
 
   const View* inputs[kMaxOperands] = {&input};

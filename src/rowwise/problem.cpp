@@ -84,7 +84,7 @@ RowwiseProblem make_rowwise(RowwiseKind kind, const View& x, int64_t named_axis,
   if (is_exact) exact::check_device(name.c_str(), x.device);
   if (options.order != Order::tree && !is_exact)
     refuse(name + " has only the order tree" +
-           (kind == RowwiseKind::rms_norm ? "" : ", and exact"));
+           (kind == RowwiseKind::rms_norm ? "" : " and the order exact"));
   if (options.where != nullptr) throw std::invalid_argument(name + " takes no where");
   if (is_nan(eps)) throw std::invalid_argument("eps must not be NaN");
   check_output(out, x.shape, requested, x.device);

@@ -244,7 +244,8 @@ const OperationInfo& operation_for(GroupReduction reduction, DType dtype, double
   const Reduction dense = dense_reduction(reduction);
   const Recipe recipe = recipe_for(dense, ord);
   if (is_complex(dtype) && !recipe.sums()) {
-    throw DTypeError(std::string(name_of(dtype)) + " has only the reductions sum and mean");
+    throw DTypeError(std::string(name_of(dtype)) +
+                     " has only the reductions sum and mean, which may skip NaN");
   }
   if (recipe.takes == Takes::inexact && is_integral(dtype))
     throw DTypeError(std::string(recipe.name) + " needs floating-point sources, not " +

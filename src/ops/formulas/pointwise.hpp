@@ -12,7 +12,7 @@ enum class Precision : std::uint8_t { accumulator, wider, float64 };
 
 /// Makes an element formula of a function `of` with so many arguments.
 template <class Function, int Inputs, Precision ThePrecision>
-struct Formula {
+struct Formula {  // NOLINT(bugprone-crtp-constructor-accessibility): it has only static members
   static constexpr int kInputs = Inputs;
   static constexpr Precision kPrecision = ThePrecision;
 

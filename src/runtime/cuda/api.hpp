@@ -16,7 +16,7 @@ namespace samebits::detail {
 struct GpuLimits {
   int multiprocessors;
   int cluster_blocks;                    // 1 without clusters
-  int shared_bytes;                      // for one of two blocks on a multiprocessor
+  int shared_bytes = 0;                  // for one of two blocks on a multiprocessor
   int most_shared_bytes = shared_bytes;  // for a block that is alone there
   int architecture = 0;                  // 90 for sm_90
 };
