@@ -26,6 +26,7 @@ CASES = [
     Case("mse_loss", MATRIX, BF16),
     Case(LOGITS, MATRIX, BF16),
 ]
+PR_SET_THP_DISABLE = 41
 
 
 def resident(field):
@@ -39,6 +40,8 @@ def with_peak(function, device):
         before = torch.cuda.memory_allocated()
         return function(), torch.cuda.max_memory_allocated() - before
     try:
+        # NumPy may have asked for huge pages in the heap, where a small buffer counts as 2 MiB.
+        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
         ctypes.CDLL(None).malloc_trim(0)  # or a temporary could reuse pages that are resident
         Path("/proc/self/clear_refs").write_text("5")
         before = resident("VmHWM")
