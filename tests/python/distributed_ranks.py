@@ -98,6 +98,12 @@ def all_reduce():
         own = tensor(everyone[RANK].T).t()
         assert sd.all_reduce(own, op) is own
         check(own, reference.reduce(op, everyone, 0, dtype=dtype))
+    everyone = sample((RANKS, 50))
+    everyone[0, ::3] = np.nan
+    for op in ("nansum", "nanmean"):
+        check(sd.all_reduce(tensor(everyone[RANK]), op), reference.reduce(op, everyone, 0))
+    for op in ("amax", "amin"):
+        check(sd.all_reduce(tensor(everyone[RANK]), op), getattr(np, op)(everyone, 0))
 
 
 def ddp():

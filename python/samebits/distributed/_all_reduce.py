@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.distributed import GradBucket  # type: ignore[attr-defined]
 
-from .. import _reductions
+from .. import _nan_reductions, _reductions
 from .._groups import index_reduce
 from .._orders import Order
 from .._torch.private import sparse_indices, sparse_values
@@ -17,7 +17,15 @@ from ._ranks import Group, gathered, is_outside
 
 # On the CPU, slices of this size stay in the cache and reuse one buffer.
 _HOST_SLICE_BYTES = 2 << 20
-_ELEMENTWISE = ("sum", "nansum", "mean", "nanmean", "prod", "amax", "amin")
+_ELEMENTWISE: dict[str, Callable[..., Tensor]] = {
+    "sum": _reductions.sum,
+    "nansum": _nan_reductions.nansum,
+    "mean": _reductions.mean,
+    "nanmean": _nan_reductions.nanmean,
+    "prod": _reductions.prod,
+    "amax": _reductions.amax,
+    "amin": _reductions.amin,
+}
 
 
 def all_reduce(
@@ -34,7 +42,7 @@ def all_reduce(
     if tensor.layout not in (torch.strided, torch.sparse_coo):
         raise TypeError(f"all_reduce takes dense and sparse COO tensors, not {tensor.layout}")
     conversion = {} if op in ("amax", "amin") else {"dtype": tensor.dtype}
-    fold = functools.partial(getattr(_reductions, op), axis=0, order=order, **conversion)
+    fold = functools.partial(_ELEMENTWISE[op], axis=0, order=order, **conversion)
     # This refuses a dtype before anything is sent.
     fold(torch.empty(1, 0, dtype=tensor.dtype, device=tensor.device))
     with torch.no_grad():
