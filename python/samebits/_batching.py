@@ -3,7 +3,6 @@
 A result does not depend on its batch, so that call has the bits of each sample's own.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,9 +27,7 @@ Run = Callable[..., Any]
 
 def moved_axis(xp: Any, x: Any, source: int, target: int) -> Any:
     """Torch has `moveaxis` too, but no batching rule for it."""
-    return (x.movedim if hasattr(x, "movedim") else functools.partial(xp.moveaxis, x))(
-        source, target
-    )
+    return x.movedim(source, target) if hasattr(x, "movedim") else xp.moveaxis(x, source, target)
 
 
 def changed(call: Any, changes: dict[str, Any]) -> Any:
@@ -109,17 +106,17 @@ def _attention(call: AttentionCall, run: Run, *inputs: Batched | None) -> Any:
     return run(*(None if t is None else t.full(rank) for t, rank in pairs))
 
 
-def _norm(call: NormCall, run: Run, x: Batched, *others: Batched | None) -> Any:
-    varies = any(t.varies for t in others if t is not None)
-    if call.name != "layer_norm" or call.size > x.rank or varies:
-        return None
-    return run(x.full(), *(None if t is None else t.array for t in others))
-
-
 def _unbatched(inputs: Sequence[Batched | None]) -> list[Any] | None:
     if any(t is not None and t.varies for t in inputs):
         return None
     return [None if t is None else t.array for t in inputs]
+
+
+def _norm(call: NormCall, run: Run, x: Batched, *others: Batched | None) -> Any:
+    shared = _unbatched(others)
+    if call.name != "layer_norm" or call.size > x.rank or shared is None:
+        return None
+    return run(x.full(), *shared)
 
 
 def _scatter(call: ScatterCall, run: Run, x: Batched, src: Batched, *lists: Any) -> Any:

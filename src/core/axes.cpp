@@ -5,6 +5,13 @@
 
 namespace samebits::detail {
 
+PerAxis<Axis> input_axes(const View& view) {
+  PerAxis<Axis> axes;
+  for (int i = view.shape.size() - 1; i >= 0; --i)
+    axes.push_back({view.shape[i], view.byte_strides[i], 0});
+  return axes;
+}
+
 void sort_by_memory(PerAxis<Axis>& axes) {
   const auto key = [](const Axis& a) {
     return std::pair(a.leading_stride() == 0, std::abs(a.leading_stride()));

@@ -41,6 +41,9 @@ inline int64_t element_count(const PerAxis<Axis>& axes) {
   return product;
 }
 
+/// The axes of one input, from the innermost outward.
+PerAxis<Axis> input_axes(const View& view);
+
 /// Smallest input stride first, and broadcast axes last, so that neighbours are near in memory.
 void sort_by_memory(PerAxis<Axis>& axes);
 

@@ -197,9 +197,9 @@ class Reducer {
       return;
     }
     totals.round();
-    totals.write(0, lanes, problem_.output + offset, line_.out_stride);
+    totals.write(lanes, problem_.output + offset, line_.out_stride);
     if (const SecondOutput& second = problem_.second; second.output != nullptr)
-      totals.write(0, lanes, second.output + offset, line_.out_stride, second.result);
+      totals.write(lanes, second.output + offset, line_.out_stride, second.result);
   }
 
   const Problem& problem_;

@@ -61,7 +61,7 @@ class GroupSummer {
     }
     totals_.round();
     char* results = buffers_[0];
-    totals_.write(0, count * columns, results, element_);
+    totals_.write(count * columns, results, element_);
     for (int i = 0; i < count; ++i, results += columns * element_) {
       const bool is_empty = lists_.bounds[first_group + i] == lists_.bounds[first_group + i + 1];
       if (!is_empty) cpu::write_run(results, element_, columns, slots[i], line_.out_stride);

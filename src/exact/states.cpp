@@ -15,9 +15,7 @@ double peak_of(const char* state) {
 }  // namespace
 
 void start_states(const View& peaks, DType requested, char* states) {
-  PerAxis<Axis> axes;
-  for (int i = peaks.shape.size() - 1; i >= 0; --i)
-    axes.push_back({peaks.shape[i], peaks.byte_strides[i], 0});
+  const PerAxis<Axis> axes = input_axes(peaks);
   const Layout layout(merged(axes, "kept"), &Axis::in_stride);
   const int64_t bytes = state_bytes(requested), count = element_count(axes);
   const cpu::DefaultFloatEnvironment environment;
@@ -66,7 +64,7 @@ void finish_states(const Problem& problem) {
       totals->start(1);
       totals->add_state(0, problem.input + inputs.offset(output));
       totals->round();
-      totals->write(0, 1, problem.output + outputs.offset(output), 0);
+      totals->write(1, problem.output + outputs.offset(output), 0);
     }
   });
 }

@@ -110,21 +110,21 @@ void Totals<T>::round() {
 }
 
 template <class T>
-void Totals<T>::write(int first, int lanes, char* to, int64_t stride, Result result) {
+void Totals<T>::write(int lanes, char* to, int64_t stride, Result result) {
   const auto plane = [&](int number) {
-    return cpu::Planes{reinterpret_cast<char*>(planes_[number]), cpu::kRun, first};
+    return cpu::Planes{reinterpret_cast<char*>(planes_[number]), cpu::kRun};
   };
   const DType written = real_part(goal_.written);
   Settings how{};
   how.result = has_peaks() ? result : Result::value;
   if (is_integral(written)) {
     uint64_t wrapped[cpu::kRun];
-    for (int i = 0; i < lanes; ++i) wrapped[i] = sums_[0].widened(first + i).wrapped();
+    for (int i = 0; i < lanes; ++i) wrapped[i] = sums_[0].widened(i).wrapped();
     cpu::write_results(cpu::loops_for(find_operation(Family::sum, written)),
                        {reinterpret_cast<char*>(wrapped), cpu::kRun}, lanes, written, how, to,
                        stride);
   } else if (result == Result::total) {
-    cpu::write_run(reinterpret_cast<const char*>(planes_[1] + first), sizeof(T), lanes, to, stride);
+    cpu::write_run(reinterpret_cast<const char*>(planes_[1]), sizeof(T), lanes, to, stride);
   } else {
     for (int part = 0; part < std::ssize(sums_); ++part)
       cpu::write_results(finishing_, plane(part), lanes, written, how, to + part * sizeof(T),

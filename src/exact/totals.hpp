@@ -47,10 +47,10 @@ class alignas(cpu::kFalseSharingBytes) Totals {
   void store_state(int lane, char* state);
   /// Comes once, between the last addition and `write`.
   void round();
-  void write(int first, int lanes, char* to, int64_t stride) {
-    write(first, lanes, to, stride, goal_.settings.result);
+  void write(int lanes, char* to, int64_t stride) {
+    write(lanes, to, stride, goal_.settings.result);
   }
-  void write(int first, int lanes, char* to, int64_t stride, Result result);
+  void write(int lanes, char* to, int64_t stride, Result result);
 
  private:
   struct Terms {

@@ -27,12 +27,7 @@ Integers integers_of(const std::optional<MutableView>& view) {
 }
 
 // Maps row-major positions to offsets.
-Layout layout_of(const View& view) {
-  PerAxis<Axis> axes;
-  for (int i = view.shape.size() - 1; i >= 0; --i)
-    axes.push_back({view.shape[i], view.byte_strides[i], 0});
-  return {merged(axes, "index"), &Axis::in_stride};
-}
+Layout layout_of(const View& view) { return {merged(input_axes(view), "index"), &Axis::in_stride}; }
 
 // Checks and lists the entries when it is made, so that a bad one stops the call before it writes.
 class BagRunner {

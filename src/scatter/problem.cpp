@@ -278,9 +278,7 @@ Index make_offsets(const View& offsets, int64_t size) {
 
 Index make_flat_index(const View& index, const char* name, int64_t size) {
   check_index_type(index, name, false);
-  PerAxis<Axis> axes;
-  for (int i = index.shape.size() - 1; i >= 0; --i)
-    axes.push_back({index.shape[i], index.byte_strides[i], 0});
+  const PerAxis<Axis> axes = input_axes(index);
   check_line(element_count(axes), size);
   return make_index(index, axes, element_count(axes), size, 1, size);
 }

@@ -15,12 +15,12 @@ from .operations import Backward, JaxOperations
 _GRADIENTS = call_gradients.GRADIENTS | layer_gradients.GRADIENTS
 
 
-def _batchable(call: Call, names: list[str], arrays: Sequence[Any]) -> Any:
+def _batchable(call: Call, arrays: Sequence[Any]) -> Any:
     def plain(*inputs: Any) -> Any:
         return execution.run_call(call, inputs)
 
     def run(*inputs: Any, **changes: Any) -> Any:
-        return _batchable(changed(call, changes), names, inputs)
+        return _batchable(changed(call, changes), inputs)
 
     def rule(size: int, varies: Sequence[Any], *inputs: Any) -> Any:
         axes = [0 if flag else None for flag in varies]
@@ -45,7 +45,7 @@ def invoke(call: Call, arrays: dict[str, Any]) -> Any:
 
     @jax.custom_vjp
     def function(*inputs: Any) -> Any:
-        return _batchable(call, names, inputs)
+        return _batchable(call, inputs)
 
     def forward(*primals: Any) -> Any:
         inputs = [None if p is None else jnp.asarray(p.value) for p in primals]

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._derivatives.operations import axes_of, kept_shape
 from . import fused
 from .higher_order import Gradients, fused_or_composed
 from .ordered import Ordered
@@ -88,8 +89,7 @@ class Reduced:
         parameter: float = 0,
         where: Tensor | None = None,
     ) -> None:
-        named = range(x.ndim) if axes is None else axes
-        self.axes = tuple(sorted(a % x.ndim for a in named)) if x.ndim else ()
+        self.axes = axes_of(axes, x.ndim)
         self.count = math.prod(x.shape[a] for a in self.axes)
         self.ordered, self.x, self.dtype, self.parameter = ordered, x, dtype, parameter
         self.where = None if where is None else where.expand_as(x)
@@ -101,7 +101,7 @@ class Reduced:
         x = self.x
         if is_empty(x):
             return torch.zeros_like(x)
-        kept = [1 if a in self.axes else n for a, n in enumerate(x.shape)]
+        kept = kept_shape(x.shape, self.axes)
         results = results[1:] if name.endswith("with_index") else results
         first, *others = (
             getattr(self, f"_{formula}")(
