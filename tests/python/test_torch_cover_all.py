@@ -133,6 +133,36 @@ def test_attention_with_dropout_is_composed(device):
     assert torch.equal(*results)
 
 
+@pytest.mark.parametrize("hiding", ["none", "causal", "mask"])
+def test_halves_with_dropout_keep_or_drop_each_weight(hiding, device):
+    query, key, bias = samples(torch.bfloat16, device, (2, 4, 30, 16), (2, 2, 20, 16), (30, 20))
+    value = torch.eye(20).to(key).expand(2, 2, 20, 20)  # so the result is the weights
+    bias[7] = -torch.inf
+    settings = {"none": {}, "causal": {"is_causal": True}, "mask": {"attn_mask": bias}}[hiding]
+
+    def attend(*operands, dropout=0.25):
+        torch.manual_seed(0)
+        return functional.scaled_dot_product_attention(
+            *operands, dropout_p=dropout, enable_gqa=True, **settings
+        )
+
+    with strictly():
+        found, again = (with_gradients(attend, query, key, value) for _ in range(2))
+        is_kept, is_visible = found[0] != 0, attend(query, key, value, dropout=0) != 0
+    assert all(map(torch.equal, found, again))
+    assert 0.7 < is_kept.sum() / is_visible.sum() < 0.8
+
+    def in_float64(query, key, weighted):
+        with sdpa_kernel(SDPBackend.MATH):
+            weights = attend(query, key, value.double(), dropout=0) * is_kept / 0.75
+        return weights @ weighted.repeat_interleave(2, 1)
+
+    settings = {name: x.double() if x is bias else x for name, x in settings.items()}
+    expected = with_gradients(in_float64, query.double(), key.double(), value.double())
+    for ours, exact in zip(found, expected, strict=True):
+        assert (ours - exact).norm() < 0.02 * exact.norm()
+
+
 @torch.no_grad()
 def test_torchs_own_transformer_layers(device):
     torch.manual_seed(0)

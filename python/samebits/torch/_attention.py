@@ -1,13 +1,16 @@
 """The handler for `scaled_dot_product_attention`."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._core import AttentionCall
+from .._matmul import matmul
 from .._torch import attention, private
 from .._torch.autograd import DIRECT
+from .._torch.gradients import HALVES
 from .._torch.tensors import REAL_FLOATS
 from ._state import require
 
@@ -44,6 +47,24 @@ def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Any, causal: bool, s
     return attention.in_model(AttentionCall(causal, scale, None), DIRECT, query, key, value, mask)
 
 
+def _halves_with_dropout(
+    query: Tensor, key: Tensor, value: Tensor, mask: Any, dropout: float, causal: bool, scale: Any
+) -> Tensor:
+    """Both products take halves, as in a fused kernel. Torch's composition widens them first."""
+    scores = matmul(query, key.mT, out_dtype=torch.float32)
+    if causal:
+        mask = scores.new_full(scores.shape[-2:], -torch.inf).triu(1)
+    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    if mask is None:
+        is_blind, scores = None, scores * scale
+    else:
+        is_blind = torch.atleast_2d(mask).isneginf().all(-1, keepdim=True)
+        scores = torch.add(mask.float().masked_fill(is_blind, 0), scores, alpha=scale)
+    weights = torch.nn.functional.dropout(scores.softmax(-1).to(query.dtype), dropout)
+    result = weights @ value
+    return result if is_blind is None else result.masked_fill(is_blind, 0)
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -65,11 +86,17 @@ def scaled_dot_product_attention(
     )
     require(is_mask, "the mask")
     shares_heads = query.ndim > 2 and key.ndim > 2 and key.shape[-3] not in (1, query.shape[-3])
-    may_fuse = dropout == 0 and (enable_gqa or not shares_heads) and not _is_math_alone_allowed()
-    if may_fuse and _is_fusable(*operands, mask):
+    may_fuse = (enable_gqa or not shares_heads) and not _is_math_alone_allowed()
+    is_fusable = may_fuse and _is_fusable(*operands, mask)
+    if is_fusable and dropout == 0:
         return _fused(*operands, mask, causal, scale)
     if mask is not None and mask.dtype is torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -torch.inf)
+    if is_fusable and query.dtype in HALVES:
+        if shares_heads:
+            repeats = query.shape[-3] // key.shape[-3]
+            key, value = (x.repeat_interleave(repeats, -3) for x in (key, value))
+        return _halves_with_dropout(query, key, value, mask, dropout, causal, scale)
     composed = private.composed_attention(
         *operands, mask, dropout, causal, scale=scale, enable_gqa=enable_gqa
     )
