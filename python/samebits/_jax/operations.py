@@ -25,9 +25,14 @@ class JaxOperations(Operations):
         return x if x.dtype == dtype else (x.real if drops_a_part else x).astype(dtype)
 
     def divide(self, x: Any, count: Any) -> Any:
-        # XLA would multiply by the reciprocal of a constant or broadcast divisor.
         divisor = jnp.broadcast_to(jnp.asarray(count).astype(x.real.dtype), x.shape)
-        return x / jax.lax.optimization_barrier(divisor)  # type: ignore[no-untyped-call]
+        # XLA's float32 division is approximate on a GPU. A float64 quotient rounds to the true one.
+        with jax.enable_x64(True):
+            if x.dtype == jnp.float32:
+                divisor = divisor.astype(jnp.float64)
+            # XLA would multiply by the reciprocal of a constant or broadcast divisor.
+            divisor = jax.lax.optimization_barrier(divisor)  # type: ignore[no-untyped-call]
+            return (x / divisor).astype(x.dtype)
 
     def take(self, x: Any, axis: int, index: Any, elementwise: bool = False) -> Any:
         if not elementwise:
