@@ -86,6 +86,14 @@ def _rounding_itself(target: Any) -> Narrowing:
     return narrowing
 
 
+def _staying_half(node: Node, dtype: torch.dtype) -> Node | None:
+    """For a softmax that widens its input itself, as torch's does with float16 on a GPU."""
+    x, dim, _ = node.args
+    return (
+        insert_call(node, node.target, (x, dim, False), {}) if value_of(x).dtype == dtype else None
+    )
+
+
 def _writing_half(node: Node, dtype: torch.dtype) -> Node:
     """For a gradient whose dtype is its call's last argument."""
     return insert_call(node, node.target, (*node.args[:-1], dtype), {})
@@ -177,6 +185,7 @@ def _narrowings() -> dict[Any, Narrowing]:
     return {
         **{twin_of(op): _rounding_itself(twin_of(op)) for op in totals},
         **{widening_twin_of(op): _rounding_itself(twin_of(op)) for op in _SOFTMAXES},
+        **{twin_of(op): _staying_half for op in _SOFTMAXES},
         fused.class_loss_backward.operator: _writing_half,
         fused.logsumexp_backward.operator: _writing_half,
     }
