@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import math
 from collections.abc import Callable
 
 import torch
@@ -30,14 +31,16 @@ EXACTLY = FUNCTIONS | {
 
 
 def largest_error(found: Tensor, exact: Tensor) -> float:
-    """In units of the last place of the exact result. NaN and infinity must be matched."""
+    """In units of the last place of the exact result. NaN must be matched.
+
+    Infinity stands for every number from the first that is too large.
+    """
     kind = torch.finfo(found.dtype)
     exponent = torch.frexp(exact.abs().clamp(kind.tiny, kind.max))[1]
-    error = (found.double() - exact).abs() / (torch.exp2(exponent.double() - 1) * kind.eps)
-    is_matched = (found.isnan() & exact.isnan()) | (
-        found.isinf() & (found == exact.to(found.dtype))
-    )
-    return float(error.masked_fill(is_matched, 0).nan_to_num(torch.inf).max())
+    beyond = 2.0 ** math.ceil(math.log2(kind.max))
+    difference = found.double().clamp(-beyond, beyond) - exact.clamp(-beyond, beyond)
+    error = difference.abs() / (torch.exp2(exponent.double() - 1) * kind.eps)
+    return float(error.masked_fill(found.isnan() & exact.isnan(), 0).nan_to_num(torch.inf).max())
 
 
 def measured(device: str, step: int, finds_errors: bool) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from tables import Row, write_csv
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from training import Training
 from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache, StaticCache
 
@@ -49,7 +50,12 @@ def prefill(model: Any, batch: int) -> Step:
 def eager_decoding(model: Any, batch: int) -> Step:
     cache = DynamicCache(config=model.config)
     model(random_tokens(batch, CONTEXT), past_key_values=cache, logits_to_keep=1)
-    return functools.partial(model, random_tokens(batch, 1), past_key_values=cache)
+    # cuDNN would build a kernel for each new length, which takes far longer than the step.
+    without_cudnn = sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION])
+    step: Step = functools.partial(
+        without_cudnn(model), random_tokens(batch, 1), past_key_values=cache
+    )
+    return step
 
 
 def decoding_in_a_graph(model: Any, batch: int) -> Step:
