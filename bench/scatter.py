@@ -53,9 +53,13 @@ class Calls:
     ours: dict[str, Callable[[], object]]
 
 
-def row_calls(sources: int, width: int, slots: int, spread: str, dtype: str) -> Calls:
+def index_for(sources: int, slots: int, spread: str) -> torch.Tensor:
     uniform = torch.rand(sources, dtype=torch.float64, device="cuda")
-    index = (uniform * slots if spread == "flat" else slots**uniform - 1).long()
+    return (uniform * slots if spread == "flat" else slots**uniform - 1).long()
+
+
+def row_calls(sources: int, width: int, slots: int, spread: str, dtype: str) -> Calls:
+    index = index_for(sources, slots, spread)
     src = torch.randn(sources, width, dtype=getattr(torch, dtype), device="cuda")
     x = src.new_zeros(slots, width)
     plan = sb.ScatterPlan(index, slots)

@@ -22,7 +22,7 @@ sanitize() {
   for tool in memcheck racecheck synccheck initcheck; do
     local check=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no)
     "${check[@]}" "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider \
-      -m "gpu and not huge" tests/python/test_{routes,strided,groups,family,normalize,partial,norms,losses,layer_gradients,matmul_kernels,attention_kernels,group_catalog,message_passing}.py >"$RESULTS/routes-$tool.log" 2>&1 &
+      -m "gpu and not huge" tests/python/test_{routes,strided,groups,family,normalize,partial,norms,losses,layer_gradients,matmul_kernels,attention_kernels,group_catalog,message_passing,scan_kernels,exact,exact_parts}.py >"$RESULTS/routes-$tool.log" 2>&1 &
     jobs+=($!)
     "${check[@]}" "$BUILD/tests/cuda/samebits_primitive_tests" --gtest_brief=1 \
       >"$RESULTS/primitives-$tool.log" 2>&1 &
@@ -50,6 +50,9 @@ bench() {
   "$PYTHON" bench/compilation.py "$RESULTS/compilation.csv"
   "$PYTHON" bench/sharded.py
   "$PYTHON" bench/scatter.py "$RESULTS/scatter.csv"
+  "$PYTHON" bench/scatter_override.py
+  "$PYTHON" bench/gpu_scans.py "$RESULTS/scans.csv"
+  "$PYTHON" bench/gpu_exact.py "$RESULTS/exact.csv"
   "$PYTHON" bench/message_passing.py "$RESULTS/message-passing.csv"
   "$BUILD/bench/samebits_primitives" >"$RESULTS/primitives.csv"
   "$PYTHON" bench/report_primitives.py "$RESULTS/primitives.csv"

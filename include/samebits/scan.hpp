@@ -12,7 +12,7 @@ enum class Scan : std::uint8_t { cumsum, cumprod, logcumsumexp, cummax, cummin }
 Reduction reduction_of(Scan scan);
 
 /// `out` has the shape of `x` and the `result_dtype` of that reduction, and may be `x` itself. Of
-/// the options, only `dtype` applies. The arrays must be on the CPU.
+/// the options, only `dtype`, `stream` and `allocator` apply.
 void scan(Scan scan, const View& x, std::int64_t axis, const MutableView& out,
           const Options& options = {});
 

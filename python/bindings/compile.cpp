@@ -4,11 +4,13 @@
 
 #include "attention/api.hpp"
 #include "call.hpp"
+#include "exact/api.hpp"
 #include "loss/api.hpp"
 #include "norm/api.hpp"
 #include "pointwise/api.hpp"
 #include "product/api.hpp"
 #include "rowwise/api.hpp"
+#include "scan/api.hpp"
 #include "scatter/api.hpp"
 #include "shard/api.hpp"
 
@@ -23,8 +25,9 @@ std::vector<KernelSource> kernels_for(int code, bool masked, int architecture) {
   const auto dtype = static_cast<DType>(code);
   std::vector<KernelSource> all = reduce_kernels(dtype, masked);
   if (masked || is_float8(dtype)) return all;
-  for (const auto list : {rowwise_kernels, scatter_kernels, shard_kernels, norm_kernels,
-                          class_loss_kernels, element_loss_kernels, pointwise::usual_kernels}) {
+  for (const auto list :
+       {rowwise_kernels, scatter_kernels, shard_kernels, norm_kernels, class_loss_kernels,
+        element_loss_kernels, pointwise::usual_kernels, scan_kernels, exact::usual_kernels}) {
     std::ranges::move(list(dtype), std::back_inserter(all));
   }
   std::ranges::move(product_kernels(dtype, architecture), std::back_inserter(all));

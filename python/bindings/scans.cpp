@@ -29,7 +29,9 @@ struct ScanCall : Call {
     detail::ScanProblem problem = problem_for(view_of(out));
     if (explain) return nb::cast(detail::describe(problem));
     if (reverse) problem.reverse();
-    context.run(x, input.device, [&](Stream) { detail::solve(problem); });
+    LibraryAllocator allocator = context.allocator(x);
+    context.run(x, input.device,
+                [&](Stream stream) { detail::solve(problem, stream, &allocator); });
     return out;
   }
 

@@ -32,7 +32,7 @@ _ARGUMENTS = {
     "dtype": "dtype: convert each input to this type first.",
     "out": "out: for each result, an array of its shape and dtype that shares no memory with x.",
     "order": 'order: "tree"; "inner_tree" for the bits of PYTORCH_SUM_INNER_TREE=1 in a sum, mean\n'
-    '    or product; or, on a CPU, "exact" for a sum that ignores the order of its inputs.',
+    '    or product; or "exact" for a sum that ignores the order of its inputs.',
     "initial": "initial: a number that joins last. With it, an empty extremum has a value.",
     "where": "where: a bool array that broadcasts to x. Only the elements where it is True count.",
 }

@@ -46,7 +46,7 @@ def softmax(
 ) -> ArrayT:
     """exp(x) over its sum along `axis`. `dtype` converts x first, and `out` may be x.
 
-    With `order="exact"`, on a CPU, a masked position changes nothing wherever it lies.
+    With `order="exact"`, a masked position changes nothing wherever it lies.
     """
     result: ArrayT = row_wise("softmax", x, axis, dim, dtype, out, order=order)
     return result
@@ -64,7 +64,7 @@ def log_softmax(
 ) -> ArrayT:
     """x less its logsumexp along `axis`. `dtype` converts x first, and `out` may be x.
 
-    With `order="exact"`, on a CPU, a masked position changes nothing wherever it lies.
+    With `order="exact"`, a masked position changes nothing wherever it lies.
     """
     result: ArrayT = row_wise("log_softmax", x, axis, dim, dtype, out, order=order)
     return result

@@ -44,7 +44,7 @@ def cumsum(
     dtype: Any = None,
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """The running sums, on the CPU. Element i has the bits of `sum(x[: i + 1])`.
+    """The running sums. Element i has the bits of `sum(x[: i + 1])`.
 
     axis, or dim: the axis to scan. None scans all elements, into a vector.
     dtype: convert each input to this type first.
@@ -63,7 +63,7 @@ def cumprod(
     dtype: Any = None,
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """The running products, on the CPU. Element i has the bits of `prod(x[: i + 1])`."""
+    """The running products. Element i has the bits of `prod(x[: i + 1])`."""
     result: ArrayT = run_scan("cumprod", x, axis, dim=dim, dtype=dtype, out=out)
     return result
 
@@ -77,7 +77,7 @@ def logcumsumexp(
     dtype: Any = None,
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """The running logsumexp, on the CPU. Element i has the bits of `logsumexp(x[: i + 1])`."""
+    """The running logsumexp. Element i has the bits of `logsumexp(x[: i + 1])`."""
     result: ArrayT = run_scan("logcumsumexp", x, axis, dim=dim, dtype=dtype, out=out)
     return result
 
@@ -86,7 +86,7 @@ def logcumsumexp(
 def cummax(
     x: ArrayT, axis: int | None = None, *, dim: int | None = None, out: ArrayT | None = None
 ) -> ArrayT:
-    """The running maxima, on the CPU. Element i has the bits of `amax(x[: i + 1])`."""
+    """The running maxima. Element i has the bits of `amax(x[: i + 1])`."""
     result: ArrayT = run_scan("cummax", x, axis, dim=dim, out=out)
     return result
 
@@ -95,6 +95,6 @@ def cummax(
 def cummin(
     x: ArrayT, axis: int | None = None, *, dim: int | None = None, out: ArrayT | None = None
 ) -> ArrayT:
-    """The running minima, on the CPU. Element i has the bits of `amin(x[: i + 1])`."""
+    """The running minima. Element i has the bits of `amin(x[: i + 1])`."""
     result: ArrayT = run_scan("cummin", x, axis, dim=dim, out=out)
     return result

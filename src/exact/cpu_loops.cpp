@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "exact/pair.hpp"
 #include "ops/cpu/planes.hpp"
 #include "ops/formulas/softmax.hpp"
+#include "ops/pair.hpp"
 #include "runtime/cpu/targets.hpp"
 
 #ifdef SAMEBITS_HIGHWAY

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "exact/pair.hpp"
+#include "ops/pair.hpp"
 
 namespace samebits::detail::exact {
 namespace {
@@ -97,7 +97,8 @@ void Sums<T>::add_rows(int first, int lanes, const T* const* rows, int live) {
       if (loops_.plain_sums(strip, lanes, rest_)) return add_row(first, lanes, rest_, of_doubles_);
       // Once a good share of the pairs have lost something, they only cost time.
       if (4 * static_cast<int>(is_wide_.count()) > first + lanes) {
-        for (int i = 0; i < lanes; ++i) wide(first + i).add_column(rows, live, i);
+        for (int i = 0; i < lanes; ++i)
+          wide(first + i).add_each(live, [&](int row) { return rows[row][i]; });
         return;
       }
     }

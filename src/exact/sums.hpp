@@ -7,7 +7,7 @@
 #include <bitset>
 
 #include "exact/cpu_loops.hpp"
-#include "exact/wide_sum.hpp"
+#include "exact/kernels/wide_sum.hpp"
 #include "ops/cpu/fold.hpp"
 
 namespace samebits::detail::exact {

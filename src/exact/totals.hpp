@@ -24,12 +24,6 @@ void visit_terms(DType requested, Visitor visitor) {
   real_part(accumulator_of(requested)) == DType::float32 ? visitor(float{}) : visitor(double{});
 }
 
-/// A state is a count, a peak and then a stored WideSum for each part of a number.
-struct StateHeader {
-  int64_t count;
-  double peak;  // 0 unless the operation is logsumexp
-};
-
 /// For one thread, and up to cpu::kRun outputs at a time. Values are of the accumulator's type.
 template <class T>
 class alignas(cpu::kFalseSharingBytes) Totals {

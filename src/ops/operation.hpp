@@ -34,6 +34,7 @@ struct Settings {
   bool signed_input;
   bool has_initial = false;
   uint64_t initial_bits[2] = {};
+  uint32_t* gave_up = nullptr;  // set by an operation that `may_give_up`, if it does
 
   /// The accumulator value that joins a sum, a product or an extremum last. It is 0 by default.
   template <class T>
@@ -58,6 +59,8 @@ struct Defaults {
   static constexpr bool long_finish = false;
   /// The result is one of the inputs, chosen by rank.
   static constexpr bool ranks = false;
+  /// A result of NaN means that a later pass must compute it.
+  static constexpr bool may_give_up = false;
 };
 
 template <class Op>

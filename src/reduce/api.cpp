@@ -16,18 +16,15 @@ Plan plan_for_gpu(const Problem& problem, Stream stream, const Forced& forced) {
 }  // namespace
 
 void run(const Problem& problem, Stream stream, Allocator* allocator, const Forced& forced) {
-  if (problem.exact) return exact::reduce(problem);
+  if (problem.exact) return exact::reduce(problem, stream, allocator, forced);
   if (is_cpu(problem.device)) return cpu::reduce(problem);
   cuda::launch(problem, plan_for_gpu(problem, stream, forced), stream, allocator);
 }
 
 std::string explain(const Problem& problem, Stream stream, const Forced& forced) {
+  if (problem.exact) return exact::explain(problem, stream, forced);
   if (!is_cpu(problem.device)) {
     return describe(problem) + describe(plan_for_gpu(problem, stream, forced));
-  }
-  if (problem.exact) {
-    return describe(problem) + (exact::sums_columns(problem.geometry) ? "route cpu_exact_columns"
-                                                                      : "route cpu_exact_rows");
   }
   return describe(problem) +
          (folds_columns(problem.geometry) ? "route cpu_columns" : "route cpu_rows");
@@ -53,6 +50,7 @@ std::vector<cuda::KernelSource> reduce_kernels(DType input, bool masked) {
   add(Family::sum, is_float8(input) ? DType::float32 : input, true);
   if (is_real(input) && !masked)
     add(Family::average, input == DType::float64 ? DType::complex128 : DType::complex64, true);
+  if (is_real(input) && !masked) add(Family::bracket, input, false);
   if (input == DType::float32) add(Family::sum, DType::float64, false);
   // The second derivative of rms_norm takes this norm.
   if (accumulator_of(input) == DType::float32) add(Family::squares, DType::float64, false);

@@ -82,10 +82,10 @@ ReduceKernel kernel_of(const Problem& problem, Route route) {
   for (int i = 0; i < operand_count(problem.map); ++i) {
     const DType stored = problem.operand(i).conversion.stored;
     const bool repeats = problem.map != MapKind::none && repeats_in_packs(route, problem, i);
-    kernel.loaders[i] =
-        traits_of(route).packs && !repeats
-            ? LoaderName::of_packs(stored, width, route == Route::rows || route == Route::columns)
-            : LoaderName::of_elements(input_source(problem, i));
+    const bool is_aligned = route != Route::misaligned_rows && route != Route::misaligned_columns;
+    kernel.loaders[i] = traits_of(route).packs && !repeats
+                            ? LoaderName::of_packs(stored, width, is_aligned)
+                            : LoaderName::of_elements(input_source(problem, i));
   }
   return kernel;
 }

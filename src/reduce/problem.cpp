@@ -4,7 +4,6 @@
 #include <bitset>
 #include <span>
 
-#include "exact/api.hpp"
 #include "ops/recipes.hpp"
 
 namespace samebits {
@@ -87,7 +86,6 @@ Problem problem_for(const Recipe& recipe, DType requested, const View& input, co
   // The tree's sum of integers is exact already.
   problem.exact =
       options.order == Order::exact && (!is_integral(requested) || recipe.result == Result::mean);
-  if (problem.exact) exact::check_device(recipe.name, input.device);
 
   const View* inputs[kMaxOperands] = {&input};
   int count = 1;

@@ -78,6 +78,8 @@ bool has_kernel(Route route, const OperationInfo& operation, Conversion conversi
       // Wide states would take too much scratch for its short splits. Where any order will do,
       // nothing is transposed.
       return element == 2 && operation.state_bytes <= 8 && !operation.any_order;
+    case Route::word_columns:
+      return element < 4;
     // Wide elements load well one by one.
     case Route::misaligned_rows:
       return element < 8;
@@ -163,9 +165,11 @@ bool can_serve(Route route, const Problem& problem) {
     case Route::misaligned_rows:
       return reduced[0].in_stride == element && reduced.size() == 1;
     case Route::columns:
+    case Route::word_columns:
     case Route::misaligned_columns:
       return kept[0].in_stride == element && output_is_aligned(problem) &&
-             (route != Route::columns || lines_are_aligned(problem, kept, reduced, pack));
+             (route == Route::misaligned_columns ||
+              lines_are_aligned(problem, kept, reduced, pack));
     case Route::tiles:
       return fits_tiles(problem);
     case Route::panels:

@@ -11,6 +11,7 @@ enum class Route : std::uint8_t {
   misaligned_rows,     // the same at any address and length
   general_rows,        // lanes along the reduced axes, an element at a time: any strides and type
   columns,             // lanes across a contiguous kept axis, in aligned packs
+  word_columns,        // the same for narrow elements whose lines are aligned to 4 bytes
   misaligned_columns,  // the same at any address and width
   general_columns,     // lanes across the kept axes, an element at a time: any strides and type
   tiles,               // any strides, gathered into shared memory in the memory's order
@@ -42,6 +43,7 @@ inline constexpr RouteTraits kRoutes[] = {
     {Route::misaligned_rows, "misaligned_rows", Threads::along, Reads::input, true, 4},
     {Route::general_rows, "general_rows", Threads::along, Reads::input, false, 8},
     {Route::columns, "columns", Threads::across, Reads::input, true, 8},
+    {Route::word_columns, "word_columns", Threads::across, Reads::input, true, 8},
     {Route::misaligned_columns, "misaligned_columns", Threads::across, Reads::input, true, 4},
     {Route::general_columns, "general_columns", Threads::across, Reads::input, false, 8},
     {Route::tiles, "tiles", Threads::own, Reads::input, false, 8},
@@ -68,7 +70,7 @@ constexpr int loads_per_step(Route route) { return traits_of(route).loads; }
 /// The elements in one load. A column lane holds a state for each, so wide states narrow it.
 constexpr int pack_width(Route route, int element_bytes, int state_bytes) {
   if (!traits_of(route).packs) return 1;
-  const int full = kPackBytes / element_bytes;
+  const int full = std::max((route == Route::word_columns ? 4 : kPackBytes) / element_bytes, 1);
   return is_rows(route) ? full
                         : std::min(full, static_cast<int>(std::bit_floor(96U / state_bytes)));
 }

@@ -78,6 +78,7 @@ std::optional<Route> packed_route(const Problem& problem) {
     if (aligned) return Route::columns;
     // Packs save work for each element and each output. Single elements start sooner.
     const bool large = input_bytes(problem) > kSmallBytes / 2;
+    if (large && geometry.length() >= 32 && serves(Route::word_columns)) return Route::word_columns;
     const bool packs_pay = geometry.length() < 32 || (large && element < 8);
     if (packs_pay && line_bytes >= 32 && serves(Route::misaligned_columns)) {
       return Route::misaligned_columns;

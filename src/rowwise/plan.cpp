@@ -80,8 +80,9 @@ class RowwisePlanner {
         ((weight.dtype == stored_ || weight.dtype == problem_.factors.written) &&
          weight.stride == weight_bytes &&
          reinterpret_cast<std::uintptr_t>(weight.data) % weight_bytes == 0);
-    return is_dense(problem_.along) && plain_weight && address_bits(problem_, 0) % element_ == 0 &&
-           output_bits(problem_, 0) % written_ == 0 && bursts() <= kMostRowBursts;
+    return !problem_.factors.exact && is_dense(problem_.along) && plain_weight &&
+           address_bits(problem_, 0) % element_ == 0 && output_bits(problem_, 0) % written_ == 0 &&
+           bursts() <= kMostRowBursts;
   }
 
   Shape fused_shape() const {

@@ -1,8 +1,6 @@
 // Validates a row-wise call, and sets up the reduction that finds each row's factors.
 #include "rowwise/problem.hpp"
 
-#include "exact/api.hpp"
-
 namespace samebits::detail {
 namespace {
 
@@ -81,7 +79,6 @@ RowwiseProblem make_rowwise(RowwiseKind kind, const View& x, int64_t named_axis,
                      (is_integral(x.dtype) ? "; set dtype to convert it" : ""));
   }
   const bool is_exact = options.order == Order::exact && kind != RowwiseKind::rms_norm;
-  if (is_exact) exact::check_device(name.c_str(), x.device);
   if (options.order != Order::tree && !is_exact)
     refuse(name + " has only the order tree" +
            (kind == RowwiseKind::rms_norm ? "" : " and the order exact"));

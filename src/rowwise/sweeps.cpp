@@ -2,7 +2,6 @@
 #include "rowwise/sweeps.hpp"
 
 #include "core/array_checks.hpp"
-#include "exact/api.hpp"
 #include "samebits/normalize.hpp"
 #include "sweep/api.hpp"
 
@@ -14,8 +13,13 @@ constexpr auto result = SweepOperand::result;
 
 // The same formulas as below, with each sum taken ahead.
 void exact_backward_from_result(RowwiseKind kind, const View& grad, const View& y, int axis,
-                                const MutableView& out, Workspace& workspace) {
-  const Options exactly{.keepdims = true, .dtype = workspace.accumulator, .order = Order::exact};
+                                const MutableView& out, Workspace& workspace,
+                                Allocator* allocator) {
+  const Options exactly{.keepdims = true,
+                        .dtype = workspace.accumulator,
+                        .order = Order::exact,
+                        .stream = workspace.stream,
+                        .allocator = allocator};
   const auto [totals, of_y] = workspace.arrays<2>(collapsed(y.shape, only_axis(axis)));
   if (kind == RowwiseKind::log_softmax) {
     sum(grad, {axis}, totals, exactly);
@@ -40,7 +44,7 @@ void backward_from_result(RowwiseKind kind, const View& grad, const View& y, int
   Workspace workspace(y.device, accumulator_of(grad.dtype), options.stream, options.allocator);
   const int along = checked_axis(axis, y.shape.size());
   if (options.order == Order::exact && !y.shape.empty())
-    return exact_backward_from_result(kind, grad, y, along, out, workspace);
+    return exact_backward_from_result(kind, grad, y, along, out, workspace, options.allocator);
   Sweep rows(workspace, y.shape, only_axis(along));
   if (kind == RowwiseKind::log_softmax) {
     return rows.fold<Total<Copy>>({grad}, {1}, {0})
@@ -134,7 +138,7 @@ void logsumexp_backward(const View& grad, const View& x, const Axes& axes, const
     totals.second = {
         static_cast<char*>(peaks.data) + (totals.output - static_cast<char*>(shares.data)),
         totals.written, Result::peak, 0};
-    exact::reduce(totals);
+    run(totals, options.stream, options.allocator);
     Sweep(workspace, shares.shape)
         .write<pointwise::DivideAdd>({-0.0, of_rows, shares, 1}, shares)
         .run();

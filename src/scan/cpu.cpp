@@ -121,9 +121,6 @@ int lines_side_by_side(const ScanProblem& problem, int threads) {
 bool scans_side_by_side(const ScanProblem& problem) {
   const Axis &scanned = problem.scanned, &across = problem.kept[0];
   if (scanned.extent < kShortLine) return across.extent > scanned.extent;
-  const auto reach = [](const Axis& axis) {
-    return std::abs(axis.in_stride) + std::abs(axis.out_stride);
-  };
   return across.extent >= kGranule && reach(across) < reach(scanned);
 }
 

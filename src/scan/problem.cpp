@@ -30,10 +30,6 @@ ScanProblem make_scan(Scan scan, const View& x, int64_t axis, const MutableView&
   const DType requested = requested_dtype(reduction, x.dtype, dtype);
   check_output(out, x.shape, result_dtype(reduction, x.dtype, dtype), x.device);
   check_in_place_or_apart(x, range, out, checked_range(out, "out"));
-  if (!is_cpu(x.device)) {
-    refuse(name + (" has no GPU kernels, and the input is on " + to_string(x.device)) +
-           "; move it to the CPU");
-  }
 
   Axis scanned(1, 0, 0);
   PerAxis<Axis> kept;
@@ -54,6 +50,7 @@ ScanProblem make_scan(Scan scan, const View& x, int64_t axis, const MutableView&
           .conversion = conversion_of(x.dtype, requested),
           .written = without_sign(out.dtype),
           .settings = settings_for(recipe, requested, scanned.extent, {}),
+          .device = x.device,
           .input = static_cast<const char*>(x.data),
           .output = static_cast<char*>(out.data),
           .scanned = scanned,

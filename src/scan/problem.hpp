@@ -17,6 +17,7 @@ struct ScanProblem {
   Conversion conversion;
   DType written;  // one of the operation's Outputs
   Settings settings;
+  Device device;
   const char* input;
   char* output;
   Axis scanned;
@@ -28,6 +29,11 @@ struct ScanProblem {
   /// Makes the scan start at the axis's end, as that of a gradient does.
   void reverse();
 };
+
+/// How far apart an axis's neighbours lie, in the input and the output together.
+inline int64_t reach(const Axis& axis) {
+  return std::abs(axis.in_stride) + std::abs(axis.out_stride);
+}
 
 ScanProblem make_scan(Scan scan, const View& x, int64_t axis, const MutableView& out,
                       std::optional<DType> dtype);

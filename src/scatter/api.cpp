@@ -4,6 +4,7 @@
 #include "scatter/cpu.hpp"
 #include "scatter/cpu_streamed.hpp"
 #include "scatter/gpu.hpp"
+#include "scatter/plan.hpp"
 #include "scatter/sort/cpu.hpp"
 #include "scatter/sort/gpu.hpp"
 #include "scatter/stepped.hpp"
@@ -22,9 +23,12 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
                          : cuda::reduce_groups(problem, groups, options);
 }
 
-void group_and_fold(const GroupProblem& problem, const GroupOptions& options) {
+void group_and_fold(GroupReduction reduction, const GroupProblem& problem,
+                    const GroupOptions& options) {
   if (needs_steps(options)) return reduce_with_steps(problem, nullptr, options);
   if (is_cpu(problem.device) && cpu::try_streaming(problem)) return;
+  if (!is_cpu(problem.device) && needs_no_sort(reduction, problem))
+    return cuda::join_atomically(problem, options);
   fold(problem,
        is_cpu(problem.device) ? cpu::group(problem.index, problem.index_shape)
                               : cuda::group(problem, options),
@@ -61,7 +65,8 @@ ScatterPlan::ScatterPlan(const View& index, std::int64_t size, Stream stream, Al
 
 void index_reduce(GroupReduction reduction, const View& x, std::int64_t axis, const View& index,
                   const View& src, const MutableView& out, const GroupOptions& options) {
-  group_and_fold(make_scatter(reduction, x, axis, &index, nullptr, false, src, out, options),
+  group_and_fold(reduction,
+                 make_scatter(reduction, x, axis, &index, nullptr, false, src, out, options),
                  options);
 }
 
@@ -79,13 +84,13 @@ void scatter_reduce(GroupReduction reduction, const View& x, std::int64_t axis, 
   const GroupProblem whole =
       make_scatter(reduction, x, axis, &index, nullptr, true, src, out, options);
   whole.index.fits_one_sort()
-      ? group_and_fold(whole, options)
+      ? group_and_fold(reduction, whole, options)
       : scatter_in_batches(whole, reduction, axis, index, src, out, options, kBatchEntries);
 }
 
 void segment_reduce(GroupReduction reduction, const View& src, std::int64_t axis,
                     const View& offsets, const MutableView& out, const GroupOptions& options) {
-  group_and_fold(make_segments(reduction, src, axis, offsets, out, options), options);
+  group_and_fold(reduction, make_segments(reduction, src, axis, offsets, out, options), options);
 }
 
 void index_softmax(const View& src, std::int64_t axis, const View& index, std::int64_t size,

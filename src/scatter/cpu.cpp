@@ -124,7 +124,7 @@ void reduce_groups(const GroupProblem& problem, const Groups& groups) {
   const int64_t columns = element_count(problem.columns);
   if (columns == 0) return;
   const int threads = threads_for((groups.sources + groups.lists.count) * whole_granules(columns));
-  if (problem.exact) return exact::reduce_groups(problem, groups, threads);
+  if (problem.exact) return exact::reduce_groups_on_cpu(problem, groups, threads);
   if (groups.terms.kind == Term::plain && columns <= NarrowGroupFolder::kMaxColumns &&
       size_of(problem.written) == size_of(problem.stored))
     return fold_groups<NarrowGroupFolder>(problem, groups, threads);

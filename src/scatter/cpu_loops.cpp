@@ -3,7 +3,7 @@
 
 #include "runtime/cpu/instruction_sets.hpp"
 #include "runtime/cpu/targets.hpp"
-#include "scatter/kernels/group_steps.hpp"
+#include "scatter/cpu_softmax.hpp"
 
 #ifdef SAMEBITS_HIGHWAY
 #undef HWY_TARGET_INCLUDE

@@ -1,11 +1,15 @@
 // Names the kernels of grouped reductions, and launches the passes of a plan.
 #include "scatter/gpu.hpp"
 
+#include "exact/api.hpp"
 #include "ops/loader_name.hpp"
 #include "scatter/api.hpp"
 #include "scatter/bags.hpp"
+#include "scatter/kernels/atomic_args.hpp"
 #include "scatter/plan.hpp"
+#include "scatter/sort/gpu.hpp"
 #include "scatter/stepped.hpp"
+#include "sweep/api.hpp"
 
 namespace samebits::detail {
 namespace cuda {
@@ -38,6 +42,30 @@ struct MoveKernel {
     const std::string word = "std::uint" + std::to_string(8 * word_bytes) + "_t";
     if (stages) return {{"scatter/kernels/staging.cuh"}, instance("stage_rows", word)};
     return {{"scatter/kernels/copy.cuh"}, instance("copy_elements", word)};
+  }
+};
+
+struct SoftmaxKernel {
+  DType dtype;
+  int width;
+
+  auto operator<=>(const SoftmaxKernel&) const = default;  // NOLINT(modernize-use-nullptr)
+
+  KernelSource source() const {
+    return {{"scatter/kernels/softmax.cuh"}, instance("scale_groups", type_name(dtype), width)};
+  }
+};
+
+struct AtomicKernel {
+  int operation;
+  DType stored;
+
+  auto operator<=>(const AtomicKernel&) const = default;  // NOLINT(modernize-use-nullptr)
+
+  KernelSource source() const {
+    return {{"scatter/kernels/atomics.cuh", "ops/catalog.hpp"},
+            instance("join_atomically", operation_at(operation).type, type_name(stored),
+                     type_name(without_sign(stored)))};
   }
 };
 
@@ -74,11 +102,17 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
                                            : LoaderName::of_elements(plan.args.source);
   const Kernel& kernel =
       kernel_for(FoldKernel{problem.operation.index, loader, groups.terms.kind}, device);
-  if (problem.original != nullptr) copy_original(problem, options.stream);
-  for (int level = 0; level <= plan.levels; ++level) {
-    plan.args.pass = plan.passes[level];
-    enqueue(kernel, {plan.args.pass.blocks, kGroupThreads}, &plan.args, options.stream);
-  }
+  const auto launch = [&](uint32_t* gave_up) {
+    plan.args.settings.gave_up = gave_up;
+    if (problem.original != nullptr) copy_original(problem, options.stream);
+    for (int level = 0; level <= plan.levels; ++level) {
+      plan.args.pass = plan.passes[level];
+      enqueue(kernel, {plan.args.pass.blocks, kGroupThreads}, &plan.args, options.stream);
+    }
+  };
+  if (!problem.exact) return launch(nullptr);
+  exact::reduce_groups_on_gpu(problem, groups, plan.args.source, std::max(plan.width, 1), options,
+                              launch);
 }
 
 void stage_and_fold(const GroupProblem& problem, Groups groups, const GroupOptions& options) {
@@ -112,6 +146,48 @@ void reduce_groups(const GroupProblem& problem, const Groups& groups, const Grou
   if (groups.lasting != nullptr) groups.lasting->used_on(options.stream);
 }
 
+void join_atomically(const GroupProblem& problem, const GroupOptions& options) {
+  const int device = problem.device.index;
+  const Kernel& kernel = kernel_for(AtomicKernel{problem.operation.index, problem.stored}, device);
+  const auto verdict = options.asserts && !options.check ? nullptr : check_index(problem, options);
+  const AtomicArgs args{static_cast<const uint64_t*>(verdict.get()),
+                        problem.source,
+                        problem.output,
+                        problem.settings,
+                        problem.index,
+                        Layout(problem.positions, &Axis::in_stride),
+                        Layout(problem.slots, &Axis::out_stride)};
+  if (problem.original != nullptr) copy_original(problem, options.stream);
+  // Few blocks, since each ends by writing all the slots that it has collected.
+  const int64_t blocks = std::min<int64_t>(ceil_div(problem.index.count, kAtomicThreads),
+                                           int64_t{4} * multiprocessors(device, options.stream));
+  enqueue(kernel, {blocks, kAtomicThreads}, &args, options.stream);
+  if (sweep_log != nullptr) sweep_log->routes.emplace_back("join_atomically");
+}
+
+void scale_groups(const GroupProblem& problem, const Groups& groups, const uint32_t* names,
+                  const void* peaks, const void* factors, bool of_log, Stream stream) {
+  const int packed = kPackBytes / size_of(problem.stored);
+  const int width = has_aligned_packs(problem, packed) ? packed : 1;
+  const int64_t packs = element_count(problem.columns) / width;
+  const SoftmaxArgs args{groups.sources * packs,
+                         packs,
+                         Divisor(packs),
+                         of_log,
+                         groups.lists.order,
+                         names,
+                         peaks,
+                         factors,
+                         problem.source,
+                         problem.output,
+                         problem.positions[0].in_stride,
+                         problem.slots[0].out_stride,
+                         Layout(problem.columns, &Axis::in_stride, width),
+                         Layout(problem.columns, &Axis::out_stride, width)};
+  enqueue(kernel_for(SoftmaxKernel{problem.stored, width}, problem.device.index),
+          {checked_blocks(ceil_div(args.tasks, kGroupThreads)), kGroupThreads}, &args, stream);
+}
+
 }  // namespace cuda
 
 std::vector<cuda::KernelSource> scatter_kernels(DType input) {
@@ -130,10 +206,16 @@ std::vector<cuda::KernelSource> scatter_kernels(DType input) {
         sources.push_back(cuda::FoldKernel{operation.index, loader, term}.source());
     };
     std::ranges::for_each(cuda::element_loaders(stored), add);
+    if (has_atomics(reduction, stored))
+      sources.push_back(cuda::AtomicKernel{operation.index, stored}.source());
     if (const int width = pack_width(operation, stored); width > 0)
       add(cuda::LoaderName::of_packs(stored, width));
   }
-  if (is_real(input)) std::ranges::move(bag_kernels(), std::back_inserter(sources));
+  if (is_real(input)) {
+    std::ranges::move(bag_kernels(), std::back_inserter(sources));
+    for (const int width : {1, kPackBytes / size_of(input)})
+      sources.push_back(cuda::SoftmaxKernel{input, width}.source());
+  }
   std::ranges::move(step_kernels(), std::back_inserter(sources));
   return sources;
 }

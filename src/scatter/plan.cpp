@@ -43,6 +43,16 @@ int chunk_bits(unsigned per_step, const Groups& groups, int64_t elements) {
   return std::clamp<int>(std::bit_width<uint64_t>(elements / kStateBudget), usual, kMaxChunkBits);
 }
 
+// In a transposed output, neighbouring slots share a sector. If the source is transposed too, one
+// column of all groups goes first, so that its random reads stay in the cache.
+int group_bits(const GroupProblem& problem, int64_t groups) {
+  const Axis line = problem.columns[0];
+  if (std::abs(line.out_stride) <= std::abs(problem.slots[0].out_stride)) return 0;
+  const int all = std::bit_width<uint64_t>(std::max<int64_t>(groups - 1, 0));
+  return std::abs(line.in_stride) > std::abs(problem.positions[0].in_stride) ? all
+                                                                             : std::min(all, 3);
+}
+
 int warp_blocks(int64_t tasks) {
   return static_cast<int>(std::min(ceil_div(tasks, kGroupThreads / kWarpSize), kMostWarpBlocks));
 }
@@ -55,17 +65,32 @@ int pack_width(const OperationInfo& operation, DType stored) {
   return width * size_of(stored) >= 4 ? width : 0;
 }
 
-GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
+bool has_aligned_packs(const GroupProblem& problem, int width) {
   const int element = size_of(problem.stored);
   const Axis line = problem.columns[0];
+  return line.in_stride == element && line.out_stride == element &&
+         (address_bits(problem, 1) | line.extent * element) % (width * element) == 0;
+}
+
+bool has_atomics(GroupReduction reduction, DType stored) {
+  using enum GroupReduction;
+  return size_of(stored) >= 4 &&
+         (reduction == amax || reduction == amin || (reduction == sum && is_integral(stored)));
+}
+
+bool needs_no_sort(GroupReduction reduction, const GroupProblem& problem) {
+  return has_atomics(reduction, problem.stored) && problem.include_self && !problem.index.offsets &&
+         problem.index.count > 0 && element_count(problem.columns) == 1 &&
+         address_bits(problem, 0) % size_of(problem.stored) == 0;
+}
+
+GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
+  const int element = size_of(problem.stored);
   const int64_t columns = element_count(problem.columns);
   const int64_t elements = groups.sources * columns;
   GroupPlan plan{};
   const int packed = pack_width(problem.operation, problem.stored);
-  if (packed > 0 && line.in_stride == element && line.out_stride == element &&
-      (address_bits(problem, 1) | line.extent * element) % (packed * element) == 0) {
-    plan.width = packed;
-  }
+  if (packed > 0 && has_aligned_packs(problem, packed)) plan.width = packed;
   const int width = std::max(plan.width, 1);
 
   GroupArgs& args = plan.args;
@@ -75,6 +100,7 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
   args.long_count = groups.long_count;
   args.packs = columns / width;
   args.across = packs_across(args.packs, width * element, elements * element);
+  args.group_bits = group_bits(problem, groups.lists.count);
   args.warps_per_row = ceil_div(args.packs, args.across);
   args.by_packs = Divisor(args.packs);
   args.by_warps_per_row = Divisor(args.warps_per_row);
@@ -103,7 +129,7 @@ GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups) {
         args.level_starts[level] + windows * columns * problem.operation.state_bytes;
   }
   const int for_long = warp_blocks(groups.most_long_groups * args.warps_per_row);
-  const int64_t for_short = ceil_div(groups.lists.count * args.packs, kGroupThreads);
+  const int64_t for_short = ceil_div(short_tasks(args), kGroupThreads);
   plan.passes[level] = {level, true, 0, for_long, checked_blocks(for_long + for_short)};
   return plan;
 }

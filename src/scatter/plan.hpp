@@ -29,6 +29,15 @@ struct GroupPlan {
 /// How many aligned columns a thread loads at once, or 0 if no kernel loads packs of this type.
 int pack_width(const OperationInfo& operation, DType stored);
 
+/// Whether the rows of both the source and the output are made of aligned packs of this width.
+bool has_aligned_packs(const GroupProblem& problem, int width);
+
+/// Whether atomics on this type can give the reduction's bits, in whatever order they run.
+bool has_atomics(GroupReduction reduction, DType stored);
+
+/// Whether atomics serve the call. Whole rows are left to the sort, which costs little beside them.
+bool needs_no_sort(GroupReduction reduction, const GroupProblem& problem);
+
 GroupPlan plan_groups(const GroupProblem& problem, const Groups& groups);
 
 /// Whether each source is one element of up to 4 bytes. The sort then carries the source itself

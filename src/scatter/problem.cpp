@@ -4,7 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "exact/api.hpp"
 #include "ops/recipes.hpp"
 
 namespace samebits {
@@ -77,8 +76,9 @@ GroupProblem start_problem(GroupReduction reduction, const View& src, const View
   GroupProblem problem{};
   // Integer sums and means are exact already.
   problem.exact = order == Order::exact && !is_integral(src.dtype);
-  if (problem.exact) exact::check_device("a grouped reduction", out.device);
-  problem.operation = operation_for(reduction, src.dtype, options.ord);
+  problem.operation = problem.exact && !is_cpu(out.device)
+                          ? find_operation(Family::bracket, src.dtype)
+                          : operation_for(reduction, src.dtype, options.ord);
   problem.stored = conversion_of(src.dtype, src.dtype).stored;
   problem.written = without_sign(src.dtype);
   problem.settings =

@@ -2,6 +2,7 @@
 
 #include "ops/recipes.hpp"
 #include "scatter/cpu.hpp"
+#include "scatter/cpu_softmax.hpp"
 #include "scatter/gpu.hpp"
 #include "scatter/kernels/group_steps.hpp"
 #include "scatter/sort/cpu.hpp"
@@ -70,13 +71,18 @@ class SteppedCall {
     const void* factors =
         fold_to_rows(Reduction::logsumexp, of_log ? Result::logarithm : Result::reciprocal);
     auto* names = steps_.take<uint32_t>(groups_.sources);
-    steps_.run(NameGroups{groups_.sources, groups_.lists, names});
-    note_use();
+    GroupLists named = groups_.lists;
+    if (!on_cpu()) named.order = nullptr;  // a GPU wants the group of each place
+    steps_.run(NameGroups{groups_.sources, named, names});
+    if (!on_cpu()) {
+      cuda::scale_groups(problem_, groups_, names, peaks, factors, of_log, options_.stream);
+      return note_use();
+    }
     const Axis line = problem_.columns[0];
     const bool is_dense =
         columns_ == 1 || (line.extent == columns_ && line.in_stride == line.out_stride &&
                           line.in_stride == size_of(problem_.stored));
-    steps_.run(
+    Stepper::run_on_cpu(
         ScaleSources{ceil_div(elements, kColumnRun), elements, columns_, of_log, is_dense,
                      problem_.stored, names, peaks, factors, problem_.source, problem_.output,
                      problem_.positions[0].in_stride, problem_.slots[0].out_stride,
@@ -160,7 +166,7 @@ void softmax_of_groups(const GroupProblem& problem, const Groups* planned, bool 
 }
 
 std::vector<cuda::KernelSource> step_kernels() {
-  return sources_of<GatherSources, ClearPositions, FindPositions, NameGroups, ScaleSources>();
+  return sources_of<GatherSources, ClearPositions, FindPositions, NameGroups>();
 }
 
 }  // namespace samebits::detail

@@ -42,14 +42,16 @@ class Stepper {
   template <class Step>
   void run(const Step& step, int64_t cost = 1) const {
     if (step.tasks == 0) return;
-    if (is_cpu(device_)) {
-      return cpu::share_out(
-          step.tasks, cpu::threads_for(step.tasks * cost),
-          [&](int, int64_t first, int64_t end) { cpu::run_tasks(step, first, end); });
-    }
+    if (is_cpu(device_)) return run_on_cpu(step, cost);
     cuda::enqueue(cuda::kernel_for(StepKernel<Step>{}, device_.index),
                   {checked_blocks(ceil_div(step.tasks, kGroupThreads)), kGroupThreads}, &step,
                   options_.stream);
+  }
+
+  template <class Step>
+  static void run_on_cpu(const Step& step, int64_t cost) {
+    cpu::share_out(step.tasks, cpu::threads_for(step.tasks * cost),
+                   [&](int, int64_t first, int64_t end) { cpu::run_tasks(step, first, end); });
   }
 
  private:

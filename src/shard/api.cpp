@@ -1,6 +1,8 @@
 // Implements Partial, and sends each of its steps to the back end of its device.
 #include "shard/api.hpp"
 
+#include "exact/api.hpp"
+#include "ops/recipes.hpp"
 #include "runtime/cuda/memory.hpp"
 #include "samebits/partial.hpp"
 #include "shard/cpu.hpp"
@@ -21,10 +23,26 @@ std::shared_ptr<LastingMemory> take_states(int64_t bytes, Device device, Stream 
   return cuda::take_lasting(bytes, device.index, stream, allocator);
 }
 
+void fold_exactly(const Shard& shard, char* states, Stream stream, Allocator* allocator) {
+  Problem whole = shard.problem;
+  if (shard.peak) exact::start_states(*shard.peak, whole.conversion.requested, states, stream);
+  whole.output = states + shard.first_output;
+  exact::reduce(whole, stream, allocator);
+}
+
+void merge_exactly(const Part& part, const Merge& all, char* states, const exact::Queue& queue) {
+  std::vector<const char*> parts;
+  parts.reserve(all.spans.size());
+  for (const HeldSpan& span : all.spans) parts.push_back(span.states);
+  exact::merge_states(recipe_for(part.task.reduction).family, part.task.requested(),
+                      part.piece_bytes / part.operation.state_bytes, parts, states, queue);
+}
+
 }  // namespace
 
 void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allocator) {
   if (shard.part.bytes == 0) return;
+  if (shard.problem.exact) return fold_exactly(shard, states, stream, allocator);
   is_cpu(shard.problem.device) ? cpu::fold_shard(shard, states)
                                : cuda::fold_shard(shard, states, stream, allocator);
 }
@@ -32,6 +50,7 @@ void fold_shard(const Shard& shard, char* states, Stream stream, Allocator* allo
 void run_merges(const Part& part, const std::vector<Merge>& merges, char* states, Device device,
                 Stream stream, Allocator* allocator) {
   if (part.bytes == 0) return;
+  if (part.task.is_exact()) return merge_exactly(part, merges[0], states, {device, stream});
   for (const auto& [spans, offset] : merges) {
     is_cpu(device)
         ? cpu::merge_spans(part, spans, states + offset)
@@ -40,8 +59,13 @@ void run_merges(const Part& part, const std::vector<Merge>& merges, char* states
 }
 
 void run_finishings(const std::vector<Problem>& finishings, Stream stream) {
-  for (const Problem& problem : finishings)
-    is_cpu(problem.device) ? cpu::finish_part(problem) : cuda::finish_part(problem, stream);
+  for (const Problem& problem : finishings) {
+    if (problem.exact) {
+      exact::finish_states(problem, stream);
+    } else {
+      is_cpu(problem.device) ? cpu::finish_part(problem) : cuda::finish_part(problem, stream);
+    }
+  }
 }
 
 }  // namespace detail

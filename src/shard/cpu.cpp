@@ -1,7 +1,6 @@
 // Folds, merges and finishes parts on the CPU. shard/problem.hpp describes pieces.
 #include "shard/cpu.hpp"
 
-#include "exact/api.hpp"
 #include "ops/cpu/fold.hpp"
 #include "ops/recipes.hpp"
 #include "runtime/cpu/threads.hpp"
@@ -60,12 +59,6 @@ class Stack {
 }  // namespace
 
 void fold_shard(const Shard& shard, char* states) {
-  if (shard.problem.exact) {
-    if (shard.peak) exact::start_states(*shard.peak, shard.problem.conversion.requested, states);
-    Problem whole = shard.problem;
-    whole.output = states + shard.first_output;
-    return exact::reduce(whole);
-  }
   const auto [begin, end] = shard.span;
   for (int64_t position = begin; position < end; position += piece_at(position, end)) {
     Problem piece = runs_of(shard, position - begin, piece_at(position, end), 1, states);
@@ -78,13 +71,6 @@ void fold_shard(const Shard& shard, char* states) {
 void merge_spans(const Part& part, const std::vector<HeldSpan>& spans, char* states) {
   const int state_bytes = part.operation.state_bytes;
   const int64_t outputs = part.piece_bytes / state_bytes;
-  if (part.task.is_exact()) {
-    std::vector<const char*> parts;
-    parts.reserve(spans.size());
-    for (const HeldSpan& span : spans) parts.push_back(span.states);
-    return exact::merge_states(recipe_for(part.task.reduction).family, part.task.requested(),
-                               outputs, parts, states);
-  }
   Stack stack(part.operation, part.piece_bytes);
   const DefaultFloatEnvironment environment;
   for (int64_t output = 0; output < outputs; output += kRun) {
@@ -94,7 +80,6 @@ void merge_spans(const Part& part, const std::vector<HeldSpan>& spans, char* sta
 }
 
 void finish_part(const Problem& problem) {
-  if (problem.exact) return exact::finish_states(problem);
   const Axis line = problem.geometry.kept[0];
   const Axis pieces = problem.geometry.reduced[0];
   const Layout outputs(problem.geometry.kept, &Axis::out_stride);

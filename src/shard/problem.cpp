@@ -43,7 +43,6 @@ std::optional<View> checked_peak(const Task& task, const View* peak, Device devi
 }
 
 std::pair<Part, std::vector<Merge>> make_exact_merge(const std::vector<HeldPart>& parts) {
-  exact::check_device("merge", parts[0].device);
   Merge all{{}, 0};
   int64_t count = 0;
   for (const HeldPart& held : parts) {
@@ -104,10 +103,7 @@ Shard make_shard(Reduction reduction, const View& shard, int64_t named_axis, int
   if (shard.shape.empty()) refuse("a shard must have at least one dimension");
   if (offset < 0 || offset > kMaxElements)
     refuse("offset must be from 0 to 2^48, not " + std::to_string(offset));
-  if (options.order == Order::exact) {
-    exact::check_device("partial", shard.device);
-    offset = 0;
-  }
+  if (options.order == Order::exact) offset = 0;
   if (options.where != nullptr) refuse("a shard takes no where");
   if (options.initial) refuse("a shard takes no initial");
   const int axis = checked_axis(named_axis, shard.shape.size());
@@ -211,7 +207,6 @@ std::vector<Problem> make_finishings(const HeldPart& held, const View& first,
   const Recipe recipe = recipe_for(task.reduction, task.parameter);
   if (second.has_value() != (factors || recipe.second))
     refuse(std::string(recipe.name) + (second ? " has one result" : " has two results"));
-  if (task.is_exact()) exact::check_device("a part's result", held.device);
   if (whole.end == 0) check_has_empty_value(recipe, task.parameter);
   if (second)
     check_no_overlap(first, checked_range(first, "out"), *second, checked_range(*second, "out"),

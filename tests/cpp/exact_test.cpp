@@ -24,14 +24,5 @@ TEST(Exact, DenseGroupedAndShardedSumsAgree) {
   for (const double result : results) EXPECT_EQ(result, kSum);
 }
 
-TEST(Exact, RefusesArraysOnAGpu) {
-  double result = 3;
-  const View x(kValues, DType::float64, {7}, Device::cuda());
-  const MutableView out(&result, DType::float64, {}, Device::cuda());
-  EXPECT_THROW(sum(x, {0}, out, {.order = Order::exact}), std::invalid_argument);
-  EXPECT_THROW(partial(Reduction::sum, x, 0, 0, {.order = Order::exact}), std::invalid_argument);
-  EXPECT_EQ(result, 3);
-}
-
 }  // namespace
 }  // namespace samebits

@@ -8,6 +8,7 @@
 #include "reference.hpp"
 #include "samebits/partial.hpp"
 #include "samebits/product.hpp"
+#include "samebits/scan.hpp"
 
 namespace samebits {
 namespace {
@@ -104,6 +105,30 @@ TEST_F(Gpu, AGraphReplaysWithNewData) {
   }
   cudaGraphExecDestroy(executable);
   cudaGraphDestroy(graph);
+}
+
+TEST_F(Gpu, AScanAndAnExactSumHaveTheCpusBitsAndTakeTheCallersScratch) {
+  constexpr std::int64_t kLength = 100'000;
+  auto* values = static_cast<float*>(mapped_memory((2 * kLength + 1) * sizeof(float)));
+  std::ranges::copy(reference::sample(kLength), values);
+  float* out = values + kLength;
+  Counting allocator;
+  Options options{.stream = cudaStreamPerThread, .allocator = &allocator};
+  const auto results = [&](Device device) {
+    std::fill_n(out, kLength + 1, 0.0F);
+    const View x(values, DType::float32, {kLength}, device);
+    options.order = Order::tree;
+    scan(Scan::cumsum, x, 0, {out, DType::float32, {kLength}, device}, options);
+    options.order = Order::exact;
+    sum(x, {0}, {out + kLength, DType::float32, {}, device}, options);
+    EXPECT_EQ(cudaStreamSynchronize(cudaStreamPerThread), cudaSuccess);
+    return reference::bits(std::vector(out, out + kLength + 1));
+  };
+  EXPECT_THROW(results(Device::cuda()), std::bad_alloc);
+  allocator.exhausted = false;
+  EXPECT_EQ(results(Device::cuda()), results(Device::cpu()));
+  EXPECT_EQ(allocator.freed, allocator.allocated);
+  cudaFreeHost(values);
 }
 
 TEST_F(Gpu, AProductHasTheCpusBitsAndTakesTheCallersScratch) {

@@ -41,6 +41,7 @@ TEST(Planner, ChoosesTheRouteMadeForTheShape) {
   EXPECT_EQ(first_route(problem_for({4096, 4096}, {1}, DType::float32, 1)), Route::general_rows);
   EXPECT_EQ(first_route(problem_for({4096, 4096}, {0})), Route::columns);
   EXPECT_EQ(first_route(problem_for({4096, 4097}, {0}, DType::float16)), Route::misaligned_columns);
+  EXPECT_EQ(first_route(problem_for({65536, 250}, {0}, DType::float16)), Route::word_columns);
   EXPECT_EQ(first_route(problem_for({4096, 4097}, {0}, DType::float64)), Route::general_columns);
   EXPECT_EQ(first_route(problem_for({1 << 20, 3}, {0})), Route::slabs);
   EXPECT_EQ(first_route(problem_for({1 << 20, 3}, {1})), Route::slabs);

@@ -17,11 +17,11 @@ TEST(Scan, EachElementIsTheTreeOverItsPrefix) {
   EXPECT_EQ(reference::bits(values), reference::bits(expected));
 }
 
-TEST(Scan, RefusesArraysOnAGpuAndUnknownScans) {
+TEST(Scan, RefusesMixedDevicesAndUnknownScans) {
   float values[] = {1, 2};
   const MutableView on_gpu(values, DType::float32, {2}, Device::cuda());
   const MutableView on_cpu(values, DType::float32, {2});
-  EXPECT_THROW(scan(Scan::cumsum, on_gpu, 0, on_gpu), std::invalid_argument);
+  EXPECT_THROW(scan(Scan::cumsum, on_gpu, 0, on_cpu), std::invalid_argument);
   EXPECT_THROW(scan(static_cast<Scan>(5), on_cpu, 0, on_cpu), std::invalid_argument);
   EXPECT_EQ(values[1], 2);
 }

@@ -106,3 +106,12 @@ def check(op, x, axis, device, **arguments):
     assert_same_bits(run(op, x, axis, device, **arguments), expected, context)
     if x.dtype in FLOATS[:2] and "dtype" not in arguments:
         check(op, x, axis, device, dtype=np.float32, **arguments)
+
+
+def call_on(device, function, *arguments, **keywords):
+    """Calls it with each NumPy array placed on the device."""
+
+    def placed(x):
+        return place(x, device) if isinstance(x, np.ndarray) else x
+
+    return function(*map(placed, arguments), **{name: placed(x) for name, x in keywords.items()})

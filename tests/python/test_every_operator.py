@@ -17,7 +17,8 @@ def samples_of(info, device):
     dtypes = [
         d for d in (torch.float32, torch.int64, torch.complex64) if info.supports_dtype(d, device)
     ]
-    if not dtypes or info.variant_test_name == "partial_views":
+    is_cpu_only = info.full_name == "sparse.mm.reduce" and device != "cpu"
+    if not dtypes or is_cpu_only or info.variant_test_name == "partial_views":
         return []
     torch.manual_seed(0)
 

@@ -6,18 +6,31 @@ import numpy as np
 import pytest
 from exact_reference import KINDS, of_last_axis, rows_of, softmax_family
 from reference import times
-from support import COMPLEX, FLOATS, INTEGERS, assert_same_bits, at_offset, place, sample
+from support import (
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    assert_same_bits,
+    at_offset,
+    call_on,
+    place,
+    sample,
+    to_numpy,
+)
 
 import samebits as sb
-from samebits.testing import instruction_set
+from samebits.testing import instruction_set, routes
 
 SUMS = ["sum", "nansum", "mean", "nanmean"]
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 each_inexact = pytest.mark.parametrize("dtype", FLOATS + COMPLEX, ids=str)
 
 
-def exactly(op, x, *arguments, **keywords):
-    return getattr(sb, op)(x, *arguments, **keywords, order="exact")
+@pytest.fixture
+def exactly(device):
+    return lambda op, *arguments, **keywords: to_numpy(
+        call_on(device, getattr(sb, op), *arguments, **keywords, order="exact")
+    )
 
 
 @contextlib.contextmanager
@@ -31,22 +44,22 @@ def threads(count):
 
 @each_inexact
 @pytest.mark.parametrize("kind", KINDS)
-def test_rows_and_columns(kind, dtype):
-    routes = set()
+def test_rows_and_columns(kind, dtype, exactly, device):
+    taken = set()
     for shape in [(40, 1), (40, 3), (33, 17), (9, 100), (2, 1500)]:
         x = rows_of(kind, shape, dtype)
         layouts = (x, np.asfortranarray(x), at_offset(x[:, ::-1], 1, 3))
-        routes |= {sb.explain("sum", y, 1, order="exact").split()[-1] for y in layouts}
+        taken |= {routes("sum", place(y, device), 1, order="exact")[-1] for y in layouts}
         for op in SUMS:
             expected = of_last_axis(op, x)
-            for name in sb.info()["instruction_sets"]:
+            for name in sb.info()["instruction_sets"][: None if device == "cpu" else 1]:
                 with instruction_set(name):
                     for y in layouts:
                         assert_same_bits(exactly(op, y, 1), expected, (op, shape, y.strides, name))
-    assert routes == {"cpu_exact_rows", "cpu_exact_columns"}
+    assert taken == ({"cpu_exact_rows", "cpu_exact_columns"} if device == "cpu" else {"sum_wide"})
 
 
-def test_long_columns_that_fill_the_digits_of_a_wide_sum():
+def test_long_columns_that_fill_the_digits_of_a_wide_sum(exactly):
     x = rows_of("any exponent", (6, 3000), "f4")
     x[:, 64:] = np.float32(2**24 - 1) * 2.0**95 * np.array([[1], [-1]] * 3)
     x[:, 64::8] = 2.0**-120
@@ -56,7 +69,7 @@ def test_long_columns_that_fill_the_digits_of_a_wide_sum():
     assert_same_bits(exactly("mean", columns, 1), np.tile(of_last_axis("mean", x), 2))
 
 
-def test_the_known_hard_cases():
+def test_the_known_hard_cases(exactly):
     e = 2.0**-24
     assert exactly("mean", np.full(3, 3e38, "f4")) == np.float32(3e38)
     for values in ([1, e, e], [0, 1, e, e]):
@@ -70,7 +83,7 @@ def test_the_known_hard_cases():
 
 
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
-def test_means_near_a_tie(dtype):
+def test_means_near_a_tie(dtype, exactly):
     """Small whole numbers in the last places make many quotients exact halves, or nearly."""
     rng = np.random.default_rng(0)
     for count in (2, 3, 4, 6, 7):
@@ -82,7 +95,7 @@ def test_means_near_a_tie(dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
 @pytest.mark.parametrize("kind", ["normal", "cancelling"])
-def test_shuffles_axes_and_threads(kind, dtype):
+def test_shuffles_axes_and_threads(kind, dtype, exactly):
     x, rng = rows_of(kind, (300_000,), dtype), np.random.default_rng(0)
     expected = of_last_axis("sum", x)
     by_columns = of_last_axis("mean", x.reshape(-1, 10).T)
@@ -94,7 +107,7 @@ def test_shuffles_axes_and_threads(kind, dtype):
 
 
 @each_inexact
-def test_masks_products_and_conversions(dtype):
+def test_masks_products_and_conversions(dtype, exactly):
     x, y = sample((35, 300), dtype, "nansum"), sample((35, 300), dtype, seed=1)
     where = np.random.default_rng(0).random(x.shape) < np.linspace(0, 1, 35)[:, None]
     wide = np.promote_types(dtype, np.float32)
@@ -115,7 +128,7 @@ def test_masks_products_and_conversions(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(bool), *INTEGERS], ids=str)
-def test_integers(dtype):
+def test_integers(dtype, exactly):
     x = sample((40, 77), dtype)
     for y in (x, np.asfortranarray(x)):
         assert_same_bits(exactly("sum", y, 1), sb.sum(x, 1))
@@ -124,7 +137,7 @@ def test_integers(dtype):
 
 @each_float
 @pytest.mark.parametrize("op", ["logsumexp", "softmax", "log_softmax"])
-def test_a_masked_position_changes_nothing(op, dtype):
+def test_a_masked_position_changes_nothing(op, dtype, exactly):
     rng = np.random.default_rng(0)
     x = (rng.standard_normal((9, 700)) * np.arange(1, 28, 3)[:, None]).astype(dtype)
     expected = softmax_family(op, x)
@@ -146,7 +159,7 @@ def test_a_masked_position_changes_nothing(op, dtype):
 @each_inexact
 @pytest.mark.parametrize("columns", [1, 3, 20, 260])
 @pytest.mark.parametrize("op", ["sum", "mean"])
-def test_groups(op, columns, dtype):
+def test_groups(op, columns, dtype, exactly, device):
     rng = np.random.default_rng(0)
     index = np.minimum(rng.geometric(0.5, 700 if columns == 1 else 40), 6)
     kind = "any exponent" if columns == 20 else "normal"
@@ -160,7 +173,7 @@ def test_groups(op, columns, dtype):
         order = rng.permutation(len(index))
         for call, entries in [
             ("index_reduce", index[order]),
-            ("index_reduce", sb.ScatterPlan(index[order], 8)),
+            ("index_reduce", sb.ScatterPlan(place(index[order], device), 8)),
             ("scatter_reduce", np.repeat(index[order, None], columns, 1)),
         ]:
             found = exactly(call, x, 0, entries, src[order], op, include_self=include_self)
@@ -177,19 +190,65 @@ def test_groups(op, columns, dtype):
     assert_same_bits(found, np.stack(filled))
 
 
-def test_operations_without_the_order_are_refused():
+def test_operations_without_the_order_are_refused(exactly):
     x, out = np.ones(3), np.full(3, 5.0)
     for op in ("prod", "var", "amax"):
         with pytest.raises(ValueError, match=f"{op} has no order exact"):
             exactly(op, x)
     with pytest.raises(ValueError, match="amax has no order exact"):
-        exactly("index_reduce", x, 0, [0, 1, 1], x, "amax", out=out)
+        sb.index_reduce(x, 0, [0, 1, 1], x, "amax", out=out, order="exact")
     with pytest.raises(ValueError, match="groups have no order inner_tree"):
         sb.index_reduce(x, 0, [0, 1, 1], x, "sum", out=out, order="inner_tree")
     assert out.tolist() == [5] * 3
 
 
+@each_inexact
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.gpu
-def test_a_gpu_is_refused():
-    with pytest.raises(ValueError, match="no GPU kernels for the order exact"):
-        exactly("sum", place(np.ones(3), "cuda"))
+def test_a_gpu_shares_out_long_sums(kind, dtype):
+    """Only some columns are hard, so that brackets and wide sums write side by side."""
+    x = rows_of(kind, (72, 9000), dtype)
+    x[::3] = rows_of("normal", (24, 9000), dtype)
+    initial = {"initial": x[1, 2].item()} if kind == "normal" else {}
+    for y, axis in [(x, 1), (x.T.copy(), 0), (x, 0), (x, None), (x.reshape(72, 90, 100), (0, 2))]:
+        for op, more in (("sum", initial), ("mean", {})):
+            found = call_on("cuda", getattr(sb, op), y, axis, order="exact", **more)
+            assert_same_bits(found, getattr(sb, op)(y, axis, order="exact", **more), (op, axis))
+
+
+@each_inexact
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("columns", [1, 6])
+@pytest.mark.gpu
+def test_a_gpu_shares_out_long_groups(columns, kind, dtype):
+    """The lengths lie around those of a window, and the result replaces the old values."""
+    lengths = [3, 512, 513, 0, 508, 1024, 1025, 40, 511, 5000, 513, 513]
+    index = np.repeat(np.arange(len(lengths)), lengths)
+    src = np.concatenate([rows_of(kind, (columns, n), dtype, n).T for n in lengths if n > 0])
+    x = np.zeros((len(lengths), columns), dtype)
+    x[::2] = sample((len(lengths) // 2, columns), dtype)
+    order = np.random.default_rng(0).permutation(len(index))
+    for op in ("sum", "mean"):
+        out = place(x, "cuda")
+        call_on(
+            "cuda", sb.index_reduce, out, 0, index[order], src[order], op, out=out, order="exact"
+        )
+        assert_same_bits(out, sb.index_reduce(x, 0, index, src, op, order="exact"), op)
+        arguments = src, np.cumsum([0, *lengths]), op
+        found = call_on("cuda", sb.segment_reduce, *arguments, order="exact")
+        assert_same_bits(found, sb.segment_reduce(*arguments, order="exact"), op)
+
+
+@pytest.mark.gpu
+def test_a_graph_replays_easy_and_hard_data():
+    import torch
+
+    x = torch.zeros(3, 70_000, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total = sb.sum(x, 1, order="exact")
+    for kind in ("cancelling", "normal", "cancelling", "any exponent"):
+        values = rows_of(kind, tuple(x.shape), "f4")
+        x.copy_(torch.from_numpy(values))
+        graph.replay()
+        assert_same_bits(total.cpu().numpy(), sb.sum(values, 1, order="exact"), kind)

@@ -99,8 +99,9 @@ def test_every_kernel(route, dtype):
 @pytest.mark.parametrize("route", SHAPED_ROUTES)
 def test_every_block_shape_gives_the_same_bits(route, op):
     blocks, inputs = ROUTES[route]
+    dtype = np.dtype("float16" if route == "word_columns" else "float32")
     for shape, axes, offset in inputs:
-        x = at_offset(data_for(op, shape, "float32"), offset * 4)
+        x = at_offset(data_for(op, shape, dtype), offset * dtype.itemsize)
         expected = formulas.reduce(op, x, axes)
         for block in blocks:
             # Wide states leave shared memory for fewer steps.

@@ -76,15 +76,20 @@ assert same(out, torch.ones(24))
 
 def test_the_command_lists_every_kernel_that_calls_need(tmp_path):
     program = """
-import os, pathlib, runpy
+import os, pathlib
 from samebits import _compile
-runpy.run_module("samebits")["describe"]()
+from samebits.__main__ import FINGERPRINT, fingerprint
+assert fingerprint(lambda x: torch.from_numpy(x).cuda(), lambda x: x.cpu().numpy()) == FINGERPRINT
+heads = x.half().view(1, 4, -1, 64)
+sb.matmul(heads[0, 0, :3744], heads[0, 1, :256].T), sb.attention(heads, heads, heads, causal=True)
+sb.cumsum(x, 0), sb.cumsum(x.view(-1)), sb.sum(x, 0, order="exact")
 listed = {kernel.name.encode() for kernel in _compile.kernels(["float16", "float32", "float64"])}
 for file in pathlib.Path(os.environ["SAMEBITS_CACHE_DIR"]).iterdir():
     name = file.read_bytes().split(b"\\nsources ")[0].splitlines()[-1]
-    assert name in listed, name
+    if name not in listed:
+        print(name)
 """
-    assert "WRONG" not in run(program, SAMEBITS_CACHE_DIR=tmp_path)
+    assert run(program, SAMEBITS_CACHE_DIR=tmp_path) == ""
 
 
 def test_the_time_of_a_first_call(tmp_path):

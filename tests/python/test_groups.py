@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from support import DTYPES, assert_same_bits, at_offset, place, sample
+from support import DTYPES, assert_same_bits, at_offset, call_on, place, sample
 
 import samebits as sb
 import samebits.testing
@@ -360,3 +360,23 @@ def test_single_elements_need_no_sort_on_the_cpu(op, dtype):
     with pytest.raises(IndexError, match="index -3 at position 8999"):
         sb.index_reduce(x, 0, index, src, op, out=x)
     assert_same_bits(x, before)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64", "float32", "float64"])
+@pytest.mark.parametrize("op", ["sum", "amax", "amin"])
+def test_integers_and_extrema_need_no_sort_on_the_gpu(op, dtype):
+    is_float = dtype.startswith("float")
+    for count, slots in [(5, 9), (9000, 300), (600_000, 3), (600_000, 50_000)]:
+        x, src = sample(2 * slots, dtype, seed=1)[::2], sample(count, dtype)
+        if is_float:
+            src[::997], src[1::5], src[2::5], x[::7] = -np.nan, 0.0, -0.0, -np.nan
+        arrays = x, 0, skewed(count, slots, np.int32)[::-1], src
+        with sb.testing.recorded_routes() as routes:
+            result = call_on("cuda", sb.index_reduce, *arrays, op)
+        assert routes == ([] if is_float and op == "sum" else ["join_atomically"])
+        assert_same_bits(result, sb.index_reduce(*arrays, op))
+    arrays[2][7], out = slots, place(x, "cuda")
+    with pytest.raises(IndexError, match=f"index {slots} at position 7"):
+        call_on("cuda", sb.index_reduce, out, *arrays[1:], op, out=out)
+    assert_same_bits(out, x)

@@ -98,12 +98,11 @@ UNDIFFERENTIATED = {
     ),
 }
 CASES = FIXED | COMPOSED | UNDIFFERENTIATED
-ON_THE_CPU_ALONE = ("cum", "exact", "planned")
 
 
 def case(name, device):
-    if device != "cpu" and any(word in name for word in ON_THE_CPU_ALONE):
-        pytest.skip("it runs on the CPU alone")
+    if device != "cpu" and "planned" in name:
+        pytest.skip("the plan is on the CPU")
     function, *arrays = CASES[name]
     return function, arrays, jax.device_put(arrays, jax.devices(device)[0])
 

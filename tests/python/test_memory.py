@@ -124,6 +124,7 @@ def test_an_allocation_that_fails_leaves_out_untouched_and_the_library_working()
     x = torch.from_numpy(values).cuda()
     index = torch.zeros(len(x), dtype=torch.int64, device="cuda")
     out = torch.ones(1, 2**10, device="cuda")
+    many = 2**21
     calls = [
         lambda: sb.sum(x, ()),
         lambda: sb.sum(x.expand(2**12, *x.shape), (0, 1), out=out[0]),
@@ -132,6 +133,14 @@ def test_an_allocation_that_fails_leaves_out_untouched_and_the_library_working()
         ),
         lambda: sb.softmax(x, 0),
         lambda: sb.partial("var", x.view(1, -1), axis=0, offset=0),
+        lambda: sb.matmul(x, x.T),
+        lambda: sb.attention(*3 * [x.view(1, 16, -1, 128)]),
+        lambda: sb.cumsum(x, 0),
+        lambda: sb.softmax(x, 0, order="exact"),
+        lambda: sb.index_softmax(x, index, 1),
+        lambda: sb.index_reduce(
+            out, 0, index[:1].expand(many), x[:1].expand(many, -1), "sum", order="exact", out=out
+        ),
     ]
     gc.collect()
     torch.cuda.empty_cache()

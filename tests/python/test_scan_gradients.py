@@ -24,9 +24,9 @@ def by_torch(name, x, axis):
 
 @each_scan
 @pytest.mark.parametrize(("shape", "axis"), [((), 0), ((0, 2), 0), ((2, 1), 1), ((2, 37, 3), 1)])
-def test_the_values_are_torchs(name, shape, axis):
-    x = torch.from_numpy(sample(shape, "f8", REDUCTIONS[name]))
-    upstream = torch.from_numpy(sample(shape, "f8", seed=1))
+def test_the_values_are_torchs(name, shape, axis, device):
+    x = torch.from_numpy(sample(shape, "f8", REDUCTIONS[name])).to(device)
+    upstream = torch.from_numpy(sample(shape, "f8", seed=1)).to(device)
     torch.testing.assert_close(
         gradient(lambda x: getattr(sb, name)(x, axis), x, upstream),
         gradient(lambda x: by_torch(name, x, axis), x, upstream),
@@ -44,19 +44,19 @@ def test_second_derivatives(name):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_that_of_cumsum_is_a_cumsum_from_the_end(dtype):
-    upstream = sample((2, 1500), dtype)
-    g = to_tensor(upstream, "cpu")
+def test_that_of_cumsum_is_a_cumsum_from_the_end(dtype, device):
+    upstream = sample((2, 1504), dtype)
+    g = to_tensor(upstream, device)
     found = from_tensor(gradient(lambda x: sb.cumsum(x, 1), g, g))
-    for i in (0, 1, 475, 476, 1499):
+    for i in (0, 1, 479, 480, 1503):
         assert_same_bits(found[:, i], reference.reduce("sum", upstream[:, i:][:, ::-1], 1))
 
 
-def test_that_of_cumsum_needs_no_temporary():
-    x = torch.ones(1024, 4096, dtype=torch.bfloat16, requires_grad=True)
+def test_that_of_cumsum_needs_no_temporary(device):
+    x = torch.ones(1024, 4096, dtype=torch.bfloat16, device=device, requires_grad=True)
     for _ in range(2):  # the first round loads code and starts threads
         y = sb.cumsum(x, 1)
-        _, peak = with_peak(lambda y=y: torch.autograd.grad(y, x, y.detach()), "cpu")
+        _, peak = with_peak(lambda y=y: torch.autograd.grad(y, x, y.detach()), device)
     assert peak < x.nbytes * 1.5
 
 

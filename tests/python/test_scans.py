@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 import reference
 import torch
-from support import DTYPES, FLOATS, assert_same_bits, at_offset, sample, shared_file
+from support import (
+    DTYPES,
+    FLOATS,
+    assert_same_bits,
+    at_offset,
+    place,
+    sample,
+    shared_file,
+    to_numpy,
+)
 
 import samebits as sb
 from samebits.testing import instruction_set, routes
@@ -37,29 +46,34 @@ def check_prefixes(name, x, result, lengths, **arguments):
         assert_same_bits(result[..., n - 1], expected, f"{name} of {x.dtype}, prefix {n}")
 
 
-def both_routes(name, x, **arguments):
+def both_routes(name, x, device, **arguments):
     """The scan of the last axis of a matrix, which both routes must agree on."""
-    scan, columns = getattr(sb, name), np.ascontiguousarray(x.T)
-    assert routes(name, x, 1, **arguments) == ["cpu_scan_rows"]
-    assert routes(name, columns, 0, **arguments) == ["cpu_scan_columns"]
-    result = scan(x, 1, **arguments)
+    scan, rows, columns = getattr(sb, name), place(x, device), place(x.T.copy(), device)
+    (by_rows,), (by_columns,) = (
+        routes(name, y, axis, **arguments) for y, axis in [(rows, 1), (columns, 0)]
+    )
+    if device == "cpu":
+        assert (by_rows, by_columns) == ("cpu_scan_rows", "cpu_scan_columns")
+    else:
+        assert by_rows in ("scan_rows", "scan_short_rows") and by_columns == "scan_columns"
+    result = to_numpy(scan(rows, 1, **arguments))
     assert_same_bits(scan(columns, 0, **arguments).T, result, name)
     return result
 
 
 @each_scan
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_every_dtype_on_every_instruction_set(name, dtype):
-    x = sample((17, 3100), dtype, REDUCTIONS[name])
+def test_every_dtype_on_every_instruction_set(name, dtype, device):
+    x = sample((17 if device == "cpu" else 24, 3104), dtype, REDUCTIONS[name])
     if dtype.kind == "c" and name not in ("cumsum", "cumprod"):
         with pytest.raises(sb.DTypeError, match="complex"):
             getattr(sb, name)(x, 1)
         return
-    result = both_routes(name, x)
-    check_prefixes(name, x[:2], result[:2], [1, 2, 3, 7, 23, 100, 1023, 1024, 1025, 2049, 3100])
-    for target in sb.info()["instruction_sets"][1:]:
+    result = both_routes(name, x, device)
+    check_prefixes(name, x[:2], result[:2], [1, 2, 3, 7, 23, 100, 1023, 1024, 1025, 2049, 3104])
+    for target in sb.info()["instruction_sets"][1:] if device == "cpu" else []:
         with instruction_set(target):
-            assert_same_bits(both_routes(name, x), result, target)
+            assert_same_bits(both_routes(name, x, device), result, target)
 
 
 @each_scan
@@ -70,10 +84,10 @@ def test_every_prefix_equals_the_librarys_reduction(name):
 
 
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
-def test_cumsum_equals_the_oracle(dtype):
+def test_cumsum_equals_the_oracle(dtype, device):
     oracle = runpy.run_path(str(shared_file("order/oracle.py")))["cumsum"]
     x = sample((16, 70_001), dtype)
-    assert_same_bits(both_routes("cumsum", x), oracle(x))
+    assert_same_bits(both_routes("cumsum", x, device), oracle(x))
 
 
 def test_the_cumsum_of_non_negative_inputs_never_falls():
@@ -82,12 +96,12 @@ def test_the_cumsum_of_non_negative_inputs_never_falls():
 
 @each_scan
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_special_values(name, dtype):
+def test_special_values(name, dtype, device):
     rng = np.random.default_rng(0)
     values = [-0.0, 0.0, -np.inf, np.inf, -np.nan, 6e-8, -1e-40, 3.0]
     x = rng.choice(values, (40, 30), p=[0.5, 0.2, 0.04, 0.02, 0.01, 0.1, 0.1, 0.03]).astype(dtype)
     x[0], x[1] = -0.0, -np.inf
-    check_prefixes(name, x, both_routes(name, x), range(1, 31))
+    check_prefixes(name, x, both_routes(name, x, device), range(1, 31))
 
 
 @pytest.mark.parametrize(
@@ -102,16 +116,16 @@ def test_special_values(name, dtype):
         ("logcumsumexp", "f4", "f8"),
     ],
 )
-def test_dtype_converts_each_input(name, stored, dtype):
+def test_dtype_converts_each_input(name, stored, dtype, device):
     x = sample((16, 1100), stored)
-    check_prefixes(name, x, both_routes(name, x, dtype=dtype), [1, 77, 1100], dtype=dtype)
+    check_prefixes(name, x, both_routes(name, x, device, dtype=dtype), [1, 77, 1100], dtype=dtype)
 
 
 @pytest.mark.parametrize(
     "shape", [(5, 3), (3, 1, 40), (2, 130, 17), (1100, 2), (33, 1030)], ids=str
 )
 @pytest.mark.parametrize("dtype", ["f2", "f4", "c16"])
-def test_layouts_and_axes(shape, dtype):
+def test_layouts_and_axes(shape, dtype, device):
     x = sample(shape, dtype)
     views = [
         np.asfortranarray,
@@ -123,22 +137,25 @@ def test_layouts_and_axes(shape, dtype):
         expected, moved = sb.cumsum(x, dim=axis), np.moveaxis(x, axis, -1)
         check_prefixes("cumsum", moved, np.moveaxis(expected, axis, -1), [1, shape[axis]])
         for view in views:
-            own = view(x.copy())
+            own = place(view(x.copy()), device)
             assert_same_bits(sb.cumsum(own, axis), expected)
-            assert_same_bits(sb.cumsum(x, axis, out=view(np.zeros_like(x))), expected)
+            assert_same_bits(
+                sb.cumsum(place(x, device), axis, out=place(view(np.zeros_like(x)), device)),
+                expected,
+            )
             assert sb.cumsum(own, axis, out=own) is own
             assert_same_bits(own, expected)
         repeated = np.broadcast_to(x[:1], shape)
-        assert_same_bits(sb.cumsum(repeated, axis), sb.cumsum(repeated.copy(), axis))
-    assert_same_bits(sb.cumsum(np.asfortranarray(x)), sb.cumsum(x.ravel(), 0))
+        assert_same_bits(sb.cumsum(place(repeated, device), axis), sb.cumsum(repeated.copy(), axis))
+    assert_same_bits(sb.cumsum(place(np.asfortranarray(x), device)), sb.cumsum(x.ravel(), 0))
 
 
 @each_scan
-def test_empty_arrays_and_scalars(name):
+def test_empty_arrays_and_scalars(name, device):
     scan = getattr(sb, name)
     for shape in [(0,), (3, 0), (0, 3)]:
-        assert scan(np.ones(shape), -1).shape == shape
-    assert scan(np.array(2.5), 0).tolist() == 2.5
+        assert scan(place(np.ones(shape), device), -1).shape == shape
+    assert scan(place(np.array(2.5), device), 0).tolist() == 2.5
     assert scan(2.5).tolist() == [2.5]
 
 

@@ -92,25 +92,27 @@ def groups(rng, device):
 def scans(rng, device):
     name = choose(rng, list(REDUCTIONS))
     x = random_view(rng, REDUCTIONS[name], choose(rng, FLOATS))
-    check_prefixes(name, x, getattr(sb, name)(x, -1), 1 + rng.integers(x.shape[-1], size=2))
+    check_prefixes(
+        name,
+        x,
+        to_numpy(getattr(sb, name)(place(x, device), -1)),
+        1 + rng.integers(x.shape[-1], size=2),
+    )
 
 
 def exact_sums(rng, device):
     op, kind = choose(rng, ["sum", "nanmean"]), choose(rng, exact_reference.KINDS)
     shape = (extent(rng, 4), extent(rng, 6))
     x = exact_reference.rows_of(kind, shape, choose(rng, FLOATS), rng.integers(2**31))
-    result = getattr(sb, op)(laid_out(rng, x), 1, order="exact")
+    result = getattr(sb, op)(place(laid_out(rng, x), device), 1, order="exact")
     assert_same_bits(result, exact_reference.of_last_axis(op, x))
 
 
-ON_BOTH_DEVICES = [products, attention, layers, skipping_nan, groups]
-CAPABILITIES = [*ON_BOTH_DEVICES, scans, exact_sums]
+CAPABILITIES = [products, attention, layers, skipping_nan, groups, scans, exact_sums]
 
 
 @pytest.mark.parametrize("check", CAPABILITIES)
 def test_random_calls(check, device):
-    if device == "cuda" and check not in ON_BOTH_DEVICES:
-        pytest.skip("it runs on the CPU alone")
     for seed in range(-(-CASES // len(CAPABILITIES))):
         try:
             check(np.random.default_rng(seed), device)
@@ -120,10 +122,8 @@ def test_random_calls(check, device):
 
 
 def test_many_threads_at_once(device):
-    checks = CAPABILITIES if device == "cpu" else ON_BOTH_DEVICES
-
     def run(seed):
-        checks[seed % len(checks)](np.random.default_rng(seed), device)
+        CAPABILITIES[seed % len(CAPABILITIES)](np.random.default_rng(seed), device)
 
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         assert len(list(pool.map(run, range(200)))) == 200

@@ -80,11 +80,11 @@ def check_with_gradients(name, function, leaves):
 
 
 @each_call
-def test_one_compiled_graph_serves_every_size(name):
+def test_one_compiled_graph_serves_every_size(name, device):
     compiled = torch.compile(CALLS[name], fullgraph=True, dynamic=True, backend="aot_eager")
-    check_with_gradients(name, compiled, inputs())
+    check_with_gradients(name, compiled, inputs(device=device))
     with torch.compiler.set_stance("fail_on_recompile"):
-        check_with_gradients(name, compiled, inputs(m=9, n=50))
+        check_with_gradients(name, compiled, inputs(m=9, n=50, device=device))
 
 
 @pytest.mark.parametrize("strict", [False, True], ids=["stock", "under the override"])
@@ -183,12 +183,12 @@ class Module(torch.nn.Module):
 
 
 @each_call
-def test_an_exported_program_is_differentiable(name):
+def test_an_exported_program_is_differentiable(name, device):
     length = torch.export.Dim.DYNAMIC
-    shapes = ({1: length}, {0: length})
-    program = torch.export.export(Module(CALLS[name]), tuple(inputs()), dynamic_shapes=shapes)
+    shapes, examples = ({1: length}, {0: length}), tuple(inputs(device=device))
+    program = torch.export.export(Module(CALLS[name]), examples, dynamic_shapes=shapes)
     assert "samebits.call" in program.graph_module.code
-    check_with_gradients(name, program.module(), inputs(n=50))
+    check_with_gradients(name, program.module(), inputs(n=50, device=device))
 
 
 def test_strict_export_decompositions_and_make_fx():
@@ -217,8 +217,8 @@ print(program.module()(*program.example_inputs[0]).tolist())
 
 @each_call
 @pytest.mark.parametrize("axes", [(0, 0), (1, None), (None, 0)], ids=str)
-def test_vmap_gives_each_sample_its_own_bits(name, axes):
-    batch = inputs(3)
+def test_vmap_gives_each_sample_its_own_bits(name, axes, device):
+    batch = inputs(3, device=device)
     mapped = [t[0] if a is None else t.movedim(0, a) for t, a in zip(batch, axes, strict=True)]
     samples = [
         [t[0 if a is None else i] for t, a in zip(batch, axes, strict=True)] for i in range(3)
@@ -235,12 +235,12 @@ def test_vmap_gives_each_sample_its_own_bits(name, axes):
 
 
 @each_call
-def test_gradients_for_each_sample(name):
+def test_gradients_for_each_sample(name, device):
     def loss(x, w):
         y = CALLS[name](x, w)
         return (y * upstream(y)).sum()
 
-    batch = [t.detach().double().requires_grad_() for t in inputs(2)]
+    batch = [t.detach().double().requires_grad_() for t in inputs(2, device=device)]
     gradient = torch.func.grad(loss, (0, 1))
     expected = torch.autograd.grad(sum(map(loss, *batch)), batch, materialize_grads=True)
     torch.testing.assert_close(gradient(batch[0][1], batch[1][1]), [g[1] for g in expected])

@@ -33,7 +33,7 @@ def all_reduce(
 ) -> Tensor:
     """In place: each element becomes the tree over its values on the ranks, in rank order.
 
-    On a CPU, a sum or mean may have `order="exact"`, which ignores the order of the ranks.
+    A sum or mean may have `order="exact"`, which ignores the order of the ranks.
     """
     if is_outside(group, "all_reduce"):
         return tensor

@@ -40,7 +40,7 @@ def enable(strict: bool = False, *, order: Order = "tree", cover: Cover = "reduc
 
     strict: raise FallthroughError where a covered call would go to torch's own kernel.
     order: "inner_tree" gives sums, means and products the bits of PYTORCH_SUM_INNER_TREE=1.
-        "exact" makes sums, means and softmax ignore the order of their inputs, on a CPU alone.
+        "exact" makes sums, means and softmax ignore the order of their inputs.
     cover: "all" adds products, attention and pointwise functions, and reports what else may vary.
     """
     _scopes.enable(_settings(strict, order, cover))

@@ -62,8 +62,8 @@ def accumulating(name: str) -> Handler:
                 converted = _INT64
         dim = None if dim == [] else dim
         order = SETTINGS.order
-        if order == EXACT:
-            order = TREE if name == "prod" else SETTINGS.order_for(x)
+        if order == EXACT and name == "prod":
+            order = TREE
         return ReduceCall(code, dim, keepdim, converted, order).run(CONTEXT, x)
 
     return handler
@@ -142,7 +142,7 @@ def logsumexp(
     require(dim != [] or x.ndim == 0, "an empty list of dimensions")
     if dtype is None and not _is_fractional(x.dtype):
         dtype = torch.get_default_dtype()
-    return _reduce("logsumexp", x, dim, keepdim, dtype, order=SETTINGS.order_for(x))
+    return _reduce("logsumexp", x, dim, keepdim, dtype, order=SETTINGS.tree_or_exact)
 
 
 def scan(name: str) -> Handler:
@@ -163,7 +163,7 @@ def row_wise(name: str) -> Handler:
 
     def handler(x: Tensor, dim: int, half_to_float: bool) -> Any:
         dtype = code_of(torch.float32) if half_to_float else None
-        return RowWiseCall(code, dim, dtype, 0.0, SETTINGS.order_for(x)).run(CONTEXT, x)
+        return RowWiseCall(code, dim, dtype, 0.0, SETTINGS.tree_or_exact).run(CONTEXT, x)
 
     return handler
 
@@ -172,7 +172,7 @@ def row_wise_backward(name: str) -> Handler:
     def handler(grad: Tensor, y: Tensor, dim: int, input_dtype: torch.dtype) -> Any:
         if y.ndim > MOST_AXES:
             grad, y = grad.contiguous(), y.contiguous()  # so that their axes merge
-        return softmax_backward.direct(name, grad, y, dim, input_dtype, SETTINGS.order_for(y))
+        return softmax_backward.direct(name, grad, y, dim, input_dtype, SETTINGS.tree_or_exact)
 
     return handler
 

@@ -27,8 +27,8 @@ _BIN_DTYPES = (*_INDEX_DTYPES, torch.int16, torch.int8, torch.uint8)
 _AMINMAX = REDUCTIONS.index("aminmax")
 
 
-def _order(reduce: str, src: Tensor) -> int:
-    return SETTINGS.order_for(src) if reduce in ("sum", "mean") else TREE
+def _order(reduce: str) -> int:
+    return SETTINGS.tree_or_exact if reduce in ("sum", "mean") else TREE
 
 
 def _scatter(
@@ -45,7 +45,7 @@ def _scatter(
     require(reduce in _REDUCTIONS, "the reduction's name")
     require(index.dtype in _INDEX_DTYPES, "the index's dtype")
     call = ScatterCall(
-        reduction_code(reduce), dim, _CHECK, elementwise, include_self, None, _order(reduce, src)
+        reduction_code(reduce), dim, _CHECK, elementwise, include_self, None, _order(reduce)
     )
     return call.run(CONTEXT, x, src, index, out=into)
 
@@ -107,7 +107,7 @@ def bincount(index: Tensor, weights: Tensor, minlength: int = 0) -> Any:
     require(least >= 0, "a negative index")
     sources = weights if weights.dtype == torch.float32 else weights.double()
     bins = sources.new_zeros(max(most + 1, minlength))
-    call = ScatterCall(reduction_code("sum"), 0, _CHECK, order=_order("sum", sources))
+    call = ScatterCall(reduction_code("sum"), 0, _CHECK, order=_order("sum"))
     return call.run(CONTEXT, bins, sources, index, out=bins)
 
 
@@ -220,7 +220,7 @@ _EMPTY_SEGMENT = {"sum": 0.0, "prod": 1.0, "mean": math.nan, "amax": -math.inf, 
 def _segments(data: Tensor, offsets: Tensor, axis: int, reduce: str) -> Tensor:
     if axis == 0:
         fill = element_bytes(_EMPTY_SEGMENT[reduce], data.dtype)
-        call = SegmentCall(reduction_code(reduce), 0, _CHECK, fill, _order(reduce, data))
+        call = SegmentCall(reduction_code(reduce), 0, _CHECK, fill, _order(reduce))
         result: Tensor = call.run(CONTEXT, data, offsets)
         return result
     # Each line has offsets of its own. The lines are laid end to end and reduced in one call, and

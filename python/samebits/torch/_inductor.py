@@ -35,12 +35,10 @@ def _put(op: Any) -> Any:
 
 def _reducing(op: Any, reduces: Any) -> Any:
     stock = compiler().decomposition_of(op) or (lambda *args, **kwargs: NotImplemented)
-    twin, is_scan = twin_of(op), "cum" in op.name()
+    twin = twin_of(op)
 
     def decompose(x: Any, *args: Any, **kwargs: Any) -> Any:
-        # On a GPU a scan's twin would only run torch's kernel, which is slower than Inductor's.
-        is_served = reduces(x, *args, **kwargs) and not (is_scan and x.is_cuda)
-        return (twin if is_served else stock)(x, *args, **kwargs)
+        return (twin if reduces(x, *args, **kwargs) else stock)(x, *args, **kwargs)
 
     return decompose
 

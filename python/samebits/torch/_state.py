@@ -3,7 +3,6 @@
 import collections
 import contextvars
 import dataclasses
-from typing import Any
 
 from .._orders import EXACT, TREE
 
@@ -70,17 +69,10 @@ class CallersSettings:
     def order(self) -> int:
         return (self._unanimous or self._find()).order
 
-    def order_for(self, x: Any) -> int:
-        """That of a sum over the tensor `x`, for an operation that has no inner tree."""
-        order = (self._unanimous or self._find()).order
-        if order != EXACT:
-            return TREE
-        # This is no refusal: torch's own kernel would depend on the order, and hardly be noticed.
-        if not x.is_cpu and (x.is_floating_point() or x.is_complex()):
-            raise NotImplementedError(
-                f'order="exact" has no GPU kernels, and a tensor is on {x.device}'
-            )
-        return order
+    @property
+    def tree_or_exact(self) -> int:
+        """The order of a sum in an operation that has no inner tree."""
+        return EXACT if (self._unanimous or self._find()).order == EXACT else TREE
 
 
 SETTINGS = CallersSettings()

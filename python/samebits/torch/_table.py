@@ -46,7 +46,7 @@ def _scans_floats(x: Any, dim: int, dtype: Any = None, out: Any = None) -> bool:
 
 
 def _scan(operator: str, overloads: str) -> Row:
-    """It does not bind, since scans have no GPU kernels."""
+    """It does not bind, so that a scan which is refused still runs in a strict program."""
     name = operator.strip("_")
     return Row(operator, overloads, _dense.scan(name), name != "logcumsumexp", _scans_floats, False)
 

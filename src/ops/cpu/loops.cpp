@@ -360,10 +360,11 @@ const LoopTable* find_among(Types<Entries...> all, int operation) {
   const LoopTable* found = nullptr;
   const auto offer = [&]<class E, class Op = typename E::Op>(E) {
     constexpr int kIndex = index_in<E>(decltype(all){});
-    if constexpr ((E::rare ? kMaskedUnit : kIndex % kLoopUnits) == SAMEBITS_LOOP_UNIT) {
+    constexpr int kUnit = E::cpu_loops == kRare ? kMaskedUnit : kIndex % kLoopUnits;
+    if constexpr (E::cpu_loops != kGpuOnly && kUnit == SAMEBITS_LOOP_UNIT) {
       if (operation == kIndex) found = loops_of(Op{});
     }
-    if constexpr (kUnitOfMasked<Op> == SAMEBITS_LOOP_UNIT) {
+    if constexpr (E::cpu_loops != kGpuOnly && kUnitOfMasked<Op> == SAMEBITS_LOOP_UNIT) {
       if (operation == kCatalogSize + kIndex) found = loops_of(Masked<Op>{});
     }
   };

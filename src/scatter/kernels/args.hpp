@@ -69,6 +69,7 @@ struct GroupArgs {
   int64_t warps_per_row;  // each takes `across` packs
   Divisor by_packs;
   Divisor by_warps_per_row;
+  int group_bits;  // log2 of the short groups that neighbouring threads take, before the next pack
   int across;      // the packs of a row that a warp takes side by side
   int chunk_bits;  // log2 of the items in a chunk
   bool include_self;
@@ -87,6 +88,11 @@ struct GroupArgs {
   Terms terms;
 };
 
+/// The threads that look for a pack of a short group.
+SAMEBITS_SHARED int64_t short_tasks(const GroupArgs& args) {
+  return ((((args.lists.count - 1) >> args.group_bits) + 1) << args.group_bits) * args.packs;
+}
+
 inline constexpr int kStagingThreads = 512;
 
 struct StagingArgs {
@@ -97,6 +103,24 @@ struct StagingArgs {
   const std::uint16_t* tile_order;
   void* staged;
   Layout source_columns;
+};
+
+struct SoftmaxArgs {
+  int64_t tasks;
+  int64_t packs;  // in a row
+  Divisor by_packs;
+  bool of_log;
+  const uint32_t* order;
+  const uint32_t* groups;  // of each place of `order`
+  // A row for each group, in the accumulator.
+  const void* peaks;
+  const void* factors;
+  const char* source;
+  char* output;
+  int64_t source_stride;
+  int64_t output_stride;
+  Layout source_columns;
+  Layout output_columns;
 };
 
 struct CopyArgs {

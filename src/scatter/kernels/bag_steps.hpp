@@ -18,6 +18,10 @@ template <class T>
 SAMEBITS_SHARED T read_element(const char* at) {
 #ifdef __CUDA_ARCH__
   if (reinterpret_cast<std::uintptr_t>(at) % sizeof(T) == 0) return *reinterpret_cast<const T*>(at);
+  // Volatile, or the compiler merges this with the aligned load above.
+  char bytes[sizeof(T)];
+  for (unsigned i = 0; i < sizeof(T); ++i) bytes[i] = static_cast<const volatile char*>(at)[i];
+  at = bytes;
 #endif
   T element;
   memcpy(&element, at, sizeof element);

@@ -44,7 +44,8 @@ class GroupFolder {
            window * args_.packs + pack_;
   }
 
-  __device__ __forceinline__ void finish(States total, char* output, int64_t length) const {
+  __device__ __forceinline__ void finish(States total, int64_t group, char* output,
+                                         int64_t length) const {
     if (args_.include_self) {
       const char* const at[] = {output};
       total = join_packs<Op>(load(at, 1), total);
@@ -59,11 +60,25 @@ class GroupFolder {
         results.at[i] = length == 0 ? *reinterpret_cast<const Out*>(args_.fill)
                                     : Op::template finish<Out>(total.at[i], how);
       }
+      if constexpr (Op::may_give_up) {
+        if (length > 0 && gives_up(results, group)) return;
+      }
       store(output, sizeof(Out), results, kWidth);
     });
   }
 
  private:
+  // A later pass needs the slot's old value, so the NaN is not written. exact/api.hpp has the bits.
+  template <class Out>
+  __device__ __forceinline__ bool gives_up(const Pack<Out, kWidth>& results, int64_t group) const {
+    bool has_nan = false;
+#pragma unroll
+    for (const Out& result : results.at) has_nan |= is_nan(convert<typename Op::Value>(result));
+    const int64_t bit = group * args_.packs + pack_;
+    if (has_nan) atomicOr(args_.settings.gave_up + 1 + bit / 32, 1U << bit % 32);
+    return has_nan;
+  }
+
   template <int N>
   __device__ __forceinline__ States load(const char* const (&at)[N], int live) const {
     typename Loader::Items packs[N];
@@ -178,15 +193,19 @@ __global__ __launch_bounds__(kGroupThreads,
   const int across = by_warp ? args.across : kWarpSize;
   begin_pass(Sync::first);
   int64_t task = int64_t{blockIdx.x - pass.warp_blocks} * kGroupThreads + threadIdx.x;
-  int64_t tasks = lists.count * args.packs;
+  int64_t tasks = short_tasks(args);
   if (by_warp) {
     task = (blockIdx.x * kGroupThreads + threadIdx.x) / kWarpSize;
-    tasks = (pass.finishes ? *args.long_count : pass.windows) * args.warps_per_row;
+    const int64_t long_groups = *args.long_count;
+    tasks = (pass.finishes || long_groups == 0 ? long_groups : pass.windows) * args.warps_per_row;
   }
 #pragma unroll 1
   for (; task < tasks; task += by_warp ? pass.warp_blocks * (kGroupThreads / kWarpSize) : tasks) {
-    int64_t unit = (by_warp ? args.by_warps_per_row : args.by_packs).quotient(task);
-    int64_t pack = task - unit * args.packs;
+    const int group_bits = by_warp ? 0 : args.group_bits;
+    int64_t unit = (by_warp ? args.by_warps_per_row : args.by_packs).quotient(task >> group_bits);
+    int64_t pack = (task >> group_bits) - unit * args.packs;
+    unit = unit << group_bits | (task & ((int64_t{1} << group_bits) - 1));
+    if (!by_warp && unit >= lists.count) break;
     if (by_warp) pack = (task - unit * args.warps_per_row) * across + (threadIdx.x & (across - 1));
     // Lanes past the last pack repeat it, since they take part in the shuffles.
     const bool writes = pack < args.packs && threadIdx.x % kWarpSize < across;
@@ -209,7 +228,7 @@ __global__ __launch_bounds__(kGroupThreads,
     const auto total = folder.fold(begin, length, by_warp ? pass.level : 0);
     if (!writes) continue;
     if (pass.finishes) {
-      folder.finish(total, output, length);
+      folder.finish(total, unit, output, length);
     } else {
       *folder.states(pass.level, unit) = total;
     }

@@ -1,5 +1,5 @@
 // Starts, merges and finishes the states of exact parts.
-#include "exact/api.hpp"
+#include "exact/cpu.hpp"
 #include "exact/totals.hpp"
 #include "runtime/cpu/threads.hpp"
 
@@ -14,7 +14,7 @@ double peak_of(const char* state) {
 
 }  // namespace
 
-void start_states(const View& peaks, DType requested, char* states) {
+void on_cpu::start_states(const View& peaks, DType requested, char* states) {
   const PerAxis<Axis> axes = input_axes(peaks);
   const Layout layout(merged(axes, "kept"), &Axis::in_stride);
   const int64_t bytes = state_bytes(requested), count = element_count(axes);
@@ -31,8 +31,8 @@ void start_states(const View& peaks, DType requested, char* states) {
   });
 }
 
-void merge_states(Family family, DType requested, int64_t outputs,
-                  std::span<const char* const> parts, char* merged) {
+void on_cpu::merge_states(Family family, DType requested, int64_t outputs,
+                          std::span<const char* const> parts, char* merged) {
   const int64_t bytes = state_bytes(requested);
   const cpu::DefaultFloatEnvironment environment;
   visit_terms(requested, [&]<class T>(T) {
@@ -43,7 +43,7 @@ void merge_states(Family family, DType requested, int64_t outputs,
       for (const char* part : parts) {
         const double first = peak_of(parts[0] + offset), own = peak_of(part + offset);
         if (bit_cast<uint64_t>(own) != bit_cast<uint64_t>(first))
-          refuse("the parts have the peaks " + std::to_string(first) + " and " +
+          refuse("the parts have different peaks: " + std::to_string(first) + " and " +
                  std::to_string(own));
         totals->add_state(0, part + offset);
       }
@@ -52,7 +52,7 @@ void merge_states(Family family, DType requested, int64_t outputs,
   });
 }
 
-void finish_states(const Problem& problem) {
+void on_cpu::finish_states(const Problem& problem) {
   const Layout inputs(problem.geometry.kept, &Axis::in_stride);
   const Layout outputs(problem.geometry.kept, &Axis::out_stride);
   const Goal goal{problem.family, problem.conversion.requested, false, problem.written,

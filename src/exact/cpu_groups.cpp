@@ -119,7 +119,7 @@ class GroupSummer {
 
 }  // namespace
 
-void reduce_groups(const GroupProblem& problem, const Groups& groups, int threads) {
+void reduce_groups_on_cpu(const GroupProblem& problem, const Groups& groups, int threads) {
   visit_terms(problem.stored,
               [&]<class T>(T) { cpu::fold_groups<GroupSummer<T>>(problem, groups, threads); });
 }

@@ -2,9 +2,8 @@
 // few.
 #include <deque>
 
-#include "exact/api.hpp"
+#include "exact/cpu.hpp"
 #include "exact/totals.hpp"
-#include "ops/recipes.hpp"
 #include "runtime/cpu/threads.hpp"
 
 namespace samebits::detail::exact {
@@ -62,27 +61,6 @@ class Inputs {
   std::optional<cpu::MappedValues> mapped_;
 };
 
-// The largest input of each output, in the order of the geometry.
-template <class T>
-std::vector<T> find_peaks(Problem problem) {
-  std::vector<T> peaks(problem.geometry.outputs());
-  const DType requested = problem.conversion.requested;
-  problem.operation = find_operation(Family::lowest, requested, has_mask(problem.map));
-  problem.settings =
-      settings_for(recipe_for(Reduction::amax), requested, problem.settings.count, {});
-  problem.written = kDTypeOf<T>;
-  problem.output = reinterpret_cast<char*>(peaks.data());
-  problem.second = {};
-  problem.exact = problem.keeps_states = false;
-  int64_t stride = sizeof(T);
-  for (Axis& axis : problem.geometry.kept) {
-    axis.out_stride = stride;
-    stride *= axis.extent;
-  }
-  run(problem, nullptr, nullptr);
-  return peaks;
-}
-
 template <class T>
 class Reducer {
  public:
@@ -93,8 +71,11 @@ class Reducer {
         length_(problem.geometry.length()),
         state_bytes_(state_bytes(problem.conversion.requested)),
         outputs_at_(problem.geometry.kept, &Axis::out_stride),
-        by_columns_(sums_columns(problem.geometry)) {
-    if (problem.family == Family::logsumexp) peaks_ = find_peaks<T>(problem);
+        by_columns_(on_cpu::sums_columns(problem.geometry)) {
+    if (problem.family == Family::logsumexp) {
+      peaks_.resize(outputs_);
+      run(peaks_of(problem, peaks_.data()), nullptr, nullptr);
+    }
     if (problem.keeps_states) take_given_peaks();
   }
 
@@ -212,13 +193,12 @@ class Reducer {
 
 }  // namespace
 
-bool sums_columns(const Geometry& geometry) {
+bool on_cpu::sums_columns(const Geometry& geometry) {
   return folds_columns(geometry) ||
          (geometry.reduced[0].extent < kShortLine && geometry.kept[0].extent >= kShortLine);
 }
 
-void reduce(const Problem& problem) {
-  if (problem.geometry.outputs() == 0) return;
+void on_cpu::reduce(const Problem& problem) {
   visit_terms(problem.conversion.requested, [&]<class T>(T) { Reducer<T>(problem).reduce(); });
 }
 
