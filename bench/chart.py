@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -16,14 +17,23 @@ def points(file: str, ours: str, suite: str | None = None) -> list[tuple[int, fl
     return [(int(row["bytes"]), float(row["torch_us"]) / float(row[ours])) for row in rows]
 
 
-def main() -> None:
+def draw_models(axes: Axes) -> None:
+    with (RESULTS / "whole-model-h100.csv").open(newline="") as text:
+        rows = list(csv.DictReader(text))
+    speeds = [float(row["torch_ms"]) / float(row["samebits_ms"]) for row in rows]
+    bars = axes.barh([row["case"] for row in rows], speeds, color="#0b63c4")
+    axes.bar_label(bars, fmt="%.2fx", label_type="center", color="white")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.set(title='whole models under cover="all"', xlabel="times as fast as stock torch")
+
+
+def draw_sums(axes: Axes) -> None:
     series = [
         ("random shapes, dtypes and layouts", "#b0b7c0", points("cliffs-h100.csv", "samebits_us")),
         ("PyTorch's table of shapes", "#0b63c4", points("dense-h100.csv", "sum_us", "table")),
         ("awkward shapes", "#e07b00", points("dense-h100.csv", "sum_us", "awkward")),
     ]
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "samebits"})
-    figure, axes = plt.subplots(figsize=(8, 3.2), layout="constrained")
     for name, colour, cases in series:
         sizes, speeds = zip(*cases, strict=True)
         label = f"{name}: {statistics.geometric_mean(speeds):.2f}x"
@@ -36,14 +46,17 @@ def main() -> None:
     )
     axes.set_yticks([0.5, 1, 2, 4, 8, 16], ["0.5", "1", "2", "4", "8", "16+"])
     axes.minorticks_off()
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(
-        title="samebits.sum on an H100, with geometric means",
-        loc="outside upper center",
-        ncols=3,
-        frameon=False,
-        fontsize=8,
-    )
+    axes.set_title("samebits.sum, with geometric means", pad=20)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=7)
+
+
+def main() -> None:
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "samebits"})
+    figure = plt.figure(figsize=(8, 5.8), layout="constrained")
+    for part, draw in zip(figure.subfigures(2, 1).flat, (draw_models, draw_sums), strict=True):
+        axes = part.subplots()
+        axes.spines[["top", "right"]].set_visible(False)
+        draw(axes)
     figure.savefig(sys.argv[1], metadata={"Date": None, "Creator": None})
 
 

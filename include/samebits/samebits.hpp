@@ -53,7 +53,7 @@ enum class Reduction : std::uint8_t {
   nanvar,
   nanstd,
 };
-/// docs/exact.md describes the last, which runs on the CPU alone.
+/// docs/exact.md describes the last.
 enum class Order : std::uint8_t { tree, inner_tree, exact };
 
 /// A dtype that the call cannot take. Other bad input throws std::invalid_argument, and an axis

@@ -10,6 +10,8 @@ enum Buffer : std::uint8_t { kLower, kSpare, kUpper, kConverted, kBuffers };
 constexpr int kGranuleBits = std::countr_zero<unsigned>(kGranule);
 // After this many levels a tile is down to two granules of states, and goes to the upper buffer.
 constexpr int kTileLevels = 6;
+// A SpanSummer leaves one granule.
+constexpr int kSpanLevels = kTileLevels + 1;
 
 }  // namespace
 
@@ -22,11 +24,15 @@ RowFolder::RowFolder(const Problem& problem, const LoopTable& loops, const Value
       reduced_(problem.geometry.reduced, &Axis::in_stride),
       is_one_line_(problem.geometry.reduced.size() == 1),
       any_order_(problem.operation.any_order),
+      sum_spans_(length > kShortestSpan / 2 ? span_summer_for(problem.operation) : nullptr),
       depth_(length > kGranule << (kDeepLevels - 1) ? kDeepLevels : 1),
       tile_states_(kStates >> (depth_ - 1)),
       lower_bits_(
           std::max<int>(std::bit_width<unsigned>(std::max(length, 1) - 1) - depth_, kGranuleBits)),
-      upper_bits_(any_order_ ? kGranuleBits : std::max(lower_bits_ + depth_ - kTileLevels, 0)),
+      upper_bits_(any_order_ ? kGranuleBits
+                  : sum_spans_ != nullptr
+                      ? std::max(lower_bits_ + depth_ - kSpanLevels, kGranuleBits)
+                      : std::max(lower_bits_ + depth_ - kTileLevels, 0)),
       buffers_(kBuffers, kCapacity * std::max(loops.state_bytes, 2 * loops.value_bytes)) {}
 
 const char* RowFolder::values_of(const char* row, int64_t first, int count) {
@@ -46,13 +52,18 @@ const char* RowFolder::values_of(const char* row, int64_t first, int count) {
   return buffer;
 }
 
-// Joins the first levels while reading. The runs must fit in what is left of the tile. If any order
-// will do, they go straight to the upper buffer, and must fit there.
+// Joins the first levels while reading. The runs must fit in what is left of the tile, or of the
+// upper buffer if they go straight there.
 void RowFolder::fold_runs(Runs runs) {
-  runs.states_per_run = any_order_ ? kGranule : std::min(1 << lower_bits_, tile_states_);
+  runs.states_per_run = skips_lower() ? kGranule : std::min(1 << lower_bits_, tile_states_);
   runs.deep = depth_ > 1;
-  int& filled = any_order_ ? upper_filled_ : lower_filled_;
-  loops_.fold_runs(runs, planes(any_order_ ? kUpper : kLower) + filled, how_);
+  int& filled = skips_lower() ? upper_filled_ : lower_filled_;
+  if (sum_spans_ != nullptr) {
+    sum_spans_(runs, std::min(1 << (lower_bits_ + depth_), kTile),
+               reinterpret_cast<float*>(buffers_[kUpper]) + filled);
+  } else {
+    loops_.fold_runs(runs, planes(any_order_ ? kUpper : kLower) + filled, how_);
+  }
   filled += runs.runs * runs.states_per_run;
   if (lower_filled_ == tile_states_) halve_tile();
 }
@@ -97,8 +108,7 @@ void RowFolder::add_rows(const char* first, int64_t stride, int rows, int length
   const bool is_short = is_one_line_ && length > 0 && length <= kTile / 2;
   for (int done = 0; done < rows;) {
     const char* row = first + done * stride;
-    const int runs =
-        is_short ? std::min(rows - done, (tile_states_ - lower_filled_) >> lower_bits_) : 1;
+    int runs = is_short ? std::min(rows - done, (tile_states_ - lower_filled_) >> lower_bits_) : 1;
     const auto in_place = [&](const char* run) {
       return values_.are_in_place(run, inner_.in_stride, length);
     };
@@ -106,6 +116,7 @@ void RowFolder::add_rows(const char* first, int64_t stride, int rows, int length
       add(row, 0, length, ahead);
     } else if (in_place(row) && in_place(row + (runs - 1) * stride) &&
                stride % loops_.value_bytes == 0) {
+      if (skips_lower() && in_place(first + (rows - 1) * stride)) runs = rows - done;
       fold_runs({row, stride, runs, length, 0, 0, false, row + ahead});
     } else {
       // Rows that follow one another in memory are converted in one call.

@@ -7,6 +7,7 @@
 // to fill a vector, so they are done for a whole batch of runs at once.
 #pragma once
 
+#include "reduce/cpu_float_sums.hpp"
 #include "reduce/cpu_map.hpp"
 
 namespace samebits::detail::cpu {
@@ -34,10 +35,11 @@ class alignas(kFalseSharingBytes) RowFolder {
   Planes fold();
 
  private:
-  static constexpr int kTile = 2048;
+  static constexpr int kTile = kLongestSpan;
   static constexpr int kStates = kTile / 2;
   static constexpr int kCapacity = kStates + 3 * kGranule;
 
+  bool skips_lower() const { return any_order_ || sum_spans_ != nullptr; }
   Planes planes(int which) const { return {buffers_[which], kCapacity}; }
   const char* values_of(const char* row, int64_t first, int count);
   template <class ReadTile>
@@ -52,7 +54,8 @@ class alignas(kFalseSharingBytes) RowFolder {
   Layout reduced_;
   bool is_one_line_;
   bool any_order_;
-  int depth_;  // the levels that are joined while reading
+  SpanSummer sum_spans_;  // if there is one, it does all the lower levels
+  int depth_;             // the levels that are joined while reading
   int tile_states_;
   int lower_bits_;  // log2 of a run's states after those levels
   int upper_bits_;  // and after its tiles have been halved

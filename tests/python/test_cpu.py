@@ -1,6 +1,7 @@
 """The CPU's bits do not depend on the instruction set, the threads or the caller's float mode."""
 
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 import reference
 import test_family
 import torch
-from support import OPS, assert_same_bits, sample
+from support import OPS, assert_same_bits, at_offset, sample
 from test_groups import by_rows, skewed
 
 import samebits as sb
@@ -96,6 +97,17 @@ def test_every_instruction_set_and_thread_count(dtype):
             with instruction_set(name):
                 assert (sb.info()["cpu"], sb.info()["threads"]) == (name, threads)
                 check_all(cases, (name, threads))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_float_sums_of_rows_around_each_span(dtype):
+    for length in (2**k + step for k in range(6, 15) for step in (-17, -1, 0, 1, 2**k // 2 + 3)):
+        x = sample((70 if length < 3000 else 9, length), dtype, seed=length)
+        expected = reference.reduce("sum", x, 1, dtype=np.float32)
+        # The gaps between these rows hold NaN.
+        for name, rows in itertools.product(sb.info()["instruction_sets"], (x, at_offset(x, 4, 8))):
+            with instruction_set(name):
+                assert_same_bits(sb.sum(rows, 1, dtype=np.float32), expected, (name, length))
 
 
 def test_flush_to_zero_in_the_caller_and_its_threads():

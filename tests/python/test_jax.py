@@ -254,3 +254,9 @@ def test_subnormals_and_float64_are_kept():
 def test_bad_input(function, error, cause):
     with pytest.raises(error, match=cause):
         jax.block_until_ready(jax.jit(function)(X))
+
+
+@pytest.mark.parametrize("op", ["mean", "amax"])
+def test_gradients_under_strict_promotion(op):
+    with jax.numpy_dtype_promotion("strict"):
+        assert jax.grad(getattr(sb, op))(jnp.ones(4)).tolist() == [0.25] * 4

@@ -119,6 +119,13 @@ def test_the_math_backend_has_a_second_derivative(device):
     torch.testing.assert_close(found, second_derivative(), atol=1e-3, rtol=1e-3)
 
 
+def test_dropout_does_not_let_a_mask_grow_the_batch():
+    operands = 3 * [torch.ones(1, 2, 4, 8, dtype=torch.bfloat16)]
+    mask = torch.ones(5, 2, 4, 4, dtype=torch.bool)
+    with samebits.torch.override(cover="all"), pytest.raises(RuntimeError, match="shape"):
+        functional.scaled_dot_product_attention(*operands, mask, 0.1)
+
+
 def test_attention_with_dropout_is_composed(device):
     inputs = samples(torch.float32, device, *3 * [(2, 4, 20, 16)])
     results = []

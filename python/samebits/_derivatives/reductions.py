@@ -64,7 +64,8 @@ class Reduced:
         """As real numbers of the precision of `like`."""
         xp, pairs = self.xp, zip(self.parts, masks, strict=True)
         count = self.fold("sum", [xp.where(p.counted & mask, 1, 0) for p, mask in pairs], 0)
-        return xp.zeros_like(xp.real(like)) + count
+        zeros = xp.zeros_like(xp.real(like))
+        return zeros + self.ops.cast(count, zeros.dtype)
 
     def _inputs(self, like: Any) -> Any:
         return self._count([p.counted for p in self.parts], like)

@@ -28,11 +28,12 @@ class JaxOperations(Operations):
         divisor = jnp.broadcast_to(jnp.asarray(count).astype(x.real.dtype), x.shape)
         # XLA's float32 division is approximate on a GPU. A float64 quotient rounds to the true one.
         with jax.enable_x64(True):
+            dividend = x
             if x.dtype == jnp.float32:
-                divisor = divisor.astype(jnp.float64)
+                dividend, divisor = x.astype(jnp.float64), divisor.astype(jnp.float64)
             # XLA would multiply by the reciprocal of a constant or broadcast divisor.
             divisor = jax.lax.optimization_barrier(divisor)  # type: ignore[no-untyped-call]
-            return (x / divisor).astype(x.dtype)
+            return (dividend / divisor).astype(x.dtype)
 
     def take(self, x: Any, axis: int, index: Any, elementwise: bool = False) -> Any:
         if not elementwise:

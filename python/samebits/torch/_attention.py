@@ -13,6 +13,7 @@ from .._torch.autograd import DIRECT
 from .._torch.gradients import HALVES
 from .._torch.tensors import REAL_FLOATS
 from ._state import require
+from ._strided import expands_to
 
 _MOST_HEAD_SIZE = 256
 
@@ -58,6 +59,7 @@ def _halves_with_dropout(
     if mask is None:
         is_blind, scores = None, scores * scale
     else:
+        require(expands_to(mask.shape, scores.shape), "the mask's shape")
         is_blind = torch.atleast_2d(mask).isneginf().all(-1, keepdim=True)
         scores = torch.add(mask.float().masked_fill(is_blind, 0), scores, alpha=scale)
     weights = torch.nn.functional.dropout(scores.softmax(-1).to(query.dtype), dropout)

@@ -159,11 +159,6 @@ def _flat_index(indices: list[Tensor], sizes: list[int]) -> Tensor:
     return flat
 
 
-def _expands_to(shape: Sequence[int], wanted: Sequence[int]) -> bool:
-    pairs = zip(reversed(shape), reversed(wanted), strict=False)
-    return len(shape) <= len(wanted) and all(extent in (1, other) for extent, other in pairs)
-
-
 def _broadcast(indices: Sequence[Tensor]) -> bool:
     columns = itertools.zip_longest(*(reversed(index.shape) for index in indices), fillvalue=1)
     return all(len(set(extents) - {1}) <= 1 for extents in columns)
@@ -198,7 +193,7 @@ def index_put(
     require(not any(_strided.surely_overlap(x, t) for t in (values, *indices)), "shared memory")
     flat = _flat_index(list(by_axis.values()), sizes)
     shape = (*rest[:place], *flat.shape, *rest[place:])
-    require(_expands_to(values.shape, shape), "values that do not broadcast")
+    require(_strided.expands_to(values.shape, shape), "values that do not broadcast")
     values = values.to(x.device).expand(shape)
     values = values.movedim(list(range(place, place + flat.ndim)), list(range(flat.ndim)))
     _accumulate(target, len(axes), flat.reshape(-1), values.reshape(flat.numel(), *rest))

@@ -13,6 +13,7 @@ from .._torch.tensors import CONTEXT
 from . import _pointwise
 from ._dense import Handler
 from ._state import require
+from ._strided import expands_to
 
 _ROUNDED = MatmulCall(None, DEFAULT_LEAF)
 
@@ -41,10 +42,7 @@ def with_bias(*ranks: Any) -> Handler:
             return _ROUNDED.run(CONTEXT, a, b, bias)
         wide = ACCUMULATORS[a.dtype]
         totals = MatmulCall(code_of(wide), DEFAULT_LEAF).run(CONTEXT, a, b)
-        extents = zip(reversed(bias.shape), reversed(totals.shape), strict=False)
-        require(
-            bias.ndim <= totals.ndim and all(n in (1, m) for n, m in extents), "the bias's shape"
-        )
+        require(expands_to(bias.shape, totals.shape), "the bias's shape")
         if alpha == 0:
             totals.zero_()
         added = 0.0 if beta == 0 else _pointwise.mul(bias.to(wide), beta)

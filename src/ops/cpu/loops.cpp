@@ -141,18 +141,6 @@ struct Loops {
     int made = 0;
     for (int done = 0; done < count; done += kStep, made += kGranule) {
       const int64_t offset = done * sizeof(Value);
-      if constexpr (kIsAvx2 && std::is_same_v<Op, Sum<float>>) {
-        const Value* from = reinterpret_cast<const Value*>(values) + done;
-        State* sums = reinterpret_cast<State*>(to.base) + to.first + made;
-        prefetch<kStep * sizeof(Value)>(ahead + offset);
-        const int live = count - done;
-        if (live >= kStep) {
-          sum_eights<true>(from, live, sums), sum_eights<true>(from + 64, live, sums + 8);
-        } else {
-          sum_eights<false>(from, live, sums), sum_eights<false>(from + 64, live - 64, sums + 8);
-        }
-        continue;
-      }
       if (done + kStep <= count) {
         prefetch<kStep * sizeof(Value)>(ahead + offset);
         join_pairs<kStep / 2, false>(values + offset, 0, kStep, start + done, pairs, how);

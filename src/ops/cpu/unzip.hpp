@@ -20,31 +20,7 @@ namespace samebits::detail::cpu {
 template <int Bytes>
 SAMEBITS_AVX2 void unzip(const char* from, char* to);
 
-/// Reads 64 floats, of which the first `live` count unless it is Whole, and writes the tree's sum
-/// of each eight. Of its three levels only the last crosses the halves of a vector.
-template <bool Whole>
-SAMEBITS_AVX2 void sum_eights(const float* from, int live, float* to);
-
 #ifdef __x86_64__
-template <bool Whole>
-SAMEBITS_AVX2 void sum_eights(const float* from, int live, float* to) {
-  __m256 sums[8];
-  for (int i = 0; i < 8; ++i) {
-    const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-    sums[i] = Whole ? _mm256_loadu_ps(from + 8 * i)
-                    : _mm256_maskload_ps(
-                          from + 8 * i, _mm256_cmpgt_epi32(_mm256_set1_epi32(live - 8 * i), lanes));
-  }
-  for (int count = 4; count >= 2; count /= 2) {
-    for (int i = 0; i < count; ++i) {
-      const __m256 a = sums[2 * i], b = sums[2 * i + 1];
-      sums[i] = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
-    }
-  }
-  _mm256_storeu_ps(
-      to, _mm256_permute2f128_ps(sums[0], sums[1], 0x21) + _mm256_blend_ps(sums[0], sums[1], 0xf0));
-}
-
 template <int Bytes>
 SAMEBITS_AVX2 void unzip(const char* from, char* to) {
   static_assert(Bytes == 4 || Bytes == 8);
