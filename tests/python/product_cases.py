@@ -22,9 +22,14 @@ KINDS = [
 ]
 
 
+def operands_on(device, a, b):
+    """memcheck takes an asynchronous copy of part of a pack for a read of all 16 bytes."""
+    return place(a, device, 16), place(b, device, 16)
+
+
 def multiply(a, b, device="cpu", bias=None, **arguments):
     bias = None if bias is None else place(bias, device)
-    return to_numpy(sb.matmul(place(a, device), place(b, device), bias=bias, **arguments))
+    return to_numpy(sb.matmul(*operands_on(device, a, b), bias=bias, **arguments))
 
 
 def unrounded(a, b, device="cpu", **arguments):

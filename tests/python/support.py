@@ -59,8 +59,8 @@ def at_offset(x, offset=0, padding=0):
     return copy
 
 
-def place(x, device):
-    """The same view on `device`. On the GPU its allocation ends where it does."""
+def place(x, device, unit=1):
+    """The same view on `device`. On the GPU its allocation ends with its last `unit` of bytes."""
     if device == "cpu":
         return x
     import cupy
@@ -69,7 +69,7 @@ def place(x, device):
         return cupy.empty(x.shape, x.dtype)
     low, high = byte_bounds(x)
     low -= low % 16
-    start = cupy.cuda.MemoryPointer(cupy.cuda.Memory(high - low), 0)
+    start = cupy.cuda.MemoryPointer(cupy.cuda.Memory(high - low + (low - high) % unit), 0)
     start.copy_from_host(low, high - low)
     return cupy.ndarray(x.shape, x.dtype, start + (x.ctypes.data - low), x.strides)
 

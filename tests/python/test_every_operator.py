@@ -27,6 +27,9 @@ def samples_of(info, device):
             x.numel() for x in tree_leaves((sample.input, sample.args)) if torch.is_tensor(x)
         )
 
+    # For plain "cuda", this operator also has samples that torch itself refuses.
+    if (info.name, device) == ("_softmax_backward_data", "cuda"):
+        device = "cuda:0"
     return list(itertools.islice(filter(has_elements, info.sample_inputs(device, dtypes[0])), 6))
 
 

@@ -7,7 +7,15 @@ import re
 import numpy as np
 import product_reference
 import pytest
-from product_cases import KINDS, Repeating, each_dtype, hard_operands, multiply, unrounded
+from product_cases import (
+    KINDS,
+    Repeating,
+    each_dtype,
+    hard_operands,
+    multiply,
+    operands_on,
+    unrounded,
+)
 from support import BFLOAT16, FLOATS, assert_same_bits, at_offset, place, sample, to_numpy
 
 import samebits as sb
@@ -54,7 +62,7 @@ def write_into_padding(a, b, expected, offset=0, **arguments):
     wanted = padded(expected, offset=offset)
     out = padded(np.zeros_like(expected), offset=offset)
     on_gpu = place(out, "cuda")
-    sb.matmul(place(a, "cuda"), place(b, "cuda"), out=on_gpu, out_dtype=out.dtype, **arguments)
+    sb.matmul(*operands_on("cuda", a, b), out=on_gpu, out_dtype=out.dtype, **arguments)
     found = to_numpy(on_gpu)
     assert_same_bits(found, expected, (a.shape, a.strides, b.shape, b.strides))
     start = wanted.ctypes.data - wanted.base.ctypes.data

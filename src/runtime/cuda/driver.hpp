@@ -24,7 +24,6 @@ struct Driver {
   SAMEBITS_DRIVER_CALL(cuCtxGetDevResource);  // null in drivers too old to divide a GPU
   SAMEBITS_DRIVER_CALL(cuCtxGetId);
   SAMEBITS_DRIVER_CALL(cuKernelGetAttribute);
-  SAMEBITS_DRIVER_CALL(cuKernelGetFunction);
   SAMEBITS_DRIVER_CALL(cuKernelSetAttribute);
   SAMEBITS_DRIVER_CALL(cuLaunchKernelEx);
   SAMEBITS_DRIVER_CALL(cuLibraryGetKernel);

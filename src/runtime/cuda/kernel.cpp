@@ -29,9 +29,6 @@ const Kernel& load_once(const Name& name, int device, Load load) {
     const BesideCaptures beside;
     slot.kernel.device = device;
     load(slot.kernel);
-    // The driver would else load the code at its first launch, where a capture may forbid that.
-    CUfunction function = nullptr;
-    check(driver().cuKernelGetFunction(&function, slot.kernel.handle), "load a kernel");
     slot.loaded = true;
   }
   return slot.kernel;
