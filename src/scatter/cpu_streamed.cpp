@@ -14,7 +14,9 @@ namespace {
 
 // This runs on one thread, which a sort on more than these may beat.
 constexpr int kMostThreads = 8;
-constexpr int kLookahead = 16;
+// A record may have to come from memory, which takes as long as this many sources do.
+constexpr int kLookahead = 64;
+constexpr int kSourcesAtOnce = 2048;
 
 template <class Op>
 class Counters {
@@ -27,7 +29,10 @@ class Counters {
         records_(slots),
         upper_(std::make_unique_for_overwrite<State[]>(slots * upper_levels_)) {}
 
-  void prefetch(uint64_t slot) const { __builtin_prefetch(&records_[slot], 1); }
+  // Always inlined, since GCC drops the call of a function that only prefetches.
+  SAMEBITS_SHARED void prefetch(uint64_t slot) const {
+    __builtin_prefetch(&records_[std::min<uint64_t>(slot, records_.size() - 1)], 1);
+  }
   uint32_t count(int64_t slot) const { return records_[slot].count; }
 
   void push(uint64_t slot, State state) {
@@ -82,22 +87,23 @@ void stream(const GroupProblem& problem) {
   const DefaultFloatEnvironment environment;
   const Values entries(DType::uint64, conversion_of(index.dtype, DType::int64), nullptr);
   const Values values(kDTypeOf<Value>, {problem.stored, problem.stored}, nullptr);
-  const Buffers buffers(2, kRunBytes);
+  const Buffers buffers(2, kSourcesAtOnce * sizeof(uint64_t));
   Settings how = problem.settings;
   Counters<Op> counters(index.size, index.count);
 
   const int64_t index_stride = index.layout.offset(1), stride = problem.positions[0].in_stride;
-  for (int64_t first = 0; first < index.count; first += kRun) {
-    const int count = at_most(index.count - first, kRun);
+  for (int64_t first = 0; first < index.count; first += kSourcesAtOnce) {
+    const int count = at_most(index.count - first, kSourcesAtOnce);
     const auto* slots = reinterpret_cast<const uint64_t*>(
         entries.at(index.data + first * index_stride, index_stride, count, buffers[0], 1));
     const auto* sources = reinterpret_cast<const Value*>(
         values.at(problem.source + first * stride, stride, count, buffers[1], 1));
     const auto size = static_cast<uint64_t>(index.size);
+    for (int i = 0; i < std::min(count, kLookahead); ++i) counters.prefetch(slots[i]);
     for (int i = 0; i < count; ++i) {
       if (slots[i] >= size) [[unlikely]]
         throw_fault(index.fault_at(first + i), problem.index_shape);
-      if (i + kLookahead < count) counters.prefetch(std::min(slots[i + kLookahead], size - 1));
+      if (i + kLookahead < count) counters.prefetch(slots[i + kLookahead]);
       counters.push(slots[i], Op::load(sources[i], how));
     }
   }
