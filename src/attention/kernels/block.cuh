@@ -112,15 +112,14 @@ class Block {
   }
 
   /// For copiers, once they have filled the held arrays.
-  __device__ __forceinline__ void publish_held() const {
-    held_.full.arrive_after_copies_and_stores();
-  }
+  __device__ __forceinline__ void publish_held() const { held_.full.arrive_after_writes(); }
 
-  /// For copiers. `fill(data)` returns whether it has only started asynchronous copies.
+  /// For copiers.
   template <class Fill>
   __device__ __forceinline__ void fill_slot(Fill fill) {
     const Slot slot = slots_.next_empty();
-    fill(slot.data) ? slot.full.arrive_after_copies() : slot.full.arrive_after_copies_and_stores();
+    fill(slot.data);
+    slot.full.arrive_after_writes();
   }
 
   /// For workers, who must release it.

@@ -89,13 +89,12 @@ class HeldQueries {
           lines.fill(array, size, rows, is_whole, [&](int line) -> const char* {
             return is_seen(first + line) ? rows + line * array.first.row_stride : nullptr;
           });
-          return array.is_packed;
         };
         block_.fill_slot([&](char* slot) {
-          return fill(typename V::StreamedHeads{slot}, args_.key, keys, args_.head_size);
+          fill(typename V::StreamedHeads{slot}, args_.key, keys, args_.head_size);
         });
         block_.fill_slot([&](char* slot) {
-          return fill(typename V::StreamedValues{slot}, args_.value, values, args_.value_size);
+          fill(typename V::StreamedValues{slot}, args_.value, values, args_.value_size);
         });
       });
     });

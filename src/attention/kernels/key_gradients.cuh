@@ -50,7 +50,6 @@ class KeyGradients {
               V::kHasMask ? !sight_of(line).span.is_empty() : first + line < args_.queries;
           return sees ? matrix.row(first + line) : nullptr;
         });
-        return array.is_packed;
       };
       block_.fill_slot([&](char* slot) {
         fill(typename V::StreamedHeads{slot}, args_.query, args_.head_size);
@@ -60,10 +59,9 @@ class KeyGradients {
               sight.span.is_empty() ? QueryTerms{} : args_.terms(sequence_, head, first + line);
           notes.queries[line] = {sight.span, sight.is_plain};
         }
-        return false;
       });
       block_.fill_slot([&](char* slot) {
-        return fill(typename V::StreamedValues{slot}, args_.grad, args_.value_size);
+        fill(typename V::StreamedValues{slot}, args_.grad, args_.value_size);
       });
     });
   }

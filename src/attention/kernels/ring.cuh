@@ -13,10 +13,8 @@ struct Slot {
   uint32_t number;
   Barrier full, empty;
 
-  __device__ __forceinline__ void release() const {
-    __syncwarp();
-    if (lane() == 0) empty.arrive();
-  }
+  /// Every lane arrives. One for the warp is no faster, and racecheck cannot follow it.
+  __device__ __forceinline__ void release() const { empty.arrive(); }
 };
 
 /// One thread's way round `Count` slots. Their barriers lie at the offset `BarriersAt`.
@@ -28,8 +26,8 @@ class Ring {
   __device__ __forceinline__ void initialize(int worker_warps) const {
 #pragma unroll
     for (int number = 0; number < Count; ++number) {
-      slot(number).full.initialize(kCopiers);
-      slot(number).empty.initialize(worker_warps);
+      slot(number).full.initialize(2 * kCopiers);
+      slot(number).empty.initialize(worker_warps * kWarpSize);
     }
   }
 

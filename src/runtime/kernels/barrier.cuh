@@ -18,13 +18,9 @@ struct Barrier {
   __device__ void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
-  /// Arrives once this thread's copy_async calls have ended. Its plain stores are not covered.
-  __device__ void arrive_after_copies() const {
+  /// Arrives twice: now for this thread's plain stores, and again once its copy_async calls end.
+  __device__ void arrive_after_writes() const {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
-  }
-  /// The same, and covers its plain stores too.
-  __device__ void arrive_after_copies_and_stores() const {
-    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
     arrive();
   }
   /// Arrives at this barrier's twin in a block of the cluster.
@@ -69,8 +65,7 @@ struct Barrier {
     __threadfence_block();
     atomicAdd(&counts().arrived, 1U);
   }
-  __device__ void arrive_after_copies() const { arrive(); }
-  __device__ void arrive_after_copies_and_stores() const { arrive(); }
+  __device__ void arrive_after_writes() const { arrive(), arrive(); }
   __device__ void wait(uint32_t parity) const {
     const volatile uint32_t& arrived = counts().arrived;
     while (arrived / counts().in_phase % 2 == parity) __nanosleep(20);
