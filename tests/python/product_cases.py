@@ -23,7 +23,7 @@ KINDS = [
 
 
 def operands_on(device, a, b):
-    """memcheck takes an asynchronous copy of part of a pack for a read of all 16 bytes."""
+    """compute-sanitizer takes an asynchronous copy of part of a pack for a read of all 16 bytes."""
     return place(a, device, 16), place(b, device, 16)
 
 

@@ -69,7 +69,10 @@ def place(x, device, unit=1):
         return cupy.empty(x.shape, x.dtype)
     low, high = byte_bounds(x)
     low -= low % 16
-    start = cupy.cuda.MemoryPointer(cupy.cuda.Memory(high - low + (low - high) % unit), 0)
+    size = high - low + (low - high) % unit
+    start = cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)
+    if size > high - low:
+        start.memset(0xFF, size)
     start.copy_from_host(low, high - low)
     return cupy.ndarray(x.shape, x.dtype, start + (x.ctypes.data - low), x.strides)
 
@@ -115,3 +118,10 @@ def call_on(device, function, *arguments, **keywords):
         return place(x, device) if isinstance(x, np.ndarray) else x
 
     return function(*map(placed, arguments), **{name: placed(x) for name, x in keywords.items()})
+
+
+def capturing(graph):
+    """By default a call in any thread can end a capture, and XLA polls its streams from one."""
+    import torch
+
+    return torch.cuda.graph(graph, capture_error_mode="thread_local")

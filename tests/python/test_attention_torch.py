@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from attention_cases import WAYS, differentiate, operands, ways_to_hide
-from support import assert_same_bits
+from support import assert_same_bits, capturing
 
 import samebits as sb
 
@@ -143,7 +143,7 @@ def test_a_graph_follows_its_lengths_and_its_mask():
 
     both()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         results = both()
     for counts in ([1, 4097], [3000, 0], [1024, 1025]):
         lengths.copy_(torch.tensor(counts))

@@ -10,7 +10,7 @@ import pytest
 import reference
 import torch
 import torch.nn.functional as F
-from support import assert_same_bits, at_offset, place, sample, to_numpy
+from support import assert_same_bits, at_offset, capturing, place, sample, to_numpy
 
 import samebits as sb
 import samebits.testing
@@ -439,7 +439,7 @@ def test_a_graph_captures_both_passes(kind):
     with served():
         case.step(F.embedding_bag, case.tensors("cuda"))
         tensors = case.tensors("cuda")
-        with torch.cuda.graph(graph):
+        with capturing(graph):
             results = case.step(F.embedding_bag, tensors)
     case.indices = case.indices[::-1].copy()
     tensors[0].copy_(to_torch(case.indices, "cuda"))

@@ -13,6 +13,7 @@ from support import (
     assert_same_bits,
     at_offset,
     call_on,
+    capturing,
     place,
     sample,
     to_numpy,
@@ -245,7 +246,7 @@ def test_a_graph_replays_easy_and_hard_data():
 
     x = torch.zeros(3, 70_000, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         total = sb.sum(x, 1, order="exact")
     for kind in ("cancelling", "normal", "cancelling", "any exponent"):
         values = rows_of(kind, tuple(x.shape), "f4")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from support import DTYPES, assert_same_bits, at_offset, call_on, place, sample
+from support import DTYPES, assert_same_bits, at_offset, call_on, capturing, place, sample
 
 import samebits as sb
 import samebits.testing
@@ -332,7 +332,7 @@ def test_in_a_graph_a_bad_index_reduces_nothing_and_is_reported_later(count):
     arrays = sample((9, 4), seed=1), skewed(count, 9), sample((count, 4))
     x, index, src = (torch.from_numpy(array).cuda() for array in arrays)
     plan, graph = sb.ScatterPlan(index, 9), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         results = [sb.index_reduce(x, 0, way, src, "sum") for way in (index, plan)]
     graph.replay()
     sb.check_indices()

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from product_cases import unrounded
-from support import FLOATS, assert_same_bits, place, sample
+from support import FLOATS, assert_same_bits, capturing, place, sample
 
 import samebits as sb
 from samebits.testing import other_tensor_cores, routes
@@ -90,7 +90,7 @@ def test_each_product_waits_for_the_one_before(rows, width, dtype):
     x = torch.zeros(rows, width, dtype=dtype, device="cuda")
     weight = (torch.randn(width, width) / width**0.5 / 2).to(dtype).cuda()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         y = layers(x, weight)
     for _ in range(2):
         x.normal_()

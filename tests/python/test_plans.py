@@ -183,7 +183,7 @@ def test_plans_and_threads_may_end_during_an_unrelated_capture():
     thread.start()
     called.wait()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         doubled = x * 2
         plans.clear()
         capturing.set()

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from support import BFLOAT16, assert_same_bits, place, sample
+from support import BFLOAT16, assert_same_bits, capturing, place, sample
 from test_scans import REDUCTIONS
 
 import samebits as sb
@@ -73,7 +73,7 @@ def test_a_line_past_32_bits():
 def test_graphs_and_streams_have_boards_of_their_own():
     x = torch.zeros(3, 2**20, device="cuda")
     graph, streams = torch.cuda.CUDAGraph(), [torch.cuda.Stream() for _ in x]
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         replayed = sb.cumsum(x, 1)
     for seed in range(3):
         values = torch.from_numpy(sample(tuple(x.shape), seed=seed))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from support import assert_same_bits, sample
+from support import assert_same_bits, capturing, sample
 
 import samebits as sb
 
@@ -59,7 +59,7 @@ def test_cupy_calls_use_the_current_stream():
 def test_a_graph_replays_with_new_data(shape, axis, order):
     x = torch.zeros(shape, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capturing(graph):
         result = sb.sum(sb.mean(x * 2, axis, order=order))
     for seed in range(2):
         values = sample(shape, seed=seed)
@@ -117,7 +117,7 @@ def test_threads_run_and_replay_every_family_on_their_own_streams():
     graphs = [torch.cuda.CUDAGraph() for _ in inputs]
     replayed = []
     for x, graph in zip(inputs, graphs, strict=True):
-        with torch.cuda.graph(graph):
+        with capturing(graph):
             replayed.append(every_family(x, plan))
     torch.cuda.synchronize()
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import assert_same_bits, sample
+from support import assert_same_bits, capturing, sample
 
 import samebits.torch
 from samebits.torch import _dense, override
@@ -98,7 +98,7 @@ def test_a_graph_replays_puts_into_a_transposed_target():
     graph = torch.cuda.CUDAGraph()
     with override(strict=True):
         program()
-        with torch.cuda.graph(graph):  # in which any wait is an error
+        with capturing(graph):  # in which any wait is an error
             program()
     graph.replay()
     assert (x[7, 7], x[0, 7], x[-1, -1], x.sum()) == (10, 10, 8, 28)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from layer_calls import RUNNING, Call, assert_all_same, by_torch, to_tensor
 from layer_cases import BF16, F32, F64, each, make
-from support import sample
+from support import capturing, sample
 from torch import nn
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
@@ -251,7 +251,7 @@ def test_a_cuda_graph_replays_both_passes(case):
     with override(strict=True):
         call.check_gradients("cuda", by_torch)
         x.zero_()
-        with torch.cuda.graph(graph):  # in which any wait is an error
+        with capturing(graph):  # in which any wait is an error
             result = by_torch(call.op, **arguments)
             gradients = torch.autograd.grad(result, [*leaves.values()], g)
     x.copy_(values)

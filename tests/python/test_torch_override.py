@@ -9,7 +9,7 @@ import pytest
 import reference
 import torch
 import torch.nn.functional as F
-from support import assert_same_bits, sample
+from support import assert_same_bits, capturing, sample
 from test_groups import by_rows, skewed
 
 import samebits.torch
@@ -319,7 +319,7 @@ def test_no_call_waits_and_a_graph_replays_them():
     with override(strict=True):
         expected = program()
         x.neg_()
-        with torch.cuda.graph(graph):  # in which any wait is an error
+        with capturing(graph):  # in which any wait is an error
             results = program()
     x.neg_()
     graph.replay()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from support import capturing
 
 import samebits as sb
 import samebits.torch
@@ -122,7 +123,7 @@ def test_a_cuda_graph():
         expected = model(tokens.flip(1)).logits
         model(tokens, attention_mask=mask)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with capturing(graph):
             logits = model(tokens, attention_mask=mask).logits
     tokens.copy_(tokens.flip(1))
     graph.replay()
