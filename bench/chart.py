@@ -53,8 +53,9 @@ def draw_sums(axes: Axes) -> None:
 def main() -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "samebits"})
     figure = plt.figure(figsize=(8, 5.8), layout="constrained")
-    for part, draw in zip(figure.subfigures(2, 1).flat, (draw_models, draw_sums), strict=True):
-        axes = part.subplots()
+    grid = figure.add_gridspec(2, 1)
+    for row, draw in enumerate((draw_models, draw_sums)):
+        axes = figure.add_subfigure(grid[row]).add_subplot()
         axes.spines[["top", "right"]].set_visible(False)
         draw(axes)
     figure.savefig(sys.argv[1], metadata={"Date": None, "Creator": None})

@@ -14,12 +14,17 @@ from timing import inputs_for, microseconds
 
 import samebits as sb
 
-LARGE = [((2**26,), 0), *((shape, a) for shape in ((8192, 8192), (2**20, 64)) for a in (1, 0))]
-VOCABULARY = [((32, 151936), 1), ((32, 50257), 1)]
+Scan = tuple[tuple[int, ...], int]  # a shape and an axis
+
+LARGE: list[Scan] = [
+    ((2**26,), 0),
+    *((shape, a) for shape in ((8192, 8192), (2**20, 64)) for a in (1, 0)),
+]
+VOCABULARY: list[Scan] = [((32, 151936), 1), ((32, 50257), 1)]
 DTYPES = ("bfloat16", "float32")
 
 
-def at_random(seed: int, count: int) -> Iterator[tuple[tuple[int, ...], int]]:
+def at_random(seed: int, count: int) -> Iterator[Scan]:
     """2^24 to 2^26 elements. Half of the shapes have extents that are multiples of 8."""
     chance = random.Random(seed)
     for number in range(count):

@@ -152,7 +152,7 @@ void on_gpu::reduce(const Problem& problem, Stream stream, Allocator* allocator,
   std::shared_ptr<void> peaks;
   if (bracket) {
     args.sink.settings.gave_up = bracket->settings.gave_up =
-        static_cast<uint32_t*>(zeros.get()) + totals / sizeof(uint32_t);
+        reinterpret_cast<uint32_t*>(static_cast<char*>(zeros.get()) + totals);
     run(*bracket, stream, allocator, forced);
   } else if (args.sink.has_peaks && !problem.keeps_states) {
     const int64_t bytes = args.outputs * size_of(problem.operation.accumulator);

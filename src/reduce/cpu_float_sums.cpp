@@ -52,11 +52,11 @@ HWY_INLINE Vector subtrees(const float* values, int count, int steps, const floa
   if (count <= 0) return hn::Zero(kFloats);
   Vector stack[std::bit_width<unsigned>(kLongestSpan / kShortestSpan)];
   const auto whole_step = [&](int i) {
-    if (i * kLanes % kGranule == 0) __builtin_prefetch(ahead + i * kLanes);
+    if (i * kLanes % kGranule == 0) __builtin_prefetch(ahead + i * kLanes, 0, 2);
     return hn::LoadU(kFloats, values + i * kLanes);
   };
   const auto last_step = [&](int i) {
-    if (i * kLanes % kGranule == 0) __builtin_prefetch(ahead + i * kLanes);
+    if (i * kLanes % kGranule == 0) __builtin_prefetch(ahead + i * kLanes, 0, 2);
     const hn::RebindToSigned<decltype(kFloats)> integers;
     const auto is_live = hn::Iota(integers, i * kLanes) < hn::Set(integers, count);
     return hn::MaskedLoad(hn::RebindMask(kFloats, is_live), kFloats, values + i * kLanes);
