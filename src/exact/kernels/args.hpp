@@ -1,9 +1,11 @@
 // What the host and the kernels of exact sums agree on.
 #pragma once
 
+#include "core/layout.hpp"
 #include "exact/kernels/wide_sum.hpp"
+#include "ops/group_lists.hpp"
+#include "ops/operands.hpp"
 #include "runtime/kernels/hardware.hpp"
-#include "scatter/kernels/args.hpp"
 
 namespace samebits::detail::exact {
 

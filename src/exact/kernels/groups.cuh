@@ -2,7 +2,6 @@
 #pragma once
 
 #include "exact/kernels/total.cuh"
-#include "scatter/kernels/group_steps.hpp"
 
 namespace samebits::detail::exact {
 

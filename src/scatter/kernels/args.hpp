@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/layout.hpp"
+#include "ops/group_lists.hpp"
 #include "ops/operands.hpp"
 #include "runtime/kernels/hardware.hpp"
 
@@ -11,16 +12,6 @@ namespace samebits::detail {
 inline constexpr int kShortGroup = 32;
 /// The rows in one tile of scatter/kernels/staging.cuh.
 inline constexpr int kStagedTile = 4096;
-
-/// The groups in compressed sparse row form. Group g reduces the sources `order[i]`, for i from
-/// `bounds[g]` up to `bounds[g + 1]`, into the slot `slots[g]`. A null list stands for 0, 1, 2 and
-/// so on. `order` may name a source many times, which makes it a gather index.
-struct GroupLists {
-  const int64_t* bounds;
-  const uint32_t* order;
-  const uint32_t* slots;
-  int64_t count;
-};
 
 /// What a source adds to a real sum: its value, that times a weight, or its value where it won.
 enum class Term : std::uint8_t { plain, weighted, won };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/convert.hpp"
+#include "ops/group_lists.hpp"
 #include "scatter/kernels/index.hpp"
 
 namespace samebits::detail {
@@ -42,21 +43,6 @@ struct Integers {
     }
   }
 };
-
-/// The first number below `count` for which `holds` is false, or `count`.
-template <class Predicate>
-SAMEBITS_SHARED int64_t first_failing(int64_t count, Predicate holds) {
-  int64_t low = 0;
-  while (low < count) {
-    const int64_t middle = (low + count) / 2;
-    if (holds(middle)) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
-}
 
 /// The entries of the index, checked. One that is padding or lies in no bag is left out: its row
 /// and its bag are one past the last.

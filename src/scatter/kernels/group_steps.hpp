@@ -8,15 +8,6 @@
 
 namespace samebits::detail {
 
-/// Whether a place of the sorted list belongs to a group. After a bad index, none does.
-SAMEBITS_SHARED bool is_grouped(const GroupLists& lists, int64_t place) {
-  return place >= lists.bounds[0] && place < lists.bounds[lists.count];
-}
-
-SAMEBITS_SHARED int64_t item_at(const uint32_t* list, int64_t place) {
-  return list != nullptr ? list[place] : place;
-}
-
 /// Writes each entry's row of the source, and its weight in the accumulator, in sorted order.
 struct GatherSources {
   static constexpr char kName[] = "GatherSources";
