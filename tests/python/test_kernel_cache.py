@@ -72,8 +72,7 @@ def every_family(architecture, every_operation):
     return chosen
 
 
-@pytest.mark.parametrize("architecture", [75, 90, 120])
-@pytest.mark.parametrize("major", [12, 13])
+@pytest.mark.parametrize(("major", "architecture"), [(12, 75), (12, 90), (13, 90), (13, 120)])
 def test_every_family_compiles(major, architecture, tmp_path):
     # Between them, these two have each compiler and the oldest architecture.
     names, nvrtc = (
