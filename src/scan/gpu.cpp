@@ -17,6 +17,7 @@ struct ScanKernel {
         loader(plan.width > 1 ? cuda::LoaderName::of_packs(problem.conversion.stored, plan.width)
                               : cuda::LoaderName::of_elements(plan.args.source)),
         reverses_packs(plan.reverses_packs),
+        is_ragged(plan.args.tail > 0),
         written(problem.written),
         loads(plan.loads) {}
 
@@ -24,11 +25,12 @@ struct ScanKernel {
 
   cuda::KernelSource source() const {
     const std::string_view op = operation_at(operation).type;
-    const std::string forward = loader.for_operation(op);
+    std::string loading = loader.for_operation(op);
+    if (reverses_packs) loading = cuda::instance("Reversing", loading);
+    if (is_ragged) loading = cuda::instance("Ragged", loading);
     return {{route == ScanRoute::columns ? "scan/kernels/columns.cuh" : "scan/kernels/rows.cuh",
              "ops/catalog.hpp"},
-            cuda::instance(kScanRouteNames[static_cast<int>(route)], op,
-                           reverses_packs ? cuda::instance("Reversing", forward) : forward,
+            cuda::instance(kScanRouteNames[static_cast<int>(route)], op, loading,
                            type_name(written), loads)};
   }
 
@@ -36,6 +38,7 @@ struct ScanKernel {
   ScanRoute route;
   cuda::LoaderName loader;
   bool reverses_packs;
+  bool is_ragged;
   DType written;
   int loads;
 };
@@ -55,17 +58,22 @@ void cuda::scan(const ScanProblem& problem, Stream stream, Allocator* allocator)
 std::vector<cuda::KernelSource> scan_kernels(DType input) {
   std::vector<cuda::KernelSource> sources;
   const DType result = result_dtype(Reduction::sum, input, {});
+  const auto output_for = [&](const View& x) {
+    return MutableView(static_cast<char*>(placeholder_address()) + (int64_t{1} << 60), result,
+                       x.shape);
+  };
   for (const int64_t length : {32, 33, 8192, 8193}) {
     const View x(placeholder_address(), input, {length, length});
-    const MutableView out(static_cast<char*>(placeholder_address()) + (int64_t{1} << 60), result,
-                          x.shape);
     for (const int axis : {0, 1}) {
-      ScanProblem problem = make_scan(Scan::cumsum, x, axis, out, {});
+      ScanProblem problem = make_scan(Scan::cumsum, x, axis, output_for(x), {});
       sources.push_back(ScanKernel(problem, plan_scan(problem)).source());
       problem.reverse();
       sources.push_back(ScanKernel(problem, plan_scan(problem)).source());
     }
   }
+  const View ragged(placeholder_address(), input, {8193});
+  const ScanProblem vector = make_scan(Scan::cumsum, ragged, 0, output_for(ragged), {});
+  sources.push_back(ScanKernel(vector, plan_scan(vector)).source());
   return sources;
 }
 

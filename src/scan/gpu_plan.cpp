@@ -5,7 +5,7 @@
 namespace samebits::detail {
 namespace {
 
-constexpr int kWidestPack = 8;
+constexpr int kWidestPack = 8, kMostLoads = 16;
 
 int log2_of(int64_t power_of_two) { return std::countr_zero<uint64_t>(power_of_two); }
 
@@ -23,7 +23,7 @@ struct Side {
   }
 
   bool has_packs(const ScanProblem& problem, const Axis& inner, int width, bool backward) const {
-    return inner.*stride == (backward ? -element : element) && inner.extent % width == 0 &&
+    return inner.*stride == (backward ? -element : element) &&
            is_aligned(problem, &inner, width * element, backward ? element : 0);
   }
 };
@@ -31,20 +31,22 @@ struct Side {
 // Returns the lines of a strip.
 int plan_rows(const ScanProblem& problem, ScanPlan& plan) {
   ScanArgs& args = plan.args;
+  args.tail = static_cast<int>(args.length % plan.width);
   args.length /= plan.width;
+  const int64_t packs = args.length + (args.tail > 0);
   args.in_stride *= plan.width;
   args.out_stride *= plan.width;
   if (plan.reverses_packs) {  // a pack's address is that of its last position
     args.source.data += (plan.width - 1) * problem.scanned.in_stride;
     args.output += (plan.width - 1) * problem.scanned.out_stride;
   }
-  const int span = ceil_pow2(args.length, kScanThreads * plan.loads);
+  const int span = ceil_pow2(packs, kScanThreads * plan.loads);
   plan.route = span < kWarpSize * plan.loads ? ScanRoute::short_rows : ScanRoute::rows;
   // These never wait for other tiles, so they need fewer loads in flight.
   if (plan.route == ScanRoute::short_rows) plan.loads /= 2;
   args.span_bits = log2_of(span);
   args.team_bits = log2_of(ceil_div(span, kWarpSize * plan.loads));
-  args.tiles = checked_blocks(ceil_div(args.length, span));
+  args.tiles = checked_blocks(ceil_div(packs, span));
   return kScanThreads * plan.loads / span;
 }
 
@@ -72,7 +74,11 @@ ScanPlan plan_scan(const ScanProblem& problem) {
   const bool backward = !by_columns && along.in_stride < 0;
   const int widest = std::max(in.element, out.element);
   const int width = std::min(kPackBytes / widest, kWidestPack);
+  // Only the kernel for long lines has a ragged last pack, and only in the memory's order.
+  const bool may_be_ragged =
+      !by_columns && !backward && along.extent >= int64_t{kWarpSize} * kMostLoads * width;
   const bool has_packs = loads_packs(problem.operation, problem.conversion) &&
+                         (inner.extent % width == 0 || may_be_ragged) &&
                          in.has_packs(problem, inner, width, backward) &&
                          out.has_packs(problem, inner, width, backward);
 
@@ -80,7 +86,7 @@ ScanPlan plan_scan(const ScanProblem& problem) {
   plan.width = has_packs ? width : 1;
   plan.reverses_packs = backward && plan.width > 1;
   const int pack_bytes = plan.width * widest;
-  plan.loads = !problem.operation.light ? 4 : problem.operation.state_bytes <= 4 ? 16 : 8;
+  plan.loads = !problem.operation.light ? 4 : problem.operation.state_bytes <= 4 ? kMostLoads : 8;
   ScanArgs& args = plan.args;
   const bool is_plain =
       !problem.conversion.narrows() && in.is_aligned(problem, nullptr, in.element);

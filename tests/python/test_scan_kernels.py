@@ -47,6 +47,23 @@ def test_lengths_around_each_power_of_two(name, dtype):
 
 
 @each_case
+def test_a_vector_of_any_length_has_packs(name, dtype):
+    for whole in (4096, 4096 + 31 * 8, 5 * 2**15 - 8, 5 * 2**15):
+        for tail in (1, 3, 7):
+            x = sample(whole + tail, dtype, REDUCTIONS[name], tail)
+            assert check(name, x, 0)[:2] == check(name, x[:whole], 0)[:2]
+
+
+def test_a_ragged_pack_leaves_what_follows_it():
+    x = sample((3, 8192))
+    placed = place(x, "cuda")
+    lines = placed[:, :8189]
+    assert "width 4," in sb.explain("cumsum", lines, 1, out=lines)
+    sb.cumsum(lines, 1, out=lines)
+    assert_same_bits(placed, np.hstack([sb.cumsum(x[:, :8189], 1), x[:, 8189:]]))
+
+
+@each_case
 def test_tiles_look_back_over_three_digits(name, dtype):
     x = sample(80 * 2**15, dtype, REDUCTIONS[name])
     for shape in [(-1,), (-1, 64), (-1, 5)]:

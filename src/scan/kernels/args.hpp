@@ -18,6 +18,8 @@ struct ScanArgs {
   char* output;
   /// Along the scanned axis. On the row routes these count packs, and else elements.
   int64_t length, in_stride, out_stride;
+  /// The elements of a line after its last whole pack.
+  int tail;
   /// On the column route this counts packs of lines, as do the layouts.
   int64_t lines;
   uint32_t tiles;  // in a line

@@ -25,6 +25,26 @@ struct Reversing : Loader {
   };
 };
 
+/// For lines that end within a pack. Only `scan_rows` takes it.
+template <class Loader>
+struct Ragged : Loader {
+  static constexpr bool kWholePacks = false;
+
+  /// The packs past the `live` ones all get the first `tail` elements of the next.
+  template <class Items, int N>
+  static __device__ __forceinline__ void load(const char* const (&at)[N], int live, int tail,
+                                              Items (&packs)[N]) {
+    using Item = decltype(packs[0][0]);
+    const auto* rest = reinterpret_cast<const Item*>(at[0] + live * kWarpSize * sizeof(Items));
+    Item items[Loader::kWidth];
+#pragma unroll
+    for (int i = 0; i < Loader::kWidth; ++i) items[i] = i < tail ? rest[i] : Item{};
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      packs[i] = i < live ? *reinterpret_cast<const Items*>(at[i]) : bit_cast<Items>(items);
+  }
+};
+
 /// Scans a warp's bursts one after the other. Lines take `span` packs each, a power of two.
 template <class Op, class Loader, int Loads>
 class BurstScanner {
@@ -67,6 +87,15 @@ __device__ __forceinline__ void write_pack(char* address, const typename Op::Sta
   for (int i = 0; i < kWidth; ++i)
     results.at[kReverses ? kWidth - 1 - i : i] = finish_prefix<Op, Out>(states[i], how);
   store_results(address, results);
+}
+
+template <class Op, int Width, class Out>
+__device__ __forceinline__ void write_tail(char* address, const typename Op::State* states,
+                                           int tail, const Settings& how) {
+#pragma unroll
+  for (int i = 0; i < Width - 1; ++i) {
+    if (i < tail) reinterpret_cast<Out*>(address)[i] = finish_prefix<Op, Out>(states[i], how);
+  }
 }
 
 /// For lines of which a warp holds several.
@@ -129,7 +158,14 @@ __global__ __launch_bounds__(kScanThreads, kResidentBlocks<Op, Loader, Loads>) v
 #pragma unroll
   for (int i = 1; i < Loads; ++i) at[i] = at[i - 1] + kWarpSize * args.in_stride;
   typename Loader::Items packs[Loads];
-  Loader::load(args.source, at, live, packs);
+  const bool ends_line =
+      live < Loads && line < args.lines && first + live * kWarpSize == args.length;
+  const int tail = ends_line ? args.tail : 0;
+  if constexpr (Loader::kWholePacks) {
+    Loader::load(args.source, at, live, packs);
+  } else {
+    Loader::load(at, live, tail, packs);
+  }
 
   const EarlierTotals<Op> earlier(args, tile, line_bits);
   if (args.team_bits > 0) {
@@ -153,6 +189,8 @@ __global__ __launch_bounds__(kScanThreads, kResidentBlocks<Op, Loader, Loads>) v
 #pragma unroll
     for (int i = 0; i < kTogether; ++i, to += kWarpSize * args.out_stride) {
       if (burst + i < live) write_pack<Op, Loader, Out>(to, states + i * kWidth, args.settings);
+      if (!Loader::kWholePacks && burst + i == live)
+        write_tail<Op, kWidth, Out>(to, states + i * kWidth, tail, args.settings);
     }
   }
 }
