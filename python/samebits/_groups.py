@@ -128,7 +128,7 @@ def scatter_reduce(
     """`x` with each element of `src` reduced into the place that `index` names along `axis`.
 
     The index is shaped as in torch. `out=x` works in place. With `check=False` a GPU call does not
-    wait for the index to be checked: see `check_indices`. On a CPU, a sum or mean may have
+    wait for the index to be checked: see `check_indices`. A sum or mean may have
     `order="exact"`, which ignores the order of the sources.
 
     `reduce` names a dense reduction, and `correction` and `ord` are its own. "argmax" and "argmin"

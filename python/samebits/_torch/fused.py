@@ -77,12 +77,18 @@ def _fused(signature: str) -> Callable[[Callable[..., Any]], Fused]:
     return functools.partial(Fused, signature)
 
 
+@functools.lru_cache(maxsize=1024)
+def _row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 def _new(context: Context | None, like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """A model calls its norms so often that the time of torch's own allocation shows."""
-    if context and len(shape) == 1:
-        vector: Tensor = new_tensor(like, tuple(shape), (1,), code_of(dtype))
-        return vector
-    return like.new_empty(shape, dtype=dtype)
+    if context is None:
+        return like.new_empty(shape, dtype=dtype)
+    shape = tuple(shape)
+    tensor: Tensor = new_tensor(like, shape, _row_major_strides(shape), code_of(dtype))
+    return tensor
 
 
 def _shape_of_rows(name: str, x: Tensor, size: int, training: bool) -> Sequence[int]:
