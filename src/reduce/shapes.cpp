@@ -1,4 +1,4 @@
-// The thresholds here were chosen by timing forced shapes (bench/sweep.py).
+// The thresholds here were chosen by timing forced shapes (bench/block_shapes.py).
 #include "reduce/shapes.hpp"
 
 namespace samebits::detail {

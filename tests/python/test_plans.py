@@ -3,9 +3,11 @@
 import copy
 import gc
 import io
+import multiprocessing
 import pickle
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -163,8 +165,7 @@ def test_dropping_a_plan_in_use_neither_waits_nor_frees_it_early(elsewhere):
     assert_same_bits(result.cpu().numpy(), EXPECTED, len(litter))
 
 
-@pytest.mark.gpu
-def test_plans_and_threads_may_end_during_an_unrelated_capture():
+def end_plans_and_a_thread_during_a_capture():
     x, index, src = tensors("cuda")
     plans = [sb.ScatterPlan(index, 100) for _ in range(2)]
     with torch.cuda.stream(torch.cuda.Stream()):
@@ -183,7 +184,7 @@ def test_plans_and_threads_may_end_during_an_unrelated_capture():
     thread.start()
     called.wait()
     graph = torch.cuda.CUDAGraph()
-    with capturing(graph):
+    with torch.cuda.graph(graph):
         doubled = x * 2
         plans.clear()
         capturing.set()
@@ -194,3 +195,10 @@ def test_plans_and_threads_may_end_during_an_unrelated_capture():
     torch.cuda.synchronize()
     assert torch.equal(doubled, x * 2 + 1)
     assert_same_bits(results[1].cpu().numpy(), EXPECTED)
+
+
+@pytest.mark.gpu
+def test_plans_and_threads_may_end_during_an_unrelated_capture():
+    """Any thread can end this capture, so it needs a process in which XLA has started none."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        fresh.submit(end_plans_and_a_thread_during_a_capture).result()
