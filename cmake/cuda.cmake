@@ -40,7 +40,9 @@ target_sources(samebits PRIVATE
   src/scatter/sort/gpu.cu)
 set_source_files_properties(src/runtime/cuda/nvrtc.cpp PROPERTIES
   COMPILE_DEFINITIONS SAMEBITS_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
-target_compile_options(samebits PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
+# Under the override a bad index asserts, as in torch, so a release keeps the kernels' assertions.
+target_compile_options(samebits PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all;-UNDEBUG>")
 set_target_properties(samebits PROPERTIES
   CUDA_STANDARD 20 CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
 # The static runtime loads the driver on first use, so the library also runs where there is none.

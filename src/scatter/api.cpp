@@ -26,13 +26,12 @@ void fold(const GroupProblem& problem, const Groups& groups, const GroupOptions&
 void group_and_fold(GroupReduction reduction, const GroupProblem& problem,
                     const GroupOptions& options) {
   if (needs_steps(options)) return reduce_with_steps(problem, nullptr, options);
-  if (is_cpu(problem.device) && cpu::try_streaming(problem)) return;
-  if (!is_cpu(problem.device) && needs_no_sort(reduction, problem))
-    return cuda::join_atomically(problem, options);
-  fold(problem,
-       is_cpu(problem.device) ? cpu::group(problem.index, problem.index_shape)
-                              : cuda::group(problem, options),
-       options);
+  if (!is_cpu(problem.device)) {
+    needs_no_sort(reduction, problem) ? cuda::join_atomically(problem, options)
+                                      : cuda::group_and_reduce(problem, options);
+  } else if (!cpu::try_streaming(problem)) {
+    cpu::reduce_groups(problem, cpu::group(problem.index, problem.index_shape));
+  }
 }
 
 void softmax(const View& src, int64_t axis, const View* index, std::optional<int64_t> size,

@@ -145,7 +145,7 @@ bool try_streaming(const GroupProblem& problem) {
   }
   const bool is_done = stream_if_among<Sum<float>, Sum<double>, Sum<uint64_t>, Lowest<float>,
                                        Lowest<double>, Lowest<uint64_t>>(problem);
-  if (is_done && sweep_log != nullptr) sweep_log->routes.emplace_back("cpu_streamed_groups");
+  if (is_done) log_route("cpu_streamed_groups");
   return is_done;
 }
 

@@ -7,6 +7,7 @@
 #include "scatter/bags.hpp"
 #include "scatter/kernels/atomic_args.hpp"
 #include "scatter/plan.hpp"
+#include "scatter/sort/choice.hpp"
 #include "scatter/sort/gpu.hpp"
 #include "scatter/stepped.hpp"
 #include "sweep/api.hpp"
@@ -146,6 +147,19 @@ void reduce_groups(const GroupProblem& problem, const Groups& groups, const Grou
   if (groups.lasting != nullptr) groups.lasting->used_on(options.stream);
 }
 
+void group_and_reduce(const GroupProblem& problem, const GroupOptions& options) {
+  const auto reduce = [&](const Groups& groups) { reduce_groups(problem, groups, options); };
+  const Sort sort = choose_sort(problem.index);
+  log_route(kSortNames[static_cast<int>(sort)]);
+  // In place, empty groups write nothing. So a small call need not leave the GPU idle for its
+  // check.
+  if (sort == Sort::counting && problem.original == nullptr && !problem.fills_empty) {
+    group(problem, options, nullptr, reduce);
+  } else {
+    reduce(group(problem, options));
+  }
+}
+
 void join_atomically(const GroupProblem& problem, const GroupOptions& options) {
   const int device = problem.device.index;
   const Kernel& kernel = kernel_for(AtomicKernel{problem.operation.index, problem.stored}, device);
@@ -162,7 +176,7 @@ void join_atomically(const GroupProblem& problem, const GroupOptions& options) {
   const int64_t blocks = std::min<int64_t>(ceil_div(problem.index.count, kAtomicThreads),
                                            int64_t{4} * multiprocessors(device, options.stream));
   enqueue(kernel, {blocks, kAtomicThreads}, &args, options.stream);
-  if (sweep_log != nullptr) sweep_log->routes.emplace_back("join_atomically");
+  log_route("join_atomically");
 }
 
 void scale_groups(const GroupProblem& problem, const Groups& groups, const uint32_t* names,

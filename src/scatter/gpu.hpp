@@ -7,7 +7,10 @@ namespace samebits::detail::cuda {
 
 void reduce_groups(const GroupProblem& problem, const Groups& groups, const GroupOptions& options);
 
-/// For a problem that `needs_no_sort`.
+/// For a call without a plan.
+void group_and_reduce(const GroupProblem& problem, const GroupOptions& options);
+
+/// The same for a problem that `needs_no_sort`.
 void join_atomically(const GroupProblem& problem, const GroupOptions& options);
 
 /// The last pass of a grouped softmax. SoftmaxArgs describes the arrays; `names` are its `groups`.

@@ -45,7 +45,9 @@ Index make_index(const View& view, const PerAxis<Axis>& axes, int64_t length, in
   index.inner = inner;
   index.by_inner = Divisor(inner);
   index.by_length = Divisor(length);
-  index.layout = Layout(merged(axes, "index"), &Axis::in_stride);
+  const PerAxis<Axis> fewest = merged(axes, "index");
+  index.is_one_axis = fewest.size() == 1;
+  index.layout = Layout(fewest, &Axis::in_stride);
   return index;
 }
 

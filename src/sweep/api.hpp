@@ -137,6 +137,9 @@ struct SweepLog {
   std::vector<cuda::KernelSource> kernels;
 };
 inline thread_local SweepLog* sweep_log = nullptr;
+inline void log_route(const char* name) {
+  if (sweep_log != nullptr) sweep_log->routes.emplace_back(name);
+}
 inline bool is_dry_run() { return sweep_log != nullptr && sweep_log->dry; }
 
 /// Runs `calls` dry, and returns the kernels of their sweeps. It gets a function that makes

@@ -17,10 +17,6 @@ constexpr int kTasksForAThread = 4;
 constexpr int64_t kShortestSplit = 8 * kSweepTile;  // in elements
 constexpr Range kOneLine{0, 1};
 
-void note(const char* route) {
-  if (sweep_log != nullptr) sweep_log->routes.emplace_back(route);
-}
-
 // Some consecutive operands, each with a buffer.
 class Tiles {
  public:
@@ -279,7 +275,7 @@ bool fold(SweepProblem& problem, Workspace& workspace, int threads) {
   const FoldShape shape(problem);
   const int64_t run = problem.run_length();
   const int64_t split_length = run != 0 ? run : split_length_for(problem, shape, threads);
-  note(shape.columns || run != 0 ? "cpu_sweep_columns" : "cpu_sweep_rows");
+  log_route(shape.columns || run != 0 ? "cpu_sweep_columns" : "cpu_sweep_rows");
   if (split_length < problem.length) {
     const int64_t splits = ceil_div(problem.length, split_length);
     const int bytes = state_bytes(problem);
@@ -305,7 +301,7 @@ bool fold(SweepProblem& problem, Workspace& workspace, int threads) {
 }
 
 void write_elements(const SweepProblem& problem, int threads) {
-  note("cpu_sweep_elements");
+  log_route("cpu_sweep_elements");
   SweepAxes inner;
   SweepAxes outer;
   for (const SweepAxis& axis : problem.element_axes())

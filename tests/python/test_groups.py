@@ -65,37 +65,59 @@ def test_each_reduction_and_type(op, dtype, device):
             assert_same_bits(actual, by_rows(op, x, index, src, include_self))
 
 
-# Around one sorted tile, merged tiles and the whole sort; more slots than entries; hot slots.
+# Around the limits of each sort of a GPU; more slots than entries; hot slots.
 @pytest.mark.parametrize(
-    ("count", "slots"),
+    ("count", "slots", "sort"),
     [
-        (0, 5),
-        (1, 1),
-        (32, 1),
-        (33, 1),
-        (50, 9000),
-        (4096, 256),
-        (4097, 700),
-        (12_000, 50_000),
-        (65_536, 3),
-        (65_537, 100_000),
-        (70_001, 2),
+        (0, 5, "no_sort"),
+        (1, 1, "counting_sort"),
+        (32, 1, "counting_sort"),
+        (33, 1, "counting_sort"),
+        (4097, 129, "counting_sort"),
+        (8193, 8192, "counting_sort"),
+        (16_384, 2, "counting_sort"),
+        (50, 9000, "line_sort"),
+        (4096, 4097, "line_sort"),
+        (4097, 4098, "merge_sort"),
+        (12_000, 8193, "merge_sort"),
+        (16_385, 700, "merge_sort"),
+        (65_536, 3, "merge_sort"),
+        (65_537, 100_000, "radix_sort"),
+        (70_001, 2, "radix_sort"),
     ],
 )
 @pytest.mark.parametrize("width", [1, 4])
-def test_checked_unchecked_and_planned_calls_agree(count, slots, width, device):
+def test_checked_unchecked_and_planned_calls_agree(count, slots, sort, width, device):
     index = skewed(count, slots + 1, np.int32)
     x, src = sample((slots, width), seed=1), sample((count, width))
     expected = by_rows("sum", x, index, src)
     entries, sources = on(device, index, src)
     for way, check in [(entries, True), (entries, False), (sb.ScatterPlan(entries, slots), True)]:
         target = place(x.copy(), device)
-        assert sb.index_reduce(target, 0, way, sources, "sum", check=check, out=target) is target
+        with sb.testing.recorded_routes() as routes:
+            result = sb.index_reduce(target, 0, way, sources, "sum", check=check, out=target)
+        assert result is target
         assert_same_bits(target, expected)
+        if device == "cuda" and way is entries:
+            assert routes == [sort]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("slots", [1, 9, 2**9, 2**9 + 1, 2**18, 2**18 + 1, 2**27 + 1])
+@pytest.mark.parametrize("count", [9 * 8192, 9 * 8192 + 1, 1100 * 8192 - 1])
+def test_one_to_four_passes_of_the_radix_sort(count, slots):
+    """The CPU's result is the reference. The sort carries words, narrower values or positions."""
+    flat = np.random.default_rng(0).integers(slots, size=count)
+    for index, dtype in [(flat, "f4"), (flat // 1000 * 1000, "f2"), (np.sort(flat), "f8")]:
+        arrays = np.zeros(slots, dtype), 0, index, sample(count, dtype)
+        with sb.testing.recorded_routes() as routes:
+            result = call_on("cuda", sb.index_reduce, *arrays, "sum")
+        assert routes == ["radix_sort"]
+        assert_same_bits(result, sb.index_reduce(*arrays, "sum"), dtype)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32", "float64"])
-@pytest.mark.parametrize("count", [3000, 9000, 70_000])
+@pytest.mark.parametrize("count", [299, 9000, 20_000, 70_000])
 def test_single_elements_that_are_sorted_with_their_index(count, dtype, device):
     index = skewed(count, 300)
     x, src = sample(300, dtype, seed=1), sample(2 * count, dtype)[::2]
@@ -269,6 +291,8 @@ def test_a_bad_entry_is_named_and_nothing_is_written(count, device):
         with pytest.raises(IndexError, match=f"index {value} at position 77 is out of range"):
             sb.index_reduce(x, 0, place(index, device), src, "sum", out=x)
         with pytest.raises(IndexError, match="position 77"):
+            sb.index_reduce(place(-before, device), 0, place(index, device), src, "sum", out=x)
+        with pytest.raises(IndexError, match="position 77"):
             sb.ScatterPlan(place(index, device), 5)
         with pytest.raises(IndexError, match=r"position \(19, 1\)"):
             sb.scatter_reduce(x, 0, place(index.reshape(-1, 4), device), src, "sum", out=x)
@@ -374,7 +398,7 @@ def test_integers_and_extrema_need_no_sort_on_the_gpu(op, dtype):
         arrays = x, 0, skewed(count, slots, np.int32)[::-1], src
         with sb.testing.recorded_routes() as routes:
             result = call_on("cuda", sb.index_reduce, *arrays, op)
-        assert routes == ([] if is_float and op == "sum" else ["join_atomically"])
+        assert (routes == ["join_atomically"]) != (is_float and op == "sum")
         assert_same_bits(result, sb.index_reduce(*arrays, op))
     arrays[2][7], out = slots, place(x, "cuda")
     with pytest.raises(IndexError, match=f"index {slots} at position 7"):

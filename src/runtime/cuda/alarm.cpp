@@ -1,5 +1,6 @@
 #include "runtime/cuda/alarm.hpp"
 
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -33,6 +34,19 @@ Alarm::Alarm() {
   signal_ = signals.back();
   signals.pop_back();
   *signal_ = {};
+}
+
+void Alarm::wait(Stream stream) const noexcept {
+  const std::atomic_ref finished(signal_->finished);
+  const BesideCaptures beside;
+  // A query takes a lock of the driver's, which other threads need for their launches.
+  constexpr unsigned kPollsForAQuery = 1 << 16;
+  for (unsigned polls = 1; finished.load() == 0; ++polls) {
+    if (polls % kPollsForAQuery != 0) continue;
+    const bool is_busy = cudaStreamQuery(stream) == cudaErrorNotReady;
+    cudaGetLastError();
+    if (!is_busy) return;
+  }
 }
 
 Alarm::~Alarm() {

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "samebits/samebits.hpp"
+
 namespace samebits::detail::cuda {
 
 /// Borrows a cleared flag and value that a kernel can set. Freeing such memory waits for the GPU
@@ -15,9 +17,16 @@ class Alarm {
 
   int* word() const { return &signal_->word; }
   std::int64_t* value() const { return &signal_->value; }
+  /// A kernel sets this once the others are final, for `wait`.
+  int* finished() const { return &signal_->finished; }
+
+  /// Returns when `finished` is set, or the stream is idle or has failed. Unlike an event, that
+  /// lets the stream's kernels overlap their launches.
+  void wait(Stream stream) const noexcept;
 
   struct Signal {
     int word;
+    int finished;
     std::int64_t value;
   };
 

@@ -33,7 +33,8 @@ struct Index {
   DType dtype;
   bool offsets;
   bool aligned;
-  int64_t count;  // entries in all
+  bool is_one_axis;  // so one stride leads from each entry to the next
+  int64_t count;     // entries in all
   int64_t size;
   int64_t slots;  // of all lines together
   int64_t length;

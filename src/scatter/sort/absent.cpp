@@ -5,7 +5,10 @@
 
 namespace samebits::detail::cuda {
 
-Groups group(const GroupProblem&, const GroupOptions&, const void*) { refuse_gpu(); }
+Groups group(const GroupProblem&, const GroupOptions&, const void*,
+             const std::function<void(const Groups&)>&) {
+  refuse_gpu();
+}
 std::shared_ptr<void> check_index(const GroupProblem&, const GroupOptions&) { refuse_gpu(); }
 Groups plan(const Index&, int /*device*/, const GroupOptions&) { refuse_gpu(); }
 void check_indices(int /*device*/) { refuse_gpu(); }

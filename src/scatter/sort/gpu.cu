@@ -1,12 +1,13 @@
-// Checks an index and sorts it by slot on a GPU. No other file instantiates CUB's device-wide sort,
-// which is slow to compile.
-#include <cub/device/device_radix_sort.cuh>
+// Checks an index and sorts it by slot on a GPU.
 #include <utility>
 
 #include "runtime/cuda/alarm.hpp"
 #include "runtime/cuda/calls.hpp"
+#include "scatter/sort/counting.cuh"
 #include "scatter/sort/gpu.hpp"
-#include "scatter/sort/kernels.cuh"
+#include "scatter/sort/plans.cuh"
+#include "scatter/sort/radix.cuh"
+#include "scatter/sort/tiles.cuh"
 
 namespace samebits::detail::cuda {
 namespace {
@@ -42,57 +43,69 @@ std::shared_ptr<void> allocate_arena(Allocate allocate, LayOut lay_out) {
   return memory;
 }
 
-// Chooses a sort for an index, and launches the kernels that turn it into Groups.
+// The fewest digits of one width that cover some bits of a key.
+struct Digits {
+  Digits(int first_bit, int end_bit)
+      : first_bit(first_bit),
+        count(static_cast<int>(ceil_div(end_bit - first_bit, kMostDigitBits))),
+        bits(std::max<int>(ceil_div(end_bit - first_bit, count), kScannedDigitBits)) {}
+
+  int first_bit, count, bits;
+};
+
+// Launches the kernels that turn an index into Groups.
 class Grouper {
  public:
   Grouper(const Index& index, int device, const GroupOptions& options)
-      : device_(device), stream_(options.stream), allocator_(options.allocator) {
+      : device_(device),
+        stream_(options.stream),
+        allocator_(options.allocator),
+        sort_(choose_sort(index)) {
     args_.index = index;
     args_.asserts = options.asserts;
     args_.key_bits = bits_for(index.slots);
     args_.tile_entries = kSortedTile;
     args_.most_long_groups = std::min(index.groups(), sources() / (kShortGroup + 1));
-    if (index.offsets || index.count == 0) {
-      sort_ = Sort::none;
-    } else if (index.length <= kSortedTile) {
-      sort_ = Sort::lines;
+    if (sort_ == Sort::counting) {
+      args_.tile_slots = ceil_div(index.slots, kMostCountingBlocks);
+    } else if (sort_ == Sort::lines) {
       const int64_t lines = std::min<int64_t>(kSortedTile, index.count) / index.length;
       args_.tile_entries = static_cast<int>(lines * index.length);
       args_.tile_slots = std::max<int64_t>(lines * index.size, 1);
       args_.key_bits = bits_for(args_.tile_slots);
-    } else {
-      sort_ = index.count <= kMostMergedTiles * kSortedTile ? Sort::merged_tiles : Sort::whole;
     }
+  }
+  // If a call failed before its wait, the kernel may still be about to set the alarm.
+  ~Grouper() {
+    if (alarm_) alarm_->wait(stream_);
   }
 
   std::shared_ptr<void> check_alone(bool checked, const Dims& shape) {
     const auto memory =
         take_scratch_for([&](Arena& arena) { args_.findings = arena.take<Findings>(1); });
     args_.unreported = !checked;
-    clear_findings();
-    launch(check_entries, checked_blocks(ceil_div(args_.index.count, kGroupingThreads)),
-           kGroupingThreads);
-    launch(record_verdict, 1, 1);
+    find_fault();
     const Findings findings = checked ? wait_for_findings() : Findings{};
     if (findings.inverted_first_bad != 0) throw_fault(findings.fault, shape);
     return memory;
   }
 
+  // If `checked`, the caller must go on to `wait_for_check`.
   Groups for_call(const GroupProblem& problem, bool checked, const void* verdict) {
     args_.verdict = static_cast<const Findings*>(verdict);
-    if (sorts_sources(problem)) {
+    if (sort_ != Sort::counting && sorts_sources(problem)) {
       args_.source = problem.source;
       args_.source_bytes = size_of(problem.stored);
       args_.positions = Layout(problem.positions, &Axis::in_stride);
-      sources_are_words_ = sort_ == Sort::whole && args_.source_bytes == 4 &&
+      sources_are_words_ = sort_ == Sort::radix && args_.source_bytes == 4 &&
                            problem.positions.size() == 1 && problem.positions[0].in_stride == 4;
       if (sources_are_words_) args_.source_bytes = 0;
     }
     const auto memory = take_scratch_for([&](Arena& arena) {
       lay_out_lists(arena);
-      lay_out_work(arena);
+      lay_out_work(arena, false);
     });
-    run(checked, problem.index_shape);
+    run(checked);
     Groups groups = groups_in(memory);
     if (args_.source != nullptr) {
       groups.sorted_sources =
@@ -117,15 +130,19 @@ class Grouper {
       tile_order = arena.take<std::uint16_t>(staged);
       staged_order = arena.take<uint32_t>(staged);
     });
-    const auto work = take_scratch_for([&](Arena& arena) { lay_out_work(arena); });
-    run(true, {});
+    Entries by_tile{};
+    const auto work = take_scratch_for([&](Arena& arena) {
+      lay_out_work(arena, staged > 0);
+      by_tile = arena.take_entries(staged);
+    });
+    run(true);
+    wait_for_check({});
     find_shuffled<<<blocks, kGroupingThreads, 0, stream_>>>(args_.sorted.values, count,
                                                             args_.findings);
     if (staged > 0) {
-      count_up<<<blocks, kGroupingThreads, 0, stream_>>>(staged_order, count);
-      sort_pairs(args_.sorted.values, staged_order, args_.unsorted,
-                 std::countr_zero<unsigned>(kStagedTile), bits_for(count));
-      set_staging<<<blocks, kGroupingThreads, 0, stream_>>>(args_.unsorted, count, tile_order,
+      const Digits tile_number(std::countr_zero<unsigned>(kStagedTile), bits_for(count));
+      radix_sort(count_digits, {args_.sorted.values, nullptr}, by_tile, tile_number);
+      set_staging<<<blocks, kGroupingThreads, 0, stream_>>>(by_tile, count, tile_order,
                                                             staged_order);
     }
     check(cudaGetLastError(), "launch a kernel");
@@ -144,11 +161,18 @@ class Grouper {
     return groups;
   }
 
- private:
-  // `lines`: each line fits a tile, so sorting the tiles is enough. `merged_tiles`: a few tiles are
-  // sorted and then merged. `whole`: CUB's radix sort.
-  enum class Sort : std::uint8_t { none, lines, merged_tiles, whole };
+  // The host waits only for the first kernel, which checks the entries, so the GPU stays busy with
+  // the others meanwhile.
+  void wait_for_check(const Dims& shape) {
+    if (!alarm_) return;
+    alarm_->wait(stream_);
+    if (*alarm_->finished() == 0) synchronize(device_, stream_);  // throws the stream's error
+    if (*std::exchange(args_.alarm, nullptr) == 0) return;
+    find_fault();
+    throw_fault(wait_for_findings().fault, shape);
+  }
 
+ private:
   int64_t sources() const { return args_.index.offsets ? args_.index.size : args_.index.count; }
 
   template <class LayOut>
@@ -165,23 +189,39 @@ class Grouper {
     args_.sorted = arena.take_entries(sort_ == Sort::none ? 0 : args_.index.count);
   }
 
-  void lay_out_work(Arena& arena) {
-    if (sort_ == Sort::none || sort_ == Sort::lines) return;
+  void lay_out_work(Arena& arena, bool may_stage) {
+    if (sort_ != Sort::merging && sort_ != Sort::radix && !may_stage) return;
     const int64_t count = args_.index.count;
-
-    args_.unsorted = {arena.take<uint32_t>(count),
-                      arena.take<uint32_t>(sources_are_words_ ? 0 : count)};
-    if (sort_ != Sort::whole) return;
-    if (sort_bytes_ == 0) sort_pairs(nullptr, nullptr, {}, 0, 32);  // only asks CUB for the size
-    sort_work_ = arena.take<char>(static_cast<int64_t>(sort_bytes_));
+    const bool is_one_pass = sort_ == Sort::radix && Digits(0, args_.key_bits).count == 1;
+    const bool has_values = may_stage || !is_one_pass || args_.source_bytes != 0;
+    args_.unsorted = {arena.take<uint32_t>(count), arena.take<uint32_t>(has_values ? count : 0)};
+    if (sort_ == Sort::merging) return;
+    args_.pass.counts = arena.take<uint32_t>(ceil_div(count, kRadixTile) << kMostDigitBits);
+    args_.pass.totals = arena.take<uint32_t>(kTileThreads / kScannedDigits);
   }
 
-  void sort_pairs(const uint32_t* keys, const uint32_t* values, Entries to, int first_bit,
-                  int end_bit) {
-    check(cub::DeviceRadixSort::SortPairs(sort_work_, sort_bytes_, keys, to.keys, values, to.values,
-                                          static_cast<int>(args_.index.count), first_bit, end_bit,
-                                          stream_),
-          "sort an index");
+  // The passes write to `to` and to `unsorted` in turn, so that the last one ends in `to`.
+  void radix_sort(void (*first_count)(GroupingArgs), Entries from, Entries to, Digits digits) {
+    const int64_t tiles = ceil_div(args_.index.count, kRadixTile);
+    RadixPass& pass = args_.pass;
+    for (int digit = 0; digit < digits.count; ++digit) {
+      pass.from = digit == 0 ? from : pass.to;
+      pass.to = (digits.count - digit) % 2 == 1 ? to : args_.unsorted;
+      pass.shift = digits.first_bit + digit * digits.bits;
+      pass.bits = digits.bits;
+      launch(digit == 0 ? first_count : count_digits, tiles, kTileThreads);
+      launch_after_check(scan_counts, 1 << (digits.bits - kScannedDigitBits), kLargestBlock);
+      launch(move_entries, tiles, kTileThreads);
+    }
+  }
+
+  void read_and_radix_sort() {
+    const Digits digits(0, args_.key_bits);
+    Entries from = digits.count % 2 == 1 ? args_.unsorted : args_.sorted;
+    if (args_.source_bytes == 0) from.values = nullptr;
+    if (sources_are_words_)
+      from.values = reinterpret_cast<uint32_t*>(const_cast<char*>(args_.source));
+    radix_sort(read_entries, from, args_.sorted, digits);
   }
 
   void launch(void (*kernel)(GroupingArgs), int64_t blocks, dim3 threads) const {
@@ -189,54 +229,51 @@ class Grouper {
             {blocks, static_cast<int>(threads.x), static_cast<int>(threads.y)}, &args_, stream_);
   }
 
-  void launch_read() const {
-    const bool offsets = args_.index.offsets;
-    launch(offsets ? check_entries : read_entries,
-           args_.index.count / (kGroupingThreads * (offsets ? 1 : kReadItems)) + 1,
+  void launch_check() const {
+    launch(check_entries, checked_blocks(args_.index.count / kGroupingThreads + 1),
            kGroupingThreads);
-  }
-  void launch_bounds() const {
-    launch(set_bounds, args_.index.groups() / kBoundsInBlock + 1, kGroupingThreads);
   }
   void clear_findings() const {
     check(cudaMemsetAsync(args_.findings, 0, sizeof(Findings), stream_), "start checking an index");
   }
 
-  // Checks and sorts. If `checked`, the host waits only for the first kernel, which checks the
-  // entries, so the GPU stays busy with the others meanwhile.
-  void run(bool checked, const Dims& shape) {
+  void find_fault() const {
+    clear_findings();
+    launch_check();
+    launch(record_verdict, 1, 1);
+  }
+  // Only the first such launch tells the host, which may then lend the alarm to another call.
+  void launch_after_check(void (*kernel)(GroupingArgs), int64_t blocks, dim3 threads) {
+    args_.finished = std::exchange(finished_, nullptr);
+    launch(kernel, blocks, threads);
+    args_.finished = nullptr;
+  }
+
+  // Checks and sorts.
+  void run(bool checked) {
     const int64_t count = args_.index.count;
     const int64_t tiles = ceil_div(count, args_.tile_entries);
     args_.unreported = !checked;
-    std::optional<Alarm> alarm;
     if (checked) {
-      args_.alarm = alarm.emplace().word();
-    } else {
-      clear_findings();
+      args_.alarm = alarm_.emplace().word();
+      finished_ = alarm_->finished();
     }
-    if (sort_ == Sort::lines || sort_ == Sort::merged_tiles) {
+    if (sort_ == Sort::counting) {
+      const bool is_wide = args_.index.dtype == DType::int64;
+      return launch_after_check(is_wide ? count_and_place<uint64_t> : count_and_place<uint32_t>,
+                                ceil_div(args_.index.slots, args_.tile_slots), kCountingThreads);
+    }
+    if (!checked) clear_findings();
+    if (sort_ == Sort::radix) {
+      read_and_radix_sort();
+    } else if (sort_ == Sort::none) {
+      launch_check();
+    } else {
       launch(sort_tiles, tiles, kTileThreads);
-    } else {
-      launch_read();
     }
-    const Event read = checked ? record_event(stream_) : nullptr;
-    if (sort_ == Sort::merged_tiles) {
-      launch(merge_tiles, ceil_div(count, kMergedEntries), dim3(kMergedEntries, tiles));
-    } else if (sort_ == Sort::whole) {
-      const auto* values = sources_are_words_ ? reinterpret_cast<const uint32_t*>(args_.source)
-                                              : args_.unsorted.values;
-      sort_pairs(args_.unsorted.keys, values, args_.sorted, 0, args_.key_bits);
-    }
-    launch_bounds();
-    if (!checked) return;
-    const BesideCaptures beside;
-    check(cudaEventSynchronize(read.get()), "check an index");
-    if (*std::exchange(args_.alarm, nullptr) == 0) return;
-    // Some entry is bad. Check again without the alarm, to learn which.
-    clear_findings();
-    launch_read();
-    launch_bounds();
-    throw_fault(wait_for_findings().fault, shape);
+    if (sort_ == Sort::merging)
+      launch_after_check(merge_tiles, ceil_div(count, kMergedEntries), dim3(kMergedEntries, tiles));
+    launch_after_check(set_bounds, args_.index.groups() / kBoundsInBlock + 1, kGroupingThreads);
   }
 
   Findings wait_for_findings() const {
@@ -266,19 +303,24 @@ class Grouper {
   int device_;
   Stream stream_;
   Allocator* allocator_;
-  GroupingArgs args_{};
   Sort sort_;
-  bool sources_are_words_ = false;  // so CUB reads them where they are
-  void* sort_work_ = nullptr;
-  std::size_t sort_bytes_ = 0;
+  GroupingArgs args_{};
+  bool sources_are_words_ = false;  // so the sort reads them where they are
+  std::optional<Alarm> alarm_;
+  int* finished_ = nullptr;  // the alarm's, until a launch has taken it
 };
 
 }  // namespace
 
-Groups group(const GroupProblem& problem, const GroupOptions& options, const void* verdict) {
+Groups group(const GroupProblem& problem, const GroupOptions& options, const void* verdict,
+             const std::function<void(const Groups&)>& meanwhile) {
   const OnDevice current(problem.device.index);
   const bool checked = options.check && verdict == nullptr && !is_capturing(options.stream);
-  return Grouper(problem.index, problem.device.index, options).for_call(problem, checked, verdict);
+  Grouper grouper(problem.index, problem.device.index, options);
+  Groups groups = grouper.for_call(problem, checked, verdict);
+  if (meanwhile) meanwhile(groups);
+  grouper.wait_for_check(problem.index_shape);
+  return groups;
 }
 
 std::shared_ptr<void> check_index(const GroupProblem& problem, const GroupOptions& options) {
