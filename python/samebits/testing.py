@@ -111,7 +111,8 @@ def routes(op: str, x: Any, *arguments: Any, **keywords: Any) -> list[str]:
 def recorded_routes() -> Iterator[list[str]]:
     """Yields a list that gets the routes of this thread's sweeps when the block ends.
 
-    Norms, losses and the gradients of row-wise operations run as sweeps. Uses do not nest.
+    Norms, losses and the gradients of row-wise operations run as sweeps. The list also says how a
+    grouped call sorted its index, or did without. Uses do not nest.
     """
     recorded: list[str] = []
     _core.record_sweeps(True)
