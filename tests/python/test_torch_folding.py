@@ -125,6 +125,47 @@ def test_the_casts_around_a_loss_and_its_gradient_fold(device):
     assert not squares.check(values(device), values(device, seed=1)).wide_buffers()
 
 
+def language_model_head(x, weight, bias):
+    logits = torch.addmm(bias, x.flatten(0, 1), weight.T).unflatten(0, x.shape[:2]).float()
+    target = torch.arange(x.shape[0] * x.shape[1], device=x.device) * 5
+    return [F.cross_entropy(logits.view(-1, len(weight)), target)]
+
+
+def head_inputs(device, vocabulary, batch=6):
+    shapes = [(batch, 10, 16), (vocabulary, 16), (vocabulary,)]
+    return [values(device, shape=shape).requires_grad_() for shape in shapes]
+
+
+def pitch_of_gradient(traced):
+    (call,) = (call for call in traced.calls() if "class_loss_backward" in call.name)
+    return call.meta["val"].stride(0)
+
+
+@pytest.mark.parametrize(("vocabulary", "pitch"), [(1027, 1088), (1088, 1088), (331, 331)])
+def test_products_read_a_loss_gradient_in_aligned_rows(device, vocabulary, pitch):
+    traced = Traced(language_model_head).check(*head_inputs(device, vocabulary), cover="all")
+    assert pitch_of_gradient(traced) == pitch
+
+
+def test_a_gradient_that_leaves_the_graph_has_no_gaps(device):
+    target = torch.arange(60, device=device)
+    traced = Traced(lambda x: [F.cross_entropy(x, target)])
+    traced.check(values(device, shape=(60, 1027)).requires_grad_())
+    assert pitch_of_gradient(traced) == 1027
+
+
+@pytest.mark.parametrize("cover", ["reductions", "all"])
+def test_generated_code_takes_the_aligned_rows(device, cover):
+    compiled = torch.compile(language_model_head, fullgraph=True)
+    for batch in (6, 7):  # the second makes the batch dynamic
+        inputs = head_inputs(device, 1027, batch)
+        with override(cover=cover):
+            actual, code = run_and_get_code(torch.autograd.grad, compiled(*inputs), inputs)
+            expected = torch.autograd.grad(language_model_head(*inputs), inputs)
+        assert "pitch=1088" in "".join(code)
+        (assert_same_bits if cover == "all" else torch.testing.assert_close)(actual, expected)
+
+
 def test_a_widening_cast_folds_through_views(device):
     def program(x):
         return (

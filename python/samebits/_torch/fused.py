@@ -53,8 +53,8 @@ class Fused:
         own_name = function.__name__
         suffix = "_backward" if own_name.endswith("_backward") else ""
 
-        def kernel(name: str, *args: Any) -> Any:
-            result = function(_IN_OPERATOR, name, *args)
+        def kernel(name: str, *args: Any, **kwargs: Any) -> Any:
+            result = function(_IN_OPERATOR, name, *args, **kwargs)
             CALLS_FROM_GRAPHS[name + suffix] += 1
             return result
 
@@ -239,7 +239,8 @@ def class_loss(
 
 @_fused(
     "(str name, Tensor x, Tensor grad, Tensor target, Tensor? weight, Tensor statistics, int axis,"
-    " int ignore_index, int reduction, float smoothing, ScalarType dtype) -> Tensor"
+    " int ignore_index, int reduction, float smoothing, ScalarType dtype, *, int? pitch=None)"
+    " -> Tensor"
 )
 def class_loss_backward(
     context: Context | None,
@@ -254,8 +255,14 @@ def class_loss_backward(
     reduction: int,
     smoothing: float,
     dtype: torch.dtype,
+    *,
+    pitch: int | None = None,
 ) -> Tensor:
-    gradient = torch.empty_like(x, dtype=dtype)
+    """With a `pitch`, the gradient is a matrix whose rows start that many elements apart."""
+    if pitch is None:
+        gradient = torch.empty_like(x, dtype=dtype)
+    else:
+        gradient = x.new_empty_strided(x.shape, (pitch, 1), dtype=dtype)
     if context:
         settings = (axis, ignore_index, reduction, smoothing, None, IndexCheck.DEFERRED)
         call = ClassLossCall(_CLASS_LOSSES[name], *settings)

@@ -13,9 +13,9 @@ from .._torch.gradients import HALVES
 aten = torch.ops.aten
 CAST = torch.ops.prims.convert_element_type.default
 
-_RESHAPES = {aten.view.default, aten._unsafe_view.default}
+RESHAPES = {aten.view.default, aten._unsafe_view.default}
 VIEWS = {
-    *_RESHAPES,
+    *RESHAPES,
     *(op.default for op in (aten.alias, aten.expand, aten.permute, aten.unsqueeze, aten.squeeze)),
     *(aten.squeeze.dim, aten.squeeze.dims, aten.slice.Tensor, aten.select.int),
 }
@@ -68,7 +68,7 @@ def _repeat(steps: list[Node], node: Node) -> Node:
         args = list(step.args)
         if step.target in _MOVES_ONTO_BACKGROUND:
             args[:2] = insert_call(step, CAST, (args[0], value_of(node).dtype), {}), node
-        elif step.target in _RESHAPES and not _same_strides(node, args[0]):
+        elif step.target in RESHAPES and not _same_strides(node, args[0]):
             # The cast had closed the gaps of its input, and a view may rely on that.
             layout = {"memory_format": torch.contiguous_format}
             args[0] = insert_call(step, aten.clone.default, [node], layout)

@@ -14,6 +14,7 @@ from torch.fx import GraphModule, Node
 
 from .._torch import fused
 from .._torch.gradients import HALVES
+from ._aligning import align_gradients
 from ._casts import (
     VIEWS,
     before_widening,
@@ -206,6 +207,7 @@ def fold(module: GraphModule) -> None:
     for node in list(graph.nodes):
         narrow_at_source(node, _narrowed)
     graph.eliminate_dead_code()
+    align_gradients(graph)
     module.recompile()
 
 
