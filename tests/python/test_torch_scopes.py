@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -200,3 +202,14 @@ def test_a_failed_enable_leaves_nothing_patched(failing, monkeypatch):
     with override():
         assert in_force() == ("tree", False)
     assert patchable() == before
+
+
+def test_a_program_may_end_while_the_override_is_on():
+    program = """
+import sys, samebits.torch, torch._inductor.decomposition
+samebits.torch.enable(cover="all")
+sys.kept = dict(sys.modules)  # Python then empties each module, as it does after a compilation
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.returncode == 0
+    assert "Exception ignored" not in run.stderr

@@ -1,6 +1,7 @@
 """Changes torch's dispatcher and Inductor together: both, or neither."""
 
 import contextlib
+import ctypes
 from collections.abc import Iterator
 
 import torch
@@ -10,6 +11,8 @@ from ._kernels import Registration
 
 # What undoes the patches of the reductions, and those that `cover="all"` adds on top of them.
 _layers: list[contextlib.ExitStack] = []
+# Never freed. Else Python would undo the patches at its exit, after it has emptied torch's modules.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_layers))
 
 
 @contextlib.contextmanager
