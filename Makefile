@@ -40,7 +40,7 @@ test-oldest-jax: $(BUILD_IF_ABSENT) .venv/installed
 test-builds: build
 	scripts/test-builds.sh
 
-# Installs from the wheel, the sdist, a git URL and a folder. FULL=1 adds CUDA, Highway and a model.
+# Installs from the wheel, the sdist and a git URL. FULL=1 adds a folder, CUDA, Highway and a model.
 test-installs: .venv/test-tools $(if $(FULL),.venv/installed)
 	PYTHON=$(BIN)/python JOBS=$(JOBS) scripts/test-installs.sh
 

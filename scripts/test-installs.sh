@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs in each way that a user might, into new places outside the checkout, and runs the result.
-# The git URL gives HEAD. FULL=1 makes the default build, with CUDA and Highway if they are there, and
-# also runs the model example with the torch and transformers of PYTHON.
+# The git URL gives HEAD. FULL=1 makes the default build, with CUDA and Highway if they are there. It
+# also installs from a folder, and runs the model example with the torch and transformers of PYTHON.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -58,7 +58,7 @@ check sdist pip install ./*.tar.gz
 check wheel pip install "$(sdist/bin/pip cache list samebits --format abspath)"
 check repository pip install "git+file://$checkout"
 cd source
-check folder pip install .
+[ "${FULL:-0}" = 0 ] || check folder pip install .
 
 echo "With CMake alone"
 HOME=$work
