@@ -154,6 +154,15 @@ def test_a_gradient_that_leaves_the_graph_has_no_gaps(device):
     assert pitch_of_gradient(traced) == 1027
 
 
+def test_a_gradient_whose_classes_merge_with_another_axis_has_no_gaps():
+    def program(weight, hidden):  # there are as many tokens as classes
+        logits = (weight @ hidden).view(2, 1027, -1).permute(2, 0, 1).reshape(-1, 1027)
+        return [F.cross_entropy(logits, torch.arange(len(logits)) % 1027)]
+
+    inputs = [values("cpu", shape=shape).requires_grad_() for shape in [(2054, 4), (4, 1027)]]
+    assert pitch_of_gradient(Traced(program).check(*inputs)) == 1027
+
+
 @pytest.mark.parametrize("cover", ["reductions", "all"])
 def test_generated_code_takes_the_aligned_rows(device, cover):
     compiled = torch.compile(language_model_head, fullgraph=True)

@@ -19,7 +19,9 @@ _ALIGNMENT, _SHORTEST_ROW = 64, 1024
 def _is_view_of_rows(node: Node, length: int) -> bool:
     """Whether it is a view that gaps between the rows would not prevent."""
     if node.target in RESHAPES:
-        return surely_equal(value_of(node).shape[-1], length)
+        before, after = value_of(node.args[0]), value_of(node)
+        last_axis = (before.stride(-1), before.shape[-1], after.shape[-1])
+        return surely_equal(last_axis, (1, length, length))
     return node.target is aten.permute.default
 
 
