@@ -391,6 +391,7 @@ def test_single_elements_need_no_sort_on_the_cpu(op, dtype):
 @pytest.mark.parametrize("op", ["sum", "amax", "amin"])
 def test_integers_and_extrema_need_no_sort_on_the_gpu(op, dtype):
     is_float = dtype.startswith("float")
+    sorts = {5: "line_sort", 9000: "counting_sort", 600_000: "radix_sort"}
     for count, slots in [(5, 9), (9000, 300), (600_000, 3), (600_000, 50_000)]:
         x, src = sample(2 * slots, dtype, seed=1)[::2], sample(count, dtype)
         if is_float:
@@ -398,7 +399,7 @@ def test_integers_and_extrema_need_no_sort_on_the_gpu(op, dtype):
         arrays = x, 0, skewed(count, slots, np.int32)[::-1], src
         with sb.testing.recorded_routes() as routes:
             result = call_on("cuda", sb.index_reduce, *arrays, op)
-        assert (routes == ["join_atomically"]) != (is_float and op == "sum")
+        assert routes == [sorts[count] if is_float and op == "sum" else "join_atomically"]
         assert_same_bits(result, sb.index_reduce(*arrays, op))
     arrays[2][7], out = slots, place(x, "cuda")
     with pytest.raises(IndexError, match=f"index {slots} at position 7"):
