@@ -3,6 +3,8 @@
 import argparse
 import contextlib
 import functools
+import itertools
+import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,22 +23,21 @@ Step = Callable[[], object]
 # The sizes of Llama 3.2 1B.
 SIZES = {"hidden_size": 2048, "intermediate_size": 8192}
 SIZES |= {"num_attention_heads": 32, "num_key_value_heads": 8, "vocab_size": 128_256}
+ROUNDS, STEPS_PER_ROUND = 8, 3
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # A CPU takes fewer layers and tokens, in float32, and does not train.
 LAYERS, CONTEXT, DTYPE = (16, 1024, torch.bfloat16) if DEVICE == "cuda" else (2, 32, torch.float32)
 
 
 def milliseconds(step: Step) -> float:
-    """The best of four rounds of three steps."""
-    times = []
-    for _ in range(4):
-        getattr(torch, DEVICE).synchronize()
-        start = time.perf_counter()
-        for _ in range(3):
-            step()
-        getattr(torch, DEVICE).synchronize()
-        times.append((time.perf_counter() - start) / 3 * 1e3)
-    return round(min(times), 2)
+    """One round. An untimed step comes first, since the other library has just had its turn."""
+    step()
+    getattr(torch, DEVICE).synchronize()
+    start = time.perf_counter()
+    for _ in range(STEPS_PER_ROUND):
+        step()
+    getattr(torch, DEVICE).synchronize()
+    return round((time.perf_counter() - start) / STEPS_PER_ROUND * 1e3, 2)
 
 
 def random_tokens(*shape: int) -> torch.Tensor:
@@ -73,11 +74,18 @@ def decoding_in_a_graph(model: Any, batch: int) -> Step:
 
 
 def timed(case: str, prepare: Callable[[], Step]) -> Row:
-    row: Row = {"case": case}
-    ours = samebits.torch.override(cover="all")
-    for name, context in (("torch", contextlib.nullcontext()), ("samebits", ours)):
-        with context:
-            row[f"{name}_ms"] = milliseconds(prepare())
+    """The best round of each library. They take turns, since the host's speed drifts."""
+    scopes: dict[str, Callable[[], Any]] = {
+        "torch_ms": contextlib.nullcontext,
+        "samebits_ms": functools.partial(samebits.torch.override, cover="all"),
+    }
+    row: Row = {"case": case, **dict.fromkeys(scopes, math.inf)}
+    steps: dict[str, Step] = {}
+    for _, (name, scope) in itertools.product(range(ROUNDS), scopes.items()):
+        with scope():
+            if name not in steps:
+                steps[name] = prepare()
+            row[name] = min(row[name], milliseconds(steps[name]))
     row["fell_through"] = " ".join(samebits.torch.stats(reset=True)["fell_through"])
     print(*row.values(), f"{row['samebits_ms'] / row['torch_ms']:.2f}", sep=", ", flush=True)
     return row
