@@ -9,10 +9,10 @@ from torch import Tensor
 
 from .._core import VecdotCall
 from .._dtypes import code_of
-from .._torch.private import below_autograd, schema_of, tree_map
+from .._torch.private import below_autograd, schema_of
 from .._torch.tensors import CONTEXT
 from ._dense import Handler
-from ._opaque import twin_of
+from ._opaque import contiguous, twin_of
 from ._state import SERVED, SETTINGS, is_refusal
 from ._table import TABLE, public_name
 
@@ -27,7 +27,7 @@ def _define(name: str, signature: str, counted_as: str, folded: Handler, unfolde
         with below_autograd():
             if SETTINGS.is_on:
                 try:
-                    result = tree_map(Tensor.contiguous, folded(*args, **kwargs))
+                    result = contiguous(folded(*args, **kwargs))
                 except Exception as error:
                     if not is_refusal(error):
                         raise

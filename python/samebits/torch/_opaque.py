@@ -8,9 +8,16 @@ from typing import Any
 
 import torch
 
-from .._torch.private import below_autograd, schema_of, tree_map
+from .._torch.private import below_autograd, schema_of
 
 _LIBRARY = torch.library.Library("samebits", "DEF")
+
+
+def contiguous(results: Any) -> Any:
+    """A tensor, or each of a sequence. Torch's `tree_map` would take as long as a small call."""
+    if isinstance(results, torch.Tensor):
+        return results.contiguous()
+    return type(results)([result.contiguous() for result in results])
 
 
 @functools.cache
@@ -23,7 +30,7 @@ def twin_of(op: Any) -> Any:
     # Compiled code relies on the strides that tracing saw, whichever kernel runs.
     def call(*args: Any, **kwargs: Any) -> Any:
         with below_autograd():
-            return tree_map(torch.Tensor.contiguous, op(*args, **kwargs))
+            return contiguous(op(*args, **kwargs))
 
     _LIBRARY.impl(name, call, "CompositeExplicitAutograd")
     torch.library.register_fake(f"samebits::{name}", call, lib=_LIBRARY)
