@@ -16,7 +16,7 @@ from torch import Tensor
 from .. import _core
 from .._core import ClassLossCall, Context, ElementLossCall, IndexCheck, NormCall
 from .._dtypes import code_of
-from .private import below_autograd, count_dispatch_modes, is_zero_tensor
+from .private import below_autograd, count_dispatch_modes, is_zero_tensor, row_major_strides
 from .tensors import CONTEXT, new_tensor
 
 Maybe = Tensor | None
@@ -77,9 +77,7 @@ def _fused(signature: str) -> Callable[[Callable[..., Any]], Fused]:
     return functools.partial(Fused, signature)
 
 
-@functools.lru_cache(maxsize=1024)
-def _row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape)))
+_known_strides = functools.lru_cache(maxsize=1024)(row_major_strides)
 
 
 def _new(context: Context | None, like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -87,7 +85,7 @@ def _new(context: Context | None, like: Tensor, shape: Sequence[int], dtype: tor
     if context is None:
         return like.new_empty(shape, dtype=dtype)
     shape = tuple(shape)
-    tensor: Tensor = new_tensor(like, shape, _row_major_strides(shape), code_of(dtype))
+    tensor: Tensor = new_tensor(like, shape, _known_strides(shape), code_of(dtype))
     return tensor
 
 

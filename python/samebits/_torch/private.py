@@ -35,6 +35,8 @@ is_zero_tensor = Tensor._is_zerotensor
 resize_out = wrappers._maybe_resize_out
 # Channels-last or contiguous, whichever the strides resemble.
 suggest_memory_format = _prims_common.suggest_memory_format
+# The strides of a contiguous tensor of some shape.
+row_major_strides = _prims_common.make_contiguous_strides_for
 # Fails on the tensor's device, so that the host need not wait.
 assert_on_device = torch._assert_async
 # Attention as products and a softmax. It returns the result and the weights.
@@ -46,7 +48,7 @@ sparse_indices, sparse_values = Tensor._indices, Tensor._values
 current_gpu = getattr(_C, "_cuda_getDevice", torch.cuda.current_device)
 
 # These walk the nested lists and dictionaries of an operator's arguments.
-tree_leaves, tree_map, tree_map_only = _pytree.tree_leaves, _pytree.tree_map, _pytree.tree_map_only
+tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
 
 # Tracing
 
