@@ -92,7 +92,7 @@ void cuda::sweep(SweepProblem& problem, Workspace& workspace) {
   const std::span passes(plan.passes, plan.count);
   if (sweep_log != nullptr) {
     for (const SweepPass& pass : passes) {
-      sweep_log->routes.emplace_back(kSweepRouteNames[static_cast<int>(pass.kernel.route)]);
+      log_route(kSweepRouteNames[static_cast<int>(pass.kernel.route)]);
       sweep_log->kernels.push_back(pass.kernel.source());
     }
     if (sweep_log->dry) return;

@@ -56,7 +56,7 @@ struct GroupingArgs {
   int64_t tile_slots;  // the slots that are one block's alone, or 0 if blocks share them
   int key_bits;
   const char* source;  // null unless the sources are sorted
-  int source_bytes;    // 0 unless they are read here
+  int source_bytes;    // 0 unless they are read with the index
   Layout positions;
   RadixPass pass;
 };

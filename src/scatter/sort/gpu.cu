@@ -97,9 +97,9 @@ class Grouper {
       args_.source = problem.source;
       args_.source_bytes = size_of(problem.stored);
       args_.positions = Layout(problem.positions, &Axis::in_stride);
-      sources_are_words_ = sort_ == Sort::radix && args_.source_bytes == 4 &&
-                           problem.positions.size() == 1 && problem.positions[0].in_stride == 4;
-      if (sources_are_words_) args_.source_bytes = 0;
+      const bool are_dense_words = args_.source_bytes == 4 && problem.positions.size() == 1 &&
+                                   problem.positions[0].in_stride == 4;
+      if (sort_ == Sort::radix && are_dense_words) args_.source_bytes = 0;
     }
     const auto memory = take_scratch_for([&](Arena& arena) {
       lay_out_lists(arena);
@@ -218,8 +218,8 @@ class Grouper {
   void read_and_radix_sort() {
     const Digits digits(0, args_.key_bits);
     Entries from = digits.count % 2 == 1 ? args_.unsorted : args_.sorted;
-    if (args_.source_bytes == 0) from.values = nullptr;
-    if (sources_are_words_)
+    // The first pass reads dense words where they are. With no source, it takes the positions.
+    if (args_.source_bytes == 0)
       from.values = reinterpret_cast<uint32_t*>(const_cast<char*>(args_.source));
     radix_sort(read_entries, from, args_.sorted, digits);
   }
@@ -305,7 +305,6 @@ class Grouper {
   Allocator* allocator_;
   Sort sort_;
   GroupingArgs args_{};
-  bool sources_are_words_ = false;  // so the sort reads them where they are
   std::optional<Alarm> alarm_;
   int* finished_ = nullptr;  // the alarm's, until a launch has taken it
 };
