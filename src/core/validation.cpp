@@ -199,8 +199,11 @@ void check_no_overlap(const View& input, ByteRange input_range, const View& outp
 
 void check_in_place_or_apart(const View& input, ByteRange input_range, const View& output,
                              ByteRange output_range) {
-  const bool in_place = input.data == output.data && input.dtype == output.dtype &&
-                        input.byte_strides == output.byte_strides;
+  bool in_place =
+      input.data == output.data && input.dtype == output.dtype && input.shape == output.shape;
+  // An axis of extent 1 may carry any stride.
+  for (int axis = 0; in_place && axis < output.shape.size(); ++axis)
+    in_place = output.shape[axis] == 1 || input.byte_strides[axis] == output.byte_strides[axis];
   check_no_overlap(input, in_place ? ByteRange{0, 0} : input_range, output, output_range);
 }
 
