@@ -15,8 +15,9 @@ import samebits.torch
 Function = Callable[[Tensor], Tensor]
 
 FUNCTIONS: dict[str, Function] = {
-    **{name: getattr(torch, name) for name in ("exp", "expm1", "log", "log1p", "sqrt", "rsqrt")},
-    **{name: getattr(torch, name) for name in ("sin", "cos", "tanh", "erf", "sigmoid")},
+    **{name: getattr(torch, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log1p")},
+    **{name: getattr(torch, name) for name in ("sqrt", "rsqrt", "sin", "cos")},
+    **{name: getattr(torch, name) for name in ("tanh", "erf", "sigmoid")},
     **{name: getattr(functional, name) for name in ("silu", "gelu", "softplus")},
     "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
     "x ** 3": lambda x: x**3,

@@ -113,7 +113,8 @@ SAMEBITS_SHARED T log_series(T w) {
   }
 }
 
-template <class T>
+/// To the base e, or else to the base 2, where a power of two gives a whole number.
+template <class T, bool IsNatural = true>
 SAMEBITS_SHARED T logarithm(T x) {
   using F = Format<T>;
   using Signed = std::make_signed_t<BitsOf<T>>;
@@ -126,7 +127,8 @@ SAMEBITS_SHARED T logarithm(T x) {
   const T z = f / (2 + f);
   const T w = z * z;
   const T near = std::fma(-z, f - w * log_series(w), f);
-  const T result = std::fma(k, F::kLn2, std::fma(k, F::kLn2Rest, near));
+  const T result = IsNatural ? std::fma(k, F::kLn2, std::fma(k, F::kLn2Rest, near))
+                             : std::fma(near, F::kLog2E, k);
   return pick(x > 0, pick(x < kInfinity<T>, result, x), pick(x == 0, -kInfinity<T>, kNan<T>));
 }
 

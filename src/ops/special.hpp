@@ -41,6 +41,16 @@ SAMEBITS_SHARED T exp_of_any(T x) {
   return exp_polynomial<T, 63>(split.rest) * pick(x > 0, T{0x1p126}, T{1}) * split.power;
 }
 
+/// 2^x, which is exact for a whole x. It is scaled as `exp_of_any` is.
+template <class T>
+SAMEBITS_SHARED T power_of_two(T x) {
+  using F = Format<T>;
+  constexpr T kLimit = F::kExpLimit * F::kLog2E;
+  const T held = pick(x > kLimit, kLimit, pick(x < -kLimit, -kLimit, x)), whole = std::rint(held);
+  const T power = Octaves<T>(whole * F::kLn2, pick(x > 0, T{-63}, T{63})).power;
+  return exp_polynomial<T, 63>((held - whole) * F::kLn2) * pick(x > 0, T{0x1p126}, T{1}) * power;
+}
+
 /// exp(x) - 1, for |x| up to 50.
 template <class T>
 SAMEBITS_SHARED T exp_less_one(T x) {

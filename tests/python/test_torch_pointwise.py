@@ -50,6 +50,7 @@ def test_accuracy_and_signs_of_zeros(name, device):
 
 PRECISELY = {
     **{name: getattr(mpmath, name) for name in ("exp", "expm1", "sin", "cos", "tanh", "erf")},
+    "exp2": lambda x: 2**x,
     "sigmoid": lambda x: 1 / (1 + mpmath.exp(-x)),
     "gelu": lambda x: x * mpmath.ncdf(x),
 }
@@ -69,6 +70,18 @@ def test_float64(name, device):
             for a, b in zip(x, found, strict=True)
         ]
     assert max(errors) < 6
+
+
+@pytest.mark.parametrize("dtype", [*HALVES, torch.float32, torch.float64], ids=str)
+def test_powers_of_two_are_exact(dtype, device):
+    limits = torch.finfo(dtype)
+    least = round(math.log2(limits.tiny) + math.log2(limits.eps))
+    exponents = range(least, math.frexp(limits.max)[1])
+    whole = torch.tensor(exponents, dtype=dtype, device=device)
+    powers = torch.tensor([math.ldexp(1, n) for n in exponents], dtype=dtype, device=device)
+    assert torch.equal(served(torch.exp2, whole), powers)
+    assert torch.equal(served(torch.log2, powers), whole)
+    assert served(torch.exp2, whole[[0, -1]] * 2).tolist() == [0, math.inf]
 
 
 def pinned_digest(name, device):
@@ -148,6 +161,13 @@ def test_arithmetic(name, device):
             found = call(*operands)
         expected = torch.from_numpy(formula(*(x.float().cpu().numpy() for x in operands))).to(dtype)
         assert np.array_equal(bits(found), bits(expected)), dtype
+
+
+@pytest.mark.parametrize("shape", [(1,), (1, 130), (37, 1), (2, 1, 65)], ids=str)
+def test_in_place_with_an_axis_of_one(shape, device):
+    x = sample(torch.float32, 0, device).flatten()[: math.prod(shape)].view(shape)
+    assert torch.equal(served(torch.Tensor.sigmoid_, x.clone()), served(torch.sigmoid, x))
+    assert torch.equal(served(x.clone().lerp_, -x, 0.3), served(x.lerp, -x, 0.3))
 
 
 def test_layouts_out_and_promotion(device):

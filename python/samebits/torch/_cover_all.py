@@ -21,8 +21,10 @@ aten = torch.ops.aten
 
 _FUNCTIONS = (
     "exp",
+    "exp2",
     "expm1",
     "log",
+    "log2",
     "log1p",
     "sqrt",
     "rsqrt",

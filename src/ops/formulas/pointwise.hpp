@@ -41,6 +41,14 @@ struct Exp : Formula<Exp, 1, Precision::wider> {
   }
 };
 
+struct Exp2 : Formula<Exp2, 1, Precision::wider> {
+  static constexpr const char* kName = "exp2";
+  template <class T>
+  static SAMEBITS_SHARED T of(T x) {
+    return power_of_two(x);
+  }
+};
+
 struct Expm1 : Formula<Expm1, 1, Precision::wider> {
   static constexpr const char* kName = "expm1";
   template <class T>
@@ -55,6 +63,14 @@ struct Log : Formula<Log, 1, Precision::wider> {
   template <class T>
   static SAMEBITS_SHARED T of(T x) {
     return logarithm(x);
+  }
+};
+
+struct Log2 : Formula<Log2, 1, Precision::wider> {
+  static constexpr const char* kName = "log2";
+  template <class T>
+  static SAMEBITS_SHARED T of(T x) {
+    return logarithm<T, false>(x);
   }
 };
 
@@ -237,8 +253,8 @@ struct Lerp : Formula<Lerp, 3, Precision::accumulator> {
 };
 
 using Functions =
-    Types<Exp, Expm1, Log, Log1p, Pow, Sqrt, Rsqrt, Sin, Cos, Tanh, Erf, Sigmoid, Silu, Gelu,
-          GeluTanh, Softplus, TanhGradient, SigmoidGradient, SiluGradient, GeluGradient,
+    Types<Exp, Exp2, Expm1, Log, Log2, Log1p, Pow, Sqrt, Rsqrt, Sin, Cos, Tanh, Erf, Sigmoid, Silu,
+          Gelu, GeluTanh, Softplus, TanhGradient, SigmoidGradient, SiluGradient, GeluGradient,
           GeluTanhGradient, SoftplusGradient, MultiplyAdd, DivideAdd, Lerp>;
 
 }  // namespace samebits::detail::pointwise

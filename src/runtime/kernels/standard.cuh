@@ -72,6 +72,7 @@ constexpr size_t gcd(size_t a, size_t b) { return b == 0 ? a : gcd(b, a % b); }
 
 using ::abs;
 using ::fma;
+using ::rint;
 using ::sqrt;
 using ::trunc;
 
