@@ -62,6 +62,14 @@ def test_every_spelling_of_a_product_has_one_result(mode, dtype, device):
     assert [i for i, pair in enumerate(pairs) if not torch.equal(*pair)] == []
 
 
+@each_dtype
+def test_a_scaled_product_of_one_row(dtype, device):
+    bias, x, weights = samples(dtype, device, (7,), (3, 5, 300), (3, 300, 7))
+    with strictly():
+        alone, together = (torch.baddbmm(bias, rows, weights, alpha=0.3) for rows in (x[:, :1], x))
+    assert torch.equal(alone, together[:, :1])
+
+
 def with_gradients(function, *inputs):
     leaves = [x.detach().requires_grad_() for x in inputs]
     result = function(*leaves)
@@ -74,6 +82,27 @@ def test_a_linear_layer_has_the_direct_calls_gradients(dtype, device):
     expected = with_gradients(lambda x, w, b: sb.matmul(x, w.T, bias=b), *inputs)
     with strictly():
         assert all(map(torch.equal, with_gradients(functional.linear, *inputs), expected))
+
+
+SCALED_GRADIENTS = {
+    "var": lambda x: x.var(-1),
+    "std": lambda x: x.std(-1),
+    "normalize": functional.normalize,
+    "prod": lambda x: x.prod(-1),
+}
+
+
+@each_dtype
+@pytest.mark.parametrize("name", SCALED_GRADIENTS)
+def test_gradients_that_scale_by_powers_of_two_are_served(name, dtype, device):
+    (x,) = samples(dtype, "cpu", (6, 30))
+    function = SCALED_GRADIENTS[name]
+    with strictly():
+        in_batch, alone = (with_gradients(function, y)[1].cpu() for y in (x.to(device), x[2:3]))
+    assert torch.equal(in_batch[2:3], alone)
+    exact = with_gradients(function, x.double())[1]
+    tolerance = 8 * torch.finfo(dtype).eps
+    torch.testing.assert_close(in_batch.double(), exact, rtol=tolerance, atol=tolerance)
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(20, 20), (9, 20), (20, 9)])
@@ -219,8 +248,9 @@ UNCOVERED = {
     "avg_pool2d": lambda x: functional.avg_pool2d(x, 2),
     "fft_r2c": torch.fft.rfft,
     "atan": lambda x: x.atan_(),
-    "addmm": lambda x: x[0, 0].to_sparse() @ x[0, 0],
-    "log2": lambda x: torch.arange(1, 5, device=x.device).log2(),
+    "mm": lambda x: x[0, 0].to_sparse() @ x[0, 0],
+    "log10": lambda x: torch.arange(1, 5, device=x.device).log10(),
+    "histc": torch.histc,
     "arange": lambda x: torch.arange(0, 1, 0.1, device=x.device),
     "abs": lambda x: torch.view_as_complex(x[..., :2].contiguous()).abs(),
     "coalesce": lambda x: torch.sparse_coo_tensor(
@@ -234,7 +264,7 @@ UNCOVERED = {
 def test_what_is_not_served_is_reported(name, device):
     (x,) = samples(torch.float32, device, (2, 2, 8, 8))
     before, call = x.clone(), UNCOVERED[name]
-    with strictly(), pytest.raises(FallthroughError, match="does not serve this call of"):
+    with strictly(), pytest.raises(FallthroughError, match=f"does not serve this call of {name}:"):
         call(x)
     assert torch.equal(x, before)
     stats(reset=True)

@@ -52,7 +52,9 @@ def test_it_tells_whether_an_operator_is_covered(x):
     with override(cover="all"):
         ours = recorded(model, x)
         angles = [recorded(lambda y: y.atan(), y) for y in (x, x.flip(0))]
+        refused = [recorded(lambda y: y**0.3, y.double().abs()) for y in (x, x.flip(0))]
     assert first_difference(*angles).coverage == "not covered"
+    assert first_difference(*refused).coverage == "not covered"
     found = first_difference(
         ours, recorded(model, x + 1e-3 * (torch.arange(8) == 2)[:, None, None])
     )

@@ -13,7 +13,7 @@ _ADVICE = {
     "served": "samebits serves it, so its inputs differ, or it sums over the batch or the padding",
     "exact": "it is exact, so its inputs or its random numbers differ",
     "switched off": 'samebits.torch.enable(cover="all") serves it, but was not in force',
-    "not covered": "samebits does not serve it",
+    "not covered": "samebits does not serve this call",
 }
 # Torch picks an operator by shape and device, and the override has its own. These do one job.
 _JOBS = {

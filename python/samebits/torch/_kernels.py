@@ -1,6 +1,7 @@
 """The kinds of kernel that the override registers, and their registration."""
 
 import collections
+import contextlib
 import functools
 import time
 import warnings
@@ -74,7 +75,9 @@ def fall_through(op: Any, name: str, stock: Handler, cause: object, args: Any, k
             # Nothing may be written. A tensor that is passed twice gets one copy, since torch
             # refuses some such calls.
             args, kwargs = tree_map_only(Tensor, functools.cache(torch.clone), (args, kwargs))
-        stock(*args, **kwargs)
+        # The error should name the user's call, and not one that its kernel makes.
+        with contextlib.suppress(FallthroughError):
+            stock(*args, **kwargs)
         raise FallthroughError(f"samebits does not serve this call of {name}: {cause}")
     result = stock(*args, **kwargs)
     FELL_THROUGH[name] += 1

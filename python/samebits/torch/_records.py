@@ -19,6 +19,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 
 from .._torch import private
 from ._coverage import coverage_of
+from ._state import FELL_THROUGH
 
 Hashes = npt.NDArray[np.uint64]
 
@@ -169,7 +170,10 @@ class _Recorder(private.DispatchMode):
             with self:
                 return private.composition_of(op)(*args, **(kwargs or {}))
         module, line, statement = self._place()
+        fallen = sum(FELL_THROUGH.values())
         result = op(*args, **(kwargs or {}))
+        if sum(FELL_THROUGH.values()) > fallen:
+            coverage = "not covered"
         for x in filter(_holds_floats, _computed(op, args, result)):
             rows = tuple(x.shape), _row_hashes(x)
             self.steps.append(Step(_name_of(op, args), module, line, coverage, statement, *rows))
