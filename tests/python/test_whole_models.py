@@ -21,6 +21,7 @@ CONFIGS = {
     "qwen3": GATED,
     "gemma3_text": GATED
     | {"sliding_window": 19, "layer_types": ["sliding_attention", "full_attention"]},
+    "mixtral": GATED | {"num_local_experts": 4, "experts_implementation": "eager"},
     "gpt2": SIZES | {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0},
     "bert": SIZES | {"intermediate_size": 200},
 }
