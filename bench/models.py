@@ -5,15 +5,15 @@ ready, since a busy host slows a step down. The libraries then take turns, a rou
 """
 
 import argparse
-import contextlib
+import fcntl
 import itertools
 import multiprocessing
 import os
 import statistics
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing.synchronize import RLock
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ LIBRARIES = ["torch", "samebits"]
 ROUNDS, STEPS_PER_ROUND = 10, 3
 
 
-def stages(model: str, mode: str, library: str, tiny: bool, gpu: RLock) -> Iterator[Row | None]:
+def stages(model: str, mode: str, library: str, tiny: bool, lock: str) -> Iterator[Row | None]:
     """Pauses after it has prepared and after each round, and ends by yielding its figures."""
     # The parent process does without these, which take seconds to import.
     import torch
@@ -38,20 +38,22 @@ def stages(model: str, mode: str, library: str, tiny: bool, gpu: RLock) -> Itera
         samebits.torch.enable()
     training = Training(model, "cpu" if tiny else "cuda", tiny)
     # The first steps take turns, since the GPU cannot hold all their batches.
-    with contextlib.ExitStack() as turn:
+    with open(lock) as turn:
 
         def compile_then_wait(graph: Any, inputs: Any) -> Any:
             compiled = compiler().compile_with_backward(graph, inputs)
-            turn.enter_context(gpu)
+            if not turn.closed:
+                fcntl.flock(turn, fcntl.LOCK_EX)
             return compiled
 
         if mode == "eager":
             training.step(samples=2).item()  # loads the libraries and compiles most kernels
-            turn.enter_context(gpu)
+            fcntl.flock(turn, fcntl.LOCK_EX)
         else:
             training.loss = torch.compile(training.loss, backend=compile_then_wait)
         first_loss = training.step().item()
         torch.cuda.empty_cache()
+        fcntl.flock(turn, fcntl.LOCK_UN)  # a forked child may hold the file open
     if not tiny:
         torch.cuda.reset_peak_memory_stats()
     yield None
@@ -90,12 +92,13 @@ def _advance() -> Any:
     return next(_own_stages)
 
 
-def measure(steps: Sequence[tuple[str, str]], libraries: Sequence[str], tiny: bool) -> list[Row]:
+def measure(
+    steps: Sequence[tuple[str, str]], libraries: Sequence[str], tiny: bool, lock: str
+) -> list[Row]:
     """A step is a model and a mode."""
     context = multiprocessing.get_context("spawn")
-    gpu = context.RLock()
     rivals = [
-        [ProcessPoolExecutor(1, context, _begin, (*step, name, tiny, gpu)) for name in libraries]
+        [ProcessPoolExecutor(1, context, _begin, (*step, name, tiny, lock)) for name in libraries]
         for step in steps
     ]
     everyone = list(itertools.chain(*rivals))
@@ -141,9 +144,11 @@ def main() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     rows: list[Row] = []
     # With all steps at once, a machine of few cores might run out of memory.
-    for first in range(0, len(steps), cores):
-        rows += measure(steps[first : first + cores], arguments.libraries, arguments.tiny)
-        write_csv(arguments.csv, rows)
+    with tempfile.NamedTemporaryFile() as lock:
+        for first in range(0, len(steps), cores):
+            together = steps[first : first + cores]
+            rows += measure(together, arguments.libraries, arguments.tiny, lock.name)
+    write_csv(arguments.csv, rows)
     print(summarise(rows))
 
 

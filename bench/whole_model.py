@@ -24,6 +24,7 @@ Step = Callable[[], object]
 SIZES = {"hidden_size": 2048, "intermediate_size": 8192}
 SIZES |= {"num_attention_heads": 32, "num_key_value_heads": 8, "vocab_size": 128_256}
 ROUNDS, STEPS_PER_ROUND = 8, 3
+SPARE = 64  # positions in a static cache, of which each step takes one
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # A CPU takes fewer layers and tokens, in float32, and does not train.
 LAYERS, CONTEXT, DTYPE = (16, 1024, torch.bfloat16) if DEVICE == "cuda" else (2, 32, torch.float32)
@@ -60,9 +61,9 @@ def eager_decoding(model: Any, batch: int) -> Step:
 
 
 def decoding_in_a_graph(model: Any, batch: int) -> Step:
-    cache = StaticCache(config=model.config, max_cache_len=CONTEXT + 64)
+    cache = StaticCache(config=model.config, max_cache_len=CONTEXT + SPARE)
     model(random_tokens(batch, CONTEXT), past_key_values=cache, logits_to_keep=1)
-    mask = (torch.arange(CONTEXT + 64, device=DEVICE) <= CONTEXT).expand(batch, 1, 1, -1)
+    mask = (torch.arange(CONTEXT + SPARE, device=DEVICE) <= CONTEXT).expand(batch, 1, 1, -1)
     inputs = {"attention_mask": mask, "position_ids": mask.sum(-1)[:, 0] - 1}
     step = functools.partial(model, random_tokens(batch, 1), past_key_values=cache, **inputs)
     step()
