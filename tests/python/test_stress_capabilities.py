@@ -15,7 +15,7 @@ from test_group_catalog import OF_FLOATS, dense, keywords_of
 from test_groups import by_rows
 from test_scans import REDUCTIONS, check_prefixes
 from test_skipping_nan import PLAIN, expected
-from test_stress import CASES, choose, random_view
+from test_stress import CASES, SLICES, choose, random_view
 
 import samebits as sb
 
@@ -111,9 +111,11 @@ def exact_sums(rng, device):
 CAPABILITIES = [products, attention, layers, skipping_nan, groups, scans, exact_sums]
 
 
+# On a GPU most of the time goes into compiling kernels, which slices spread over the workers.
+@pytest.mark.parametrize("start", range(SLICES))
 @pytest.mark.parametrize("check", CAPABILITIES)
-def test_random_calls(check, device):
-    for seed in range(-(-CASES // len(CAPABILITIES))):
+def test_random_calls(check, start, device):
+    for seed in range(start, -(-CASES // len(CAPABILITIES)), SLICES):
         try:
             check(np.random.default_rng(seed), device)
         except BaseException:
