@@ -270,7 +270,7 @@ def test_what_is_not_served_is_reported(name, device):
     stats(reset=True)
     with override(cover="all"):
         found = call(x.clone())
-    assert name in stats()["fell_through"]
+    assert stats()["fell_through"] == {name: 1}
     torch.testing.assert_close(found, call(x))
 
 

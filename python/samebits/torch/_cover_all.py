@@ -1,5 +1,6 @@
 """The kernels that `cover="all"` adds to those of the reductions."""
 
+import contextvars
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -141,16 +142,24 @@ def _copying(op: Any, handler: Handler) -> Handler:
     return in_place if schema_of(op).is_mutable else handler
 
 
+# Set while torch's kernel runs a reported call, since the calls that it makes are not the user's.
+_IS_REPORTED = contextvars.ContextVar("samebits_is_reported", default=False)
+
+
 def _reporting(op: Any, stock: Handler) -> Handler:
     """Integer arithmetic is exact, so only a call that reads or makes floats is reported."""
     name, cause = public_name(family_of(op)), "it is not covered"
     may_vary = _MOSTLY_EXACT.get(family_of(op))
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        if may_vary is not None and not may_vary(*args, **kwargs):
+        if _IS_REPORTED.get() or (may_vary is not None and not may_vary(*args, **kwargs)):
             return stock(*args, **kwargs)
         if is_inexact(*private.tree_leaves((args, kwargs))):
-            return fall_through(op, name, stock, cause, args, kwargs)
+            before = _IS_REPORTED.set(True)
+            try:
+                return fall_through(op, name, stock, cause, args, kwargs)
+            finally:
+                _IS_REPORTED.reset(before)
         result = stock(*args, **kwargs)
         if not is_inexact(*private.tree_leaves(result)):
             return result
