@@ -21,15 +21,11 @@ sanitize() {
   local jobs=() tool status=0
   for tool in memcheck racecheck synccheck initcheck; do
     local check=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no)
-    local skipped=()
     case $tool in
-      synccheck)
-        check+=(--num-cuda-barriers 128)
-        skipped=(--deselect tests/python/test_matmul_kernels.py) # these overflow even that table
-        ;;
+      synccheck) check+=(--num-cuda-barriers 2048) ;; # its default table is too small for products
       initcheck) check+=(--check-api-memory-access no) ;; # it does not see what TMA writes
     esac
-    "${check[@]}" "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider "${skipped[@]}" \
+    "${check[@]}" "$PYTHON" -m pytest -q --require-gpu -p no:cacheprovider \
       -m "gpu and not huge" tests/python/test_{routes,strided,groups,family,normalize,partial,norms,losses,layer_gradients,matmul_kernels,attention_kernels,group_catalog,message_passing,scan_kernels,exact,exact_parts}.py >"$RESULTS/routes-$tool.log" 2>&1 &
     jobs+=($!)
     "${check[@]}" "$BUILD/tests/cuda/samebits_primitive_tests" --gtest_brief=1 \
