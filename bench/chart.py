@@ -18,14 +18,14 @@ def points(file: str, ours: str, suite: str | None = None) -> list[tuple[int, fl
 
 
 def draw_models(axes: Axes) -> None:
-    with (RESULTS / "whole-model-h200.csv").open(newline="") as text:
+    with (RESULTS / "whole-model-h100.csv").open(newline="") as text:
         rows = list(csv.DictReader(text))
     speeds = [float(row["torch_ms"]) / float(row["samebits_ms"]) for row in rows]
     bars = axes.barh([row["case"] for row in rows], speeds, color="#0b63c4")
     axes.bar_label(bars, fmt="%.2fx", label_type="center", color="white")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
-    axes.set(title='whole models under cover="all", H200', xlabel="times as fast as stock torch")
+    axes.set(title='whole models under cover="all", H100', xlabel="times as fast as stock torch")
 
 
 def draw_sums(axes: Axes) -> None:
